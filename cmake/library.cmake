@@ -1,0 +1,42 @@
+# Installed binaries find latchkey's shared libraries wherever the prefix is moved.
+if(BUILD_SHARED_LIBS AND NOT DEFINED CMAKE_INSTALL_RPATH)
+  file(RELATIVE_PATH latchkey_bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set(CMAKE_INSTALL_RPATH "$ORIGIN" "$ORIGIN/${latchkey_bin_to_lib}")
+endif()
+
+# latchkey_add_library(<target> EXPORT_NAME <name> SOURCES <file>...)
+#
+# Adds a library that users link as latchkey::<name>, static or shared by BUILD_SHARED_LIBS. The
+# core's file is liblatchkey and any other's is liblatchkey-<name>. Each has an export file of its
+# own, so that an installed core is usable without the dependencies of the optional parts.
+#
+# Link header-only dependencies as $<BUILD_INTERFACE:...>, so that users do not need them.
+function(latchkey_add_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXPORT_NAME" "SOURCES")
+  set(file_name latchkey)
+  if(NOT arg_EXPORT_NAME STREQUAL "latchkey")
+    string(APPEND file_name -${arg_EXPORT_NAME})
+  endif()
+
+  add_library(${target} ${arg_SOURCES})
+  add_library(latchkey::${arg_EXPORT_NAME} ALIAS ${target})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${arg_EXPORT_NAME}
+    OUTPUT_NAME ${file_name}
+    POSITION_INDEPENDENT_CODE ON
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  # Without this, position-independent code is not inlined across the library's own functions.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-fno-semantic-interposition>)
+
+  if(LATCHKEY_INSTALL)
+    install(TARGETS ${target} EXPORT ${file_name}-targets)
+    install(EXPORT ${file_name}-targets NAMESPACE latchkey::
+            DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/latchkey)
+  endif()
+endfunction()

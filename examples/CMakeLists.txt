@@ -1,0 +1,1 @@
+# Every examples/<name>.cpp is the program example_<name>.
