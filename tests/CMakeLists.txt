@@ -44,6 +44,8 @@ function(latchkey_add_test name)
   endif()
 endfunction()
 
+latchkey_add_test(support_test SOURCES support/support_test.cpp support/fault_proxy_test.cpp)
+
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 list(TRANSFORM suites REPLACE "/CMakeLists.txt$" "")
 list(REMOVE_ITEM suites support) # The top level adds it, because the benchmark uses it too.

@@ -1,4 +1,11 @@
 # Private servers, child processes and network faults, for the tests and the benchmark. It depends
 # on neither latchkey nor GoogleTest. Include its headers as "support/<name>.hpp".
-add_library(latchkey_support INTERFACE)
-target_include_directories(latchkey_support INTERFACE ${PROJECT_SOURCE_DIR}/tests)
+add_library(latchkey_support STATIC
+  certificates.cpp etcd_cluster.cpp fake_server.cpp fault_proxy.cpp files.cpp process.cpp
+  proxy_state.cpp redis_cluster.cpp redis_connection.cpp redis_server.cpp replica_set.cpp
+  request_log.cpp sentinel_set.cpp socket.cpp wait.cpp)
+target_compile_features(latchkey_support PUBLIC cxx_std_20)
+target_include_directories(latchkey_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(latchkey_support PRIVATE latchkey::hiredis Threads::Threads)
+# It seldom changes, and builds several times faster as one file.
+set_target_properties(latchkey_support PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

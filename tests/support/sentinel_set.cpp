@@ -1,0 +1,149 @@
+#include "support/sentinel_set.hpp"
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+#include <vector>
+
+namespace support {
+namespace {
+
+std::string sentinel_id(std::size_t index) {
+  const std::string digits = std::to_string(index + 1);
+  return std::string(40 - digits.size(), '0') + digits;
+}
+
+/// A value from a flat list of names and values.
+std::string field_of(const Reply& pairs, std::string_view name) {
+  for (std::size_t i = 0; i + 1 < pairs.elements.size(); i += 2) {
+    if (pairs[i] == name) return pairs[i + 1].text;
+  }
+  return {};
+}
+
+bool promotable(const Reply& replica) {
+  return field_of(replica, "flags") == "slave" && field_of(replica, "master-link-status") == "ok";
+}
+
+}  // namespace
+
+SentinelSet::SentinelSet(SentinelOptions options)
+    : options_{std::move(options)}, data_{options_.replicas, options_.redis} {
+  std::vector<Port> ports(options_.sentinels);
+  const auto setting = [](const char* name) {
+    return std::string{"sentinel "} + name + ' ' + kService + ' ';
+  };
+  std::ostringstream common;
+  common << setting("monitor") << "127.0.0.1 " << data_.primary().port() << ' '
+         << ports.size() / 2 + 1 << '\n'
+         << setting("down-after-milliseconds") << "1000\n"
+         << setting("failover-timeout") << "3000\n";
+  if (!options_.redis.password.empty()) {
+    common << setting("auth-pass") << options_.redis.password << '\n';
+  }
+  // Telling the sentinels of the replicas and of each other saves seconds of discovery.
+  for (std::size_t i = 0; i < options_.replicas; ++i) {
+    common << setting("known-replica") << "127.0.0.1 " << data_.replica(i).port() << '\n';
+  }
+  std::vector<std::string> configs;
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    std::ostringstream config;
+    config << common.str() << "sentinel myid " << sentinel_id(i) << '\n';
+    for (std::size_t peer = 0; peer < ports.size(); ++peer) {
+      if (peer == i) continue;
+      config << setting("known-sentinel") << "127.0.0.1 " << ports[peer].number() << ' '
+             << sentinel_id(peer) << '\n';
+    }
+    configs.push_back(config.str());
+  }
+
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    sentinels_.emplace_back(RedisOptions{.args = {"--sentinel"},
+                                         .password = options_.sentinel_password,
+                                         .tls = options_.redis.tls,
+                                         .config = configs[i]},
+                            std::move(ports[i]));
+    // Redis 6.2 lacks this command, and is merely slower for it.
+    sentinels_.back().try_call({"SENTINEL", "DEBUG", "info-period", "300", "ping-period", "200",
+                                "ask-period", "200", "publish-period", "500", "tilt-period",
+                                "1000"});
+  }
+  wait_until_settled();
+}
+
+std::string SentinelSet::addresses() const {
+  std::string list;
+  for (const auto& sentinel : sentinels_) list += (list.empty() ? "" : ",") + sentinel.address();
+  return list;
+}
+
+std::string SentinelSet::url() const {
+  const RedisOptions& redis = options_.redis;
+  std::string url = redis.tls != nullptr ? "rediss+sentinel://" : "redis+sentinel://";
+  if (!redis.password.empty()) url += ':' + redis.password + '@';
+  url += addresses() + '/' + kService;
+  char separator = '?';
+  if (!options_.sentinel_password.empty()) {
+    url += "?sentinel_password=" + options_.sentinel_password;
+    separator = '&';
+  }
+  if (redis.tls != nullptr) url += separator + ("ssl_ca_certs=" + redis.tls->ca());
+  return url;
+}
+
+RedisServer* SentinelSet::agreed_primary() {
+  std::set<std::string> ports;
+  for (const auto& sentinel : sentinels_) {
+    const Reply address = sentinel.try_call({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", kService});
+    if (!address.elements.empty()) ports.insert(address[1].text);
+  }
+  for (auto& node : nodes()) {
+    if (ports == std::set{std::to_string(node.port())}) return &node;
+  }
+  return nullptr;
+}
+
+RedisServer& SentinelSet::primary() {
+  RedisServer* named = nullptr;
+  wait_until("the sentinels to agree", [&] { return (named = agreed_primary()) != nullptr; });
+  return *named;
+}
+
+RedisServer& SentinelSet::wait_for_new_primary(const RedisServer& old) {
+  RedisServer* named = nullptr;
+  wait_until("a failover", [&] {
+    named = agreed_primary();
+    return named != nullptr && named != &old;
+  });
+  return *named;
+}
+
+RedisServer& SentinelSet::fail_over() {
+  const RedisServer& old = primary();
+  wait_until("a sentinel to accept the failover", [&] {
+    // Only the first live sentinel is asked, lest two failovers run at once.
+    for (const auto& sentinel : sentinels_) {
+      const Reply answer = sentinel.try_call({"SENTINEL", "FAILOVER", kService});
+      if (!answer.contains("no answer")) return answer == "OK";
+    }
+    return false;
+  });
+  return wait_for_new_primary(old);
+}
+
+void SentinelSet::wait_until_settled() {
+  const RedisServer& current = primary();
+  for (const auto& node : nodes()) {
+    if (&node != &current) wait_for_sync(current, node);
+  }
+  for (const auto& sentinel : sentinels_) {
+    wait_until("a sentinel to see every replica", [&] {
+      const Reply replicas = sentinel.try_call({"SENTINEL", "REPLICAS", kService});
+      return replicas.contains("no answer") ||
+             (replicas.elements.size() == options_.replicas &&
+              std::all_of(replicas.elements.begin(), replicas.elements.end(), promotable));
+    });
+  }
+}
+
+}  // namespace support
