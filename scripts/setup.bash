@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Shared by the other scripts: moves to the top of the checkout, and installs what is missing.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+# Debian packages, by purpose.
+# shellcheck disable=SC2034
+{
+  declare -ra core_packages=(g++ cmake ninja-build libhiredis-dev redis-server)
+  declare -ra bench_packages=(
+    "${core_packages[@]}" pkg-config libbenchmark-dev libssl-dev openssl
+    libcurl4-openssl-dev nlohmann-json3-dev etcd-server etcd-client
+  )
+  declare -ra test_packages=(
+    "${bench_packages[@]}" git lld libgtest-dev libgmock-dev libasio-dev libcli11-dev
+    libsqlite3-dev mariadb-server-core mariadb-client-core libmariadb-dev faketime
+  )
+  declare -ra lint_packages=(
+    "${test_packages[@]}" clang libclang-rt-14-dev llvm-14 clang-format clang-tidy shellcheck
+  )
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Debian starts and enables a server as soon as it is installed, but only the program is needed.
+retire_service() {
+  if [[ -d /run/systemd/system ]]; then
+    as_root systemctl disable --now "$1"
+  else
+    as_root invoke-rc.d "$1" stop
+  fi
+}
+
+# install_missing PACKAGE...
+install_missing() {
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt here. If a step fails, install the equivalents of: $*" >&2
+    return
+  fi
+  local package
+  local -a missing=()
+  for package in "$@"; do
+    if [[ $package == redis-server ]] && command -v "${REDIS_SERVER:-redis-server}" >/dev/null; then
+      continue
+    fi
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing ${missing[*]}" >&2
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "That needs root, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  {
+    as_root apt-get update -qq || true # One broken source need not stop the install.
+    as_root env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -qq --no-install-recommends --no-remove "${missing[@]}"
+    for package in "${missing[@]}"; do
+      case $package in
+        redis-server) retire_service redis-server || true ;;
+        etcd-server) retire_service etcd || true ;;
+      esac
+    done
+  } >&2
+}
+
+# quietly COMMAND...: shows the command's output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || {
+    echo "$output" >&2
+    return 1
+  }
+}
