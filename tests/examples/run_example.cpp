@@ -1,7 +1,7 @@
-// Usage: run_example redis|etcd|redlock PROGRAM [ARGUMENT...]
+// Usage: run_example redis|etcd|redlock|all PROGRAM [ARGUMENT...]
 //
 // Runs a program against private servers, and passes on its output and exit status. It gets
-// LATCHKEY_URL, and also LATCHKEY_ETCD_URL or LATCHKEY_REDLOCK_URLS (separated by commas).
+// LATCHKEY_URL, and as asked LATCHKEY_ETCD_URL and LATCHKEY_REDLOCK_URLS (separated by commas).
 
 #include <deque>
 #include <iostream>
@@ -18,9 +18,9 @@ int run_with_servers(const std::string& store, const std::vector<std::string>& c
                                "TSAN_OPTIONS=die_after_fork=0 halt_on_error=1"};
 
   std::optional<support::EtcdCluster> etcd;
-  if (store == "etcd") env.push_back("LATCHKEY_ETCD_URL=" + etcd.emplace().url());
+  if (store == "etcd" || store == "all") env.push_back("LATCHKEY_ETCD_URL=" + etcd.emplace().url());
 
-  const std::deque<support::RedisServer> nodes(store == "redlock" ? 5 : 0);
+  const std::deque<support::RedisServer> nodes(store == "redlock" || store == "all" ? 5 : 0);
   std::string urls;
   for (const auto& node : nodes) urls += (urls.empty() ? "" : ",") + node.url();
   if (!urls.empty()) env.push_back("LATCHKEY_REDLOCK_URLS=" + urls);
@@ -34,7 +34,7 @@ int run_with_servers(const std::string& store, const std::vector<std::string>& c
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 3) throw std::runtime_error("usage: run_example redis|etcd|redlock PROGRAM...");
+  if (argc < 3) throw std::runtime_error("usage: run_example redis|etcd|redlock|all PROGRAM...");
   return run_with_servers(argv[1], {argv + 2, argv + argc});
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
