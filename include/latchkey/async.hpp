@@ -1,0 +1,129 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <coroutine>
+#include <exception>
+#include <memory>
+#include <stop_token>
+#include <utility>
+
+#include <latchkey/lock.hpp>
+
+// Locks for services on an event loop. No call here blocks, and a waiter costs no thread.
+//
+// Completions run, and coroutines resume, on one of the client's callback threads: post to your own
+// loop from there. They normally run one at a time, in order. One that blocks delays no renewal and
+// no `lost()`, and soon gets a second thread beside it, so they must be thread-safe.
+namespace latchkey {
+
+/// As `Lock::try_acquire_for`, but `done(error, lock)` gets the outcome, exactly once. `error` is
+/// null unless the blocking call would have thrown. Bad arguments throw from this call instead.
+///
+/// The Lock's destructor releases in the background. Its `release()` and `extend()` still block.
+template <class Rep, class Period, std::invocable<std::exception_ptr, Lock> Done>
+void async_acquire(const Client& client, Resource resource, std::chrono::duration<Rep, Period> wait,
+                   LockOptions options, Done done, std::stop_token stop = {}) {
+  auto then = [done = std::move(done)](detail::AcquireCall& call) mutable {
+    std::exception_ptr error;
+    Lock lock;
+    try {
+      lock = detail::LockAccess::adopt(call.core(), call.finish(false));
+    } catch (...) {
+      error = std::current_exception();
+    }
+    std::move(done)(std::move(error), std::move(lock));
+  };
+  using Errand = detail::Errand<detail::AcquireCall, decltype(then)>;
+  auto errand =
+      std::make_unique<Errand>(std::move(then), detail::Access::core(client),
+                               detail::Access::order(client, std::move(resource),
+                                                     std::move(options), detail::clamped(wait)));
+  errand->call.cancel_on(std::move(stop));
+  Errand::launch(std::move(errand));
+}
+
+/// As `Lock::release`, but `done(result)` gets the outcome, exactly once. An empty Lock has no
+/// client and so no callback thread: for that, `done` runs before this call returns.
+template <std::invocable<ReleaseResult> Done>
+void async_release(Lock lock, Done done) {
+  detail::LockAccess::release_then(std::move(lock), std::move(done));
+}
+
+namespace detail {
+
+class [[nodiscard]] AcquireAwaiter {
+ public:
+  AcquireAwaiter(const Client& client, Resource resource, Duration wait, LockOptions options,
+                 std::stop_token stop)
+      : client_{client},
+        resource_{std::move(resource)},
+        wait_{wait},
+        options_{std::move(options)},
+        stop_{std::move(stop)} {}
+
+  static bool await_ready() noexcept { return false; }
+
+  void await_suspend(std::coroutine_handle<> caller) {
+    // The coroutine, and this awaiter in it, may be gone before async_acquire returns.
+    const Client client = client_;
+    const auto done = [this, caller](std::exception_ptr error, Lock lock) {
+      error_ = std::move(error);
+      lock_ = std::move(lock);
+      caller.resume();
+    };
+    async_acquire(client, std::move(resource_), wait_, std::move(options_), done, std::move(stop_));
+  }
+
+  Lock await_resume() {
+    if (error_) std::rethrow_exception(error_);
+    return std::move(lock_);
+  }
+
+ private:
+  Client client_;
+  Resource resource_;
+  Duration wait_;
+  LockOptions options_;
+  std::stop_token stop_;
+  std::exception_ptr error_;
+  Lock lock_;
+};
+
+class [[nodiscard]] ReleaseAwaiter {
+ public:
+  explicit ReleaseAwaiter(Lock lock) : lock_{std::move(lock)} {}
+
+  [[nodiscard]] bool await_ready() const noexcept { return lock_.token().empty(); }
+
+  void await_suspend(std::coroutine_handle<> caller) {
+    async_release(std::move(lock_), [this, caller](ReleaseResult result) {
+      result_ = result;
+      caller.resume();
+    });
+  }
+
+  ReleaseResult await_resume() const noexcept { return result_; }  // NOLINT(*-use-nodiscard)
+
+ private:
+  Lock lock_;
+  ReleaseResult result_ = ReleaseResult::not_held;
+};
+
+}  // namespace detail
+
+/// `co_await` gives what `Lock::try_acquire_for` would. Don't destroy the coroutine while it is
+/// suspended here: cancel through `stop`.
+template <class Rep, class Period>
+detail::AcquireAwaiter co_acquire(const Client& client, Resource resource,
+                                  std::chrono::duration<Rep, Period> wait, LockOptions options = {},
+                                  std::stop_token stop = {}) {
+  return {client, std::move(resource), detail::clamped(wait), std::move(options), std::move(stop)};
+}
+
+/// `co_await` gives what `Lock::release` would.
+inline detail::ReleaseAwaiter co_release(Lock lock) {
+  return detail::ReleaseAwaiter{std::move(lock)};
+}
+
+}  // namespace latchkey

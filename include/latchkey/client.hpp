@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include <latchkey/detail/runtime.hpp>
+#include <latchkey/options.hpp>
+#include <latchkey/resource.hpp>
+
+namespace latchkey {
+
+/// A handle to one store: cheap to copy, thread-safe, and usable in a forked child. It connects on
+/// first use, and concurrent calls share a connection. Make one and keep it.
+///
+/// Destroying the last copy waits, for at most the timeout, for releases and callbacks that are
+/// under way in the background.
+class Client {
+ public:
+  /// Takes a `redis://`, `rediss://`, `unix://` or `redis+sentinel://` URL, or `host:port`. Throws
+  /// `invalid_argument` for a bad URL or option, and does no network I/O.
+  explicit Client(std::string_view url, ClientOptions options = {});
+
+  // Moving copies, so that no Client is ever without a store.
+  Client(const Client&) = default;
+  Client& operator=(const Client&) = default;
+  ~Client() = default;
+
+  /// Throws unless the store answers. For failing early at start-up.
+  void ping() const {
+    detail::Backend& backend = handle_->core->backend();
+    const auto result = handle_->core->try_ask<bool>(
+        [&backend](detail::Done<bool> done) { backend.ping(std::move(done)); });
+    if (const auto* fault = std::get_if<detail::Fault>(&result)) {
+      throw Error{fault->code, "cannot use " + backend.address() + ": " + fault->cause};
+    }
+  }
+
+ private:
+  friend struct detail::Access;
+
+  struct Handle {
+    explicit Handle(std::shared_ptr<detail::Core> shared) : core{std::move(shared)} {}
+    Handle(const Handle&) = delete;
+    Handle& operator=(const Handle&) = delete;
+    ~Handle() { core->settle(); }
+
+    std::shared_ptr<detail::Core> core;
+  };
+
+  Client(ClientOptions options, detail::BackendFactory factory)
+      : handle_{std::make_shared<const Handle>(
+            std::make_shared<detail::Core>(std::move(options), std::move(factory)))} {}
+
+  std::shared_ptr<const Handle> handle_;
+};
+
+}  // namespace latchkey

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include <latchkey/client.hpp>
+#include <latchkey/detail/order.hpp>
+#include <latchkey/resource.hpp>
+
+namespace latchkey::detail {
+
+/// The library's own way into Client and Resource.
+struct Access {
+  static Client make_client(ClientOptions options, BackendFactory factory) {
+    return {std::move(options), std::move(factory)};
+  }
+
+  static const std::shared_ptr<Core>& core(const Client& client) { return client.handle_->core; }
+
+  static Order order(const Client& client, Resource resource, LockOptions options, Duration wait) {
+    return make_order(core(client)->options(), std::move(resource.names_),
+                      {resource.sharing_, resource.permits_}, std::move(options), wait);
+  }
+};
+
+}  // namespace latchkey::detail

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <latchkey/detail/bid.hpp>
+#include <latchkey/detail/engine.hpp>
+#include <latchkey/detail/lease.hpp>
+#include <latchkey/detail/order.hpp>
+
+namespace latchkey::detail {
+
+/// Null: busy.
+using LeasePtr = std::shared_ptr<Lease>;
+
+/// Turns an order into a lease on all of its keys, or leaves none held.
+///
+/// Several keys are first tried all at once, without waiting. If one is busy they are all given
+/// back and then taken in sorted order, so nobody ever waits for a key while holding a later one.
+/// Each such round has a token of its own.
+class Acquisition final : public Operation {
+ public:
+  /// `order` must live until `done` is called. Cancellation is a fault with `Errc::cancelled`.
+  Acquisition(Engine& engine, const Order& order, Done<LeasePtr> done)
+      : Operation{engine}, order_{order}, done_{std::move(done)} {}
+
+  void start(std::string token) {
+    const Time time = now();
+    wait_until_ = time + order_.wait;
+    answer_by_ = time + engine().timeout();
+    use(std::move(token));
+    if (order_.keys.size() == 1) return bid(0, wait_until_);
+    for (std::size_t index = 0; index < order_.keys.size(); ++index) bid(index, time);
+  }
+
+  /// Only before `done` is called.
+  void cancel() {
+    if (std::exchange(cancelled_, true)) return;
+    if (open_bids_ == 0) return finish(cancellation());
+    for (Bid* open : bids_) {
+      if (open != nullptr) open->cancel();
+    }
+  }
+
+ private:
+  using Outcome = Bid::Outcome;
+  static constexpr int late_grants_allowed = 3;
+
+  static Fault cancellation() { return {Errc::cancelled, "the wait was cancelled"}; }
+
+  void use(std::string token) {
+    value_ = std::move(token);
+    if (!order_.owner.empty()) value_.append(" ").append(order_.owner);
+  }
+
+  void bid(std::size_t index, Time wait_until) {
+    auto claim = std::make_shared<Claim>(Claim{order_.keys[index], value_, order_.mode});
+    const Bid::Limits limits{wait_until, answer_by_, order_.terms.margin};
+    const auto on_done = [this, slot = bids_.size()](Bid::Verdict verdict) {
+      bids_[slot] = nullptr;
+      on_verdict(std::move(verdict));
+    };
+    bids_.push_back(engine().make<Bid>(std::move(claim), limits, on_done).get());
+    ++open_bids_;
+    bids_.back()->start();
+  }
+
+  void on_verdict(Bid::Verdict verdict) {
+    if (verdict.outcome != Outcome::granted) {
+      if (setback_ != Outcome::failed && setback_ != Outcome::busy) setback_ = verdict.outcome;
+      if (verdict.outcome == Outcome::failed) {
+        setback_ = Outcome::failed;
+        fault_ = std::move(verdict.fault);
+      }
+    } else if (lease_) {
+      lease_->add(std::move(verdict.grant));
+    } else {
+      lease_ = engine().make<Lease>(order_.terms, std::move(verdict.grant));
+    }
+    if (--open_bids_ == 0) decide();
+  }
+
+  void decide() {
+    if (cancelled_) return abandon(cancellation());
+    if (setback_ == Outcome::failed) return abandon(std::move(fault_));
+    answer_by_ = wait_until_ + engine().timeout();
+
+    if (setback_ == Outcome::granted && lease_->held()) {
+      if (lease_->grants().size() == order_.keys.size()) {
+        lease_->begin();
+        return finish(std::move(lease_));
+      }
+      lease_->keep_while_gathering();
+      return bid(lease_->grants().size(), wait_until_);
+    }
+
+    const bool waiting = now() < wait_until_;
+    if (setback_ == Outcome::busy) return waiting ? start_over() : give_back(LeasePtr{});
+    if (setback_ == Outcome::spent || (waiting && ++late_grants_ < late_grants_allowed)) {
+      return start_over();
+    }
+    give_back(Fault{Errc::unavailable,
+                    "it was granted, but the lease was over before the call could return it; the "
+                    "TTL (" +
+                        in_millis(order_.mode.ttl) + ") is too short for this connection"});
+  }
+
+  void start_over() {
+    drop_lease(nullptr);
+    setback_ = Outcome::granted;
+    bids_.clear();
+    use(random_uuid());
+    bid(0, wait_until_);
+  }
+
+  /// Ends at once, and releases in the background.
+  void abandon(Fault fault) {
+    drop_lease(nullptr);
+    finish(std::move(fault));
+  }
+
+  /// Releases, and then ends.
+  void give_back(Result<LeasePtr> result) {
+    if (!lease_) return finish(std::move(result));
+    releasing_ = true;
+    drop_lease([this, result = std::move(result)](const Result<bool>&) {
+      releasing_ = false;
+      done_ ? finish(result) : retire();
+    });
+  }
+
+  void drop_lease(Done<bool> done) {
+    if (!lease_) return;
+    lease_->close();
+    std::exchange(lease_, nullptr)->release(answer_by_, std::move(done));
+  }
+
+  void finish(Result<LeasePtr> result) {
+    if (!releasing_) retire();
+    std::exchange(done_, nullptr)(std::move(result));
+  }
+
+  const Order& order_;
+  Done<LeasePtr> done_;
+  std::string value_;
+  Time wait_until_{};
+  Time answer_by_{};
+  std::vector<Bid*> bids_;  // Null after the verdict.
+  std::size_t open_bids_ = 0;
+  LeasePtr lease_;
+  Outcome setback_ = Outcome::granted;  // The worst verdict of this round.
+  Fault fault_;
+  int late_grants_ = 0;
+  bool cancelled_ = false;
+  bool releasing_ = false;
+};
+
+}  // namespace latchkey::detail

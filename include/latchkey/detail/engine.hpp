@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <latchkey/detail/backend.hpp>
+#include <latchkey/detail/scheduler.hpp>
+#include <latchkey/detail/waiters.hpp>
+#include <latchkey/options.hpp>
+
+namespace latchkey::detail {
+
+/// Carries news from the state machines to user code, which never runs on their stack.
+class Outbox {
+ public:
+  virtual void report(Event event) = 0;
+  virtual void announce_loss(std::stop_source source) = 0;
+
+ protected:
+  ~Outbox() = default;
+};
+
+class Engine;
+
+/// A state machine. The engine owns it until it retires, which it does only when it has no request
+/// in flight; so its callbacks may capture `this`.
+class Operation {
+ public:
+  explicit Operation(Engine& engine) : engine_{engine} {}
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  virtual ~Operation() = default;
+
+  /// The store may have lost its data.
+  virtual void check() {}
+
+ protected:
+  [[nodiscard]] Engine& engine() const { return engine_; }
+  [[nodiscard]] Time now() const noexcept;
+  /// From now on, shutting down gives this operation a bounded chance to finish.
+  void finish_before_shutdown();
+  /// The operation is destroyed once the stack has unwound.
+  void retire();
+
+ private:
+  friend class Engine;
+  Engine& engine_;
+  std::list<std::shared_ptr<Operation>>::iterator place_;
+  bool loose_end_ = false;
+};
+
+/// One client's state machines and what they share. It has no thread, socket or clock of its own.
+class Engine final : public Listener {
+ public:
+  Engine(Scheduler& scheduler, Outbox& outbox, const ClientOptions& options)
+      : scheduler_{scheduler}, outbox_{outbox}, options_{options}, waiters_{scheduler} {}
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine() { backend_.reset(); }  // First, so that nothing can call an operation that is gone.
+
+  void attach(std::unique_ptr<Backend> backend) { backend_ = std::move(backend); }
+
+  template <class T, class... Args>
+  std::shared_ptr<T> make(Args&&... args) {
+    auto operation = std::make_shared<T>(*this, std::forward<Args>(args)...);
+    operation->place_ = live_.insert(live_.end(), operation);
+    return operation;
+  }
+
+  [[nodiscard]] Scheduler& scheduler() const { return scheduler_; }
+  [[nodiscard]] Outbox& outbox() const { return outbox_; }
+  [[nodiscard]] Backend& backend() const { return *backend_; }
+  [[nodiscard]] const ClientOptions& options() const { return options_; }
+  [[nodiscard]] Duration timeout() const { return options_.timeout; }
+  Waiters& waiters() { return waiters_; }
+
+  [[nodiscard]] std::size_t operations() const { return live_.size(); }
+  /// Releases, and requests that may yet need one, that are under way; and how many ever began.
+  [[nodiscard]] std::size_t loose_ends() const { return loose_ends_; }
+  [[nodiscard]] std::uint64_t loose_ends_begun() const { return loose_ends_begun_; }
+
+  [[nodiscard]] std::string_view name_of(std::string_view key) const {
+    return key.substr(options_.prefix.size());
+  }
+
+  /// The start of a message, such as: cannot acquire "job" on db:6379
+  [[nodiscard]] std::string subject(std::string_view action, std::string_view key) const {
+    return std::string{action} + ' ' + quote(name_of(key)) + " on " + backend_->address();
+  }
+
+  void wake(std::string_view token) override { waiters_.wake(token); }
+  void wake_first_waiters() override { waiters_.wake_first(); }
+  void report(Event event) override { outbox_.report(std::move(event)); }
+  void check_leases() override {
+    for (const auto& operation : live_) operation->check();
+  }
+
+ private:
+  friend class Operation;
+
+  Scheduler& scheduler_;
+  Outbox& outbox_;
+  const ClientOptions& options_;
+  Waiters waiters_;
+  std::list<std::shared_ptr<Operation>> live_;
+  std::list<std::shared_ptr<Operation>> retired_;
+  std::size_t loose_ends_ = 0;
+  std::uint64_t loose_ends_begun_ = 0;
+  std::unique_ptr<Backend> backend_;
+};
+
+inline Time Operation::now() const noexcept {
+  return engine_.scheduler_.now();
+}
+
+inline void Operation::finish_before_shutdown() {
+  if (std::exchange(loose_end_, true)) return;
+  ++engine_.loose_ends_;
+  ++engine_.loose_ends_begun_;
+}
+
+inline void Operation::retire() {
+  if (std::exchange(loose_end_, false)) --engine_.loose_ends_;
+  if (engine_.retired_.empty()) {
+    engine_.scheduler_.defer([&retired = engine_.retired_] { retired.clear(); });
+  }
+  engine_.retired_.splice(engine_.retired_.end(), engine_.live_, place_);
+}
+
+}  // namespace latchkey::detail

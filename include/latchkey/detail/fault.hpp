@@ -1,0 +1,55 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/text.hpp>
+#include <latchkey/error.hpp>
+
+namespace latchkey::detail {
+
+/// Why one request gave no answer.
+struct Fault {
+  Errc code = Errc::unavailable;
+  std::string cause = {};     ///< Printable, with the remedy if there is one. Never a password.
+  bool transient = false;     ///< The same request may succeed if it is sent again.
+  bool may_have_run = false;  ///< The store may have acted on it.
+};
+
+inline Fault outage(std::string cause, bool may_have_run = false) {
+  return {Errc::unavailable, std::move(cause), true, may_have_run};
+}
+
+/// The fault of a call whose time ran out, after `last` if it had met one.
+inline Fault timed_out(const std::optional<Fault>& last, Duration timeout) {
+  if (last) return {last->code, last->cause + " (retried until the time ran out)"};
+  return {Errc::unavailable, "no answer within " + in_millis(timeout)};
+}
+
+template <class T>
+using Result = std::variant<T, Fault>;
+
+template <class T>
+using Done = std::function<void(Result<T>)>;
+
+/// Pauses between retries. The first is zero, because the commonest fault is an idle connection
+/// that the server has closed.
+class Backoff {
+ public:
+  Duration next(Duration limit = Millis{200}) {
+    const Duration pause = std::min(pause_, limit);
+    pause_ = std::max<Duration>(2 * pause, Millis{10});
+    return pause;
+  }
+  void reset() { pause_ = {}; }
+
+ private:
+  Duration pause_{};
+};
+
+}  // namespace latchkey::detail

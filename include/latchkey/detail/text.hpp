@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include <latchkey/detail/system.hpp>
+
+namespace latchkey::detail {
+
+/// `text` made safe for a log or a terminal: control characters and bytes that are not UTF-8 become
+/// \xNN, a backslash is doubled, and anything past `limit` bytes becomes "...".
+std::string printable(std::string_view text, std::size_t limit = 200);
+
+inline std::string quote(std::string_view text) {
+  return '"' + printable(text) + '"';
+}
+
+inline std::string in_millis(Duration duration) {
+  return std::to_string(std::chrono::ceil<Millis>(duration).count()) + " ms";
+}
+
+}  // namespace latchkey::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+namespace latchkey {
+
+/// Something that happened to a lock or a client, for `ClientOptions::on_event`.
+///
+/// Every attempt ends in one of `acquired`, `busy` and `acquire_failed`. Every hold ends in one of
+/// `released`, `lost` and `release_failed`.
+struct Event {
+  /// Grows at the end only.
+  enum class Kind {
+    acquired,
+    busy,  ///< The lock was taken, the wait ran out, or it was cancelled.
+    released,
+    acquire_failed,  ///< The call throws. This kind and those below it are warnings.
+    lost,            ///< The lease ran out, or the store no longer has it.
+    release_failed,  ///< The result is `unknown`; the release goes on in the background.
+    renewal_failed,  ///< The first of a run of failures; it is retried until the lease ends.
+    long_hold,       ///< Still held after `ClientOptions::long_hold`.
+    polling,         ///< Channels or side keys are denied, so waiters poll. Once per client.
+    eviction_risk,   ///< The server's eviction policy can drop locks. Once per client.
+    restart_grace,   ///< Locks count as busy because the server has just started.
+    callback_threw,  ///< An exception left a completion callback, and was dropped.
+  };
+
+  Kind kind = Kind::acquired;
+  std::string name = {};     ///< The lock's name, as given; empty for a client's events.
+  std::string message = {};  ///< For warnings: one printable line.
+  std::chrono::nanoseconds waited = {};  ///< When an attempt ends: how long it took.
+  std::chrono::nanoseconds held = {};    ///< When a hold ends, and for `long_hold`: its length.
+
+  [[nodiscard]] bool warning() const noexcept {
+    return kind != Kind::acquired && kind != Kind::busy && kind != Kind::released;
+  }
+};
+
+/// The enumerator's name, such as "acquire_failed".
+std::string_view to_string(Event::Kind kind) noexcept;
+
+}  // namespace latchkey

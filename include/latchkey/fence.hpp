@@ -1,0 +1,96 @@
+#pragma once
+
+#include <atomic>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <latchkey/client.hpp>
+#include <latchkey/detail/access.hpp>
+#include <latchkey/detail/order.hpp>
+
+// The resource's half of fencing. Each of these remembers the highest fence that has touched the
+// resource, accepts that one or a higher one, and throws `stale_fence` for a lower one. Reads
+// count: otherwise a paused holder could still write between the next holder's read and its write.
+namespace latchkey {
+
+/// Guards one resource in this process. Thread-safe; not reentrant.
+class FenceGuard {
+ public:
+  /// Checks `fence` and runs `access` as one step: no other `run` of this guard overlaps it.
+  template <std::invocable Access>
+  decltype(auto) run(std::int64_t fence, Access&& access) {
+    const std::lock_guard guard{mutex_};
+    if (fence < highest_) {
+      throw Error{Errc::stale_fence, "fence " + std::to_string(fence) + " is below " +
+                                         std::to_string(highest_) +
+                                         ", which has used the resource"};
+    }
+    highest_ = fence;
+    return std::invoke(std::forward<Access>(access));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::int64_t highest_ = 0;
+};
+
+namespace detail {
+
+inline Backend::Values& values_of(Core& core) {
+  if (Backend::Values* values = core.backend().values()) return *values;
+  throw Error{Errc::unsupported, core.backend().address() +
+                                     " keeps no values for latchkey; use a client of one Redis"};
+}
+
+inline std::string fenced_key(const Core& core, std::string_view name, std::int64_t fence) {
+  // Scripts count in doubles.
+  if (fence < 1 || fence >= std::int64_t{1} << 53) {
+    reject("the fence for " + quote(name) + " is " + std::to_string(fence) +
+           "; it must be from 1 to 2^53 - 1, as Lock::fence() gives");
+  }
+  return key_for(core.options(), std::string{name});
+}
+
+}  // namespace detail
+
+/// Reads the fenced value at `prefix + name`, and stamps it with `fence` even if it is unset. The
+/// key is a hash that only these two functions should write, and is not the lock's own key.
+inline std::optional<std::string> fenced_get(const Client& client, std::string_view name,
+                                             std::int64_t fence) {
+  detail::Core& core = *detail::Access::core(client);
+  detail::Backend::Values& values = detail::values_of(core);
+  const std::string key = detail::fenced_key(core, name, fence);
+  return core.ask<detail::Value>("cannot read", key, [&](detail::Done<detail::Value> done) {
+    values.fenced_get(key, fence, std::move(done));
+  });
+}
+
+/// Writes a value of up to 16 MiB. After `stale_fence` nothing was written; after `unavailable` it
+/// may have been.
+inline void fenced_set(const Client& client, std::string_view name, std::string_view value,
+                       std::int64_t fence) {
+  static std::atomic<std::uint64_t> writes{0};
+  detail::Core& core = *detail::Access::core(client);
+  detail::Backend::Values& values = detail::values_of(core);
+  detail::check_value(name, value);
+  const detail::Write write{detail::fenced_key(core, name, fence), std::string{value}, fence,
+                            ++writes};
+  auto result = core.try_ask<bool>(
+      [&](detail::Done<bool> done) { values.fenced_set(write, std::move(done)); });
+  auto* fault = std::get_if<detail::Fault>(&result);
+  if (fault == nullptr) return;
+  if (fault->code == Errc::stale_fence && fault->may_have_run) {
+    *fault = detail::outage(
+        "a reply was lost, and a later holder has written since; this write may "
+        "have come before that one");
+  }
+  throw core.error("cannot write", write.key, *fault);
+}
+
+}  // namespace latchkey

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+
+#include <latchkey/event.hpp>
+
+// Option structs grow at the end only, and every field has an initialiser, so designated
+// initialisers keep compiling.
+namespace latchkey {
+
+struct Credentials {
+  std::string username = {};  ///< Empty: the default user.
+  std::string password = {};
+};
+
+/// For URLs with a TLS scheme. Setting any of these with a plain scheme is an error.
+struct TlsOptions {
+  std::string ca_file = {};      ///< PEM authorities to trust; empty: the system's.
+  std::string cert_file = {};    ///< PEM client certificate chain.
+  std::string key_file = {};     ///< Its key; empty: it is in `cert_file`.
+  std::string server_name = {};  ///< Name to send (SNI) and to verify; empty: each server's host.
+  bool verify = true;            ///< Check the certificate and the name.
+
+  bool operator==(const TlsOptions&) const = default;
+};
+
+struct ClientOptions {
+  /// Put before every name to make its key.
+  std::string prefix = {};
+  /// Bounds one operation, with resolving, connecting and retries. A wait comes on top.
+  std::chrono::milliseconds timeout = std::chrono::seconds{2};
+  /// Runs on calling threads and on library threads, perhaps on several at once. It may call the
+  /// library. Exceptions that leave it are dropped.
+  std::function<void(const Event&)> on_event = {};
+  /// How long a blocking call polls for a reply before it sleeps. Trades CPU for latency.
+  std::chrono::nanoseconds spin = {};
+  /// Asked before each new connection, on a library thread. Replaces the URL's user and password.
+  std::function<Credentials()> credentials = {};
+  TlsOptions tls = {};
+  /// Locks count as busy on a server that has been up for less than this, and longer leases are
+  /// refused, so every lease that a restart forgot has run out. It protects only if all contenders
+  /// set it.
+  std::chrono::milliseconds restart_grace = {};
+  /// Raise `Event::Kind::long_hold` for a lock that is still held after this long; 0: never.
+  std::chrono::milliseconds long_hold = {};
+};
+
+struct LockOptions {
+  /// The length of the lease, from 10 ms to 365 days. It is no limit on waiting.
+  std::chrono::milliseconds ttl = std::chrono::seconds{30};
+  /// Renew every ttl/3 while the Lock lives.
+  bool watchdog = false;
+  /// Give the grant a number that rises with each holder: `Lock::fence()`.
+  bool fencing = false;
+  /// The lease never runs past this, whatever renews it; 0: no cap.
+  std::chrono::milliseconds max_hold = {};
+  /// Treat the lease as over this much early, to leave time for stopping.
+  std::chrono::milliseconds margin = {};
+  /// Shown to whoever inspects the lock. At most 64 KiB.
+  std::string owner = {};
+  /// A grant or renewal counts only once this many replicas have it.
+  int replicas = 0;
+};
+
+}  // namespace latchkey

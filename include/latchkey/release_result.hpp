@@ -1,0 +1,12 @@
+#pragma once
+
+namespace latchkey {
+
+enum class ReleaseResult {
+  released,  ///< It was held until now, and is free or with the next waiter.
+  lost,      ///< The lease had ended first: someone else may have been inside.
+  unknown,   ///< No answer said which. The release goes on in the background, up to the TTL.
+  not_held,  ///< Empty, released before, or inherited through fork.
+};
+
+}  // namespace latchkey

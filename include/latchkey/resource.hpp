@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace latchkey {
+namespace detail {
+struct Access;
+enum class Sharing { exclusive, shared, permit };
+}  // namespace detail
+
+/// What a Lock takes. A name is 1 byte to 64 KiB of any bytes; limits are checked on use.
+class Resource {
+ public:
+  /// One holder at a time.
+  Resource(std::string name) { names_.push_back(std::move(name)); }
+  Resource(std::string_view name) : Resource{std::string{name}} {}
+  Resource(const char* name) : Resource{std::string{name != nullptr ? name : ""}} {}
+
+  /// Any number of readers, or one ordinary Lock on `name`. Both wait in one queue.
+  static Resource shared(std::string_view name) {
+    Resource resource{name};
+    resource.sharing_ = detail::Sharing::shared;
+    return resource;
+  }
+
+  /// At most `permits` holders. A caller whose count differs from the present holders' gets
+  /// `invalid_argument`.
+  static Resource permit(std::string_view name, int permits) {
+    Resource resource{name};
+    resource.sharing_ = detail::Sharing::permit;
+    resource.permits_ = permits;
+    return resource;
+  }
+
+  /// Every one of up to 1,024 names, or none. Order and duplicates don't matter.
+  static Resource all(std::vector<std::string> names) {
+    Resource resource;
+    resource.names_ = std::move(names);
+    return resource;
+  }
+
+ private:
+  friend struct detail::Access;
+  Resource() = default;
+
+  std::vector<std::string> names_;
+  detail::Sharing sharing_ = detail::Sharing::exclusive;
+  int permits_ = 0;
+};
+
+}  // namespace latchkey
