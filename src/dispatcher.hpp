@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include <latchkey/detail/scheduler.hpp>
+
+namespace latchkey::detail {
+
+/// Runs user code, in order, on a thread that holds none of our mutexes. When tasks block, it adds
+/// threads for those behind them, and lets the extra ones go once the queue is empty.
+class Dispatcher {
+ public:
+  /// Tasks count as blocked when fewer than `tasks` of a backlog start in a `period`.
+  struct Pace {
+    Duration period;
+    std::uint64_t tasks;
+  };
+
+  Dispatcher(Scheduler& scheduler, const char* thread_name, Pace pace);
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+  /// Doesn't wait: tasks that are queued still run.
+  ~Dispatcher();
+
+  /// In the loop.
+  void post(std::function<void()> task);
+
+  /// Outside the loop: waits until no task is queued or running, except the caller's own.
+  void wait_until_idle(Time deadline);
+
+ private:
+  struct Pool;
+
+  void notify();
+  void supervise();
+
+  Scheduler& scheduler_;
+  Pace pace_;
+  std::shared_ptr<Pool> pool_;
+  Timer timer_{scheduler_, [this] { supervise(); }};
+  bool will_notify_ = false;
+  std::uint64_t posted_ = 0;
+  std::uint64_t posted_at_last_look_ = 0;
+  std::uint64_t started_at_last_look_ = 0;
+};
+
+}  // namespace latchkey::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <poll.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include <latchkey/detail/runtime.hpp>
+#include <latchkey/detail/scheduler.hpp>
+
+#include "os.hpp"
+
+namespace latchkey::detail {
+
+class Watch;
+
+/// An event loop without a thread of its own. One mutex guards everything that runs in it.
+///
+/// A blocked caller that finds nobody polling becomes the leader, and does the I/O and timers for
+/// all until its own call ends; the others sleep. So a lone caller never waits for another thread.
+/// The background thread starts only when work outlives the callers, and leads only while there is
+/// such work.
+class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
+ public:
+  explicit Loop(Duration spin);
+
+  [[nodiscard]] Time now() const noexcept override { return Clock::now(); }
+
+  // As in Runtime.
+  void run(Step step) noexcept;
+  void raise(Signal& signal);
+  void need_background();
+  /// Also runs `parting` last, if the caller is in the loop when its call ends, as a leader is.
+  void run_until(Signal& signal, Step step, Step parting) noexcept;
+
+  [[nodiscard]] bool caller_leads() const { return leaders_signal_ != nullptr; }
+
+  /// In the loop: runs `work`, which may block, on a thread of its own, and then `then` in the loop
+  /// unless that has stopped. False if no thread could be started.
+  bool offload(std::function<void()> work, std::function<void()> then);
+
+  /// Nothing runs in the loop after this returns. No caller may be inside.
+  void stop();
+
+ private:
+  friend class Watch;
+  using Guard = std::unique_lock<std::mutex>;
+
+  void turn(Guard& guard, bool block, Duration spin);
+  void dispatch();
+  void leave(Guard& guard);
+  void unlock_and_wake(Guard& guard);
+  void wake(Sleeper& sleeper);
+  void hand_to_background();
+  bool start_background();
+  void serve();
+  void set_alarm(Time time);
+
+  const Duration spin_;
+  std::mutex mutex_;
+  bool stopped_ = false;
+
+  std::vector<Watch*> watches_;
+  std::uint64_t last_watch_id_ = 0;
+
+  // The leader.
+  bool leading_ = false;
+  const Signal* leaders_signal_ = nullptr;
+  bool poll_outdated_ = false;  // What it sleeps on has changed, or its call has ended.
+  bool interrupted_ = false;
+  Time polling_until_{};
+  std::vector<pollfd> polled_;
+  std::vector<std::uint64_t> polled_ids_;
+  Descriptor interrupt_;
+
+  // The other callers.
+  std::vector<Sleeper*> sleepers_;
+  Sleeper* to_wake_ = nullptr;
+  std::size_t heirs_ = 0;  // Woken to lead, and not yet back.
+
+  // The background thread.
+  std::thread background_;
+  std::atomic<bool> has_background_{false};
+  Descriptor alarm_;
+  Time alarm_at_ = never;
+  bool idle_set_outdated_ = false;  // The sockets that it watches for hang-ups have changed.
+};
+
+/// Calls its action, in the loop, with poll's `revents` whenever a descriptor is ready.
+class Watch {
+ public:
+  Watch(Loop& loop, std::function<void(int)> action) : loop_{loop}, action_{std::move(action)} {}
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch() { clear(); }
+
+  void set(int fd, short events);
+  /// Before the descriptor is closed.
+  void clear();
+
+ private:
+  friend class Loop;
+  Loop& loop_;
+  std::function<void(int)> action_;
+  int fd_ = -1;
+  short events_ = 0;
+  std::uint64_t id_ = 0;  // Descriptor numbers are reused; a stale event must not match.
+};
+
+}  // namespace latchkey::detail

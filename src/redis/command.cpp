@@ -1,0 +1,53 @@
+#include "redis/command.hpp"
+
+#include <array>
+#include <utility>
+
+// Written out here because hiredis formats through sprintf and a buffer that would then be copied,
+// which takes longer than all the rest of a lock's work in the client.
+namespace latchkey::detail::redis {
+namespace {
+
+void append_header(std::string& out, char type, std::size_t size) {
+  out.append(1, type).append(std::to_string(size)).append("\r\n");
+}
+
+void append_words(std::string& out, Command::Words words) {
+  for (const std::string_view word : words) {
+    append_header(out, '$', word.size());
+    out.append(word).append("\r\n");
+  }
+}
+
+}  // namespace
+
+Command::Command(const Script& script, Words keys, Words arguments) : script_{&script} {
+  const std::string key_count = std::to_string(keys.size());
+  const std::array<std::string_view, 3> head{"EVALSHA", script.sha, key_count};
+  format({head, keys, arguments});
+}
+
+void Command::format(std::initializer_list<Words> parts) {
+  std::size_t count = 0;
+  std::size_t size = 0;
+  for (const Words words : parts) {
+    count += words.size();
+    for (const std::string_view word : words) size += word.size();
+  }
+  bytes_.reserve(size + 8 * (count + 1));
+  append_header(bytes_, '*', count);
+  for (const Words words : parts) append_words(bytes_, words);
+}
+
+bool Command::inline_script() {
+  const Script* script = std::exchange(script_, nullptr);
+  if (script == nullptr) return false;
+  std::string by_hash;
+  std::string by_text;
+  append_words(by_hash, std::array<std::string_view, 2>{"EVALSHA", script->sha});
+  append_words(by_text, std::array<std::string_view, 2>{"EVAL", script->source});
+  bytes_.replace(bytes_.find('$'), by_hash.size(), by_text);
+  return true;
+}
+
+}  // namespace latchkey::detail::redis

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace latchkey::detail::redis {
+
+struct Script {
+  std::string_view sha;
+  std::string_view source;
+};
+
+/// One request, as it goes on the wire.
+class Command {
+ public:
+  using Words = std::span<const std::string_view>;
+
+  Command(std::initializer_list<std::string_view> words) { format({words}); }
+  /// An EVALSHA.
+  Command(const Script& script, Words keys, Words arguments);
+  Command(const Script& script, std::initializer_list<std::string_view> keys,
+          std::initializer_list<std::string_view> arguments)
+      : Command{script, Words{keys}, Words{arguments}} {}
+
+  [[nodiscard]] std::string_view bytes() const { return bytes_; }
+
+  /// Turns an EVALSHA into an EVAL, which no flush of the server's scripts can get ahead of. False
+  /// if it is not one.
+  bool inline_script();
+
+ private:
+  void format(std::initializer_list<Words> parts);
+
+  std::string bytes_;
+  const Script* script_ = nullptr;
+};
+
+}  // namespace latchkey::detail::redis

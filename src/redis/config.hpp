@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <latchkey/options.hpp>
+
+#include "url.hpp"
+
+namespace latchkey::detail::redis {
+
+/// Where a Redis is and how to log in: a URL, joined with the client's options.
+struct Config {
+  std::vector<Endpoint> endpoints;  ///< Sentinels if there is a `service`; several: Cluster nodes.
+  std::optional<Credentials> credentials;
+  int database = 0;
+  std::optional<TlsOptions> tls;
+  std::string service;
+  std::optional<Credentials> sentinel_credentials;
+
+  /// Throws `invalid_argument`. Opens no file and no socket.
+  static Config parse(std::string_view text, const ClientOptions& options);
+
+  /// For messages: no credentials.
+  [[nodiscard]] std::string address() const;
+};
+
+}  // namespace latchkey::detail::redis

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace latchkey::detail::redis {
+
+using Slot = std::uint16_t;
+inline constexpr Slot slot_count = 16384;
+
+/// The key's Cluster hash slot.
+Slot slot_of(std::string_view key);
+
+/// `<prefix>latchkey:{N}:<kind>[:<key>]`, where N is the smallest number that hashes to `slot`.
+std::string side_key(std::string_view prefix, Slot slot, std::string_view kind,
+                     std::string_view key = {});
+
+}  // namespace latchkey::detail::redis

@@ -1,0 +1,34 @@
+-- Takes an exclusive lock: a fenced first try, a retry, or a waiter's claim.
+-- KEYS: lock, [queue, [fence counter]]
+-- ARGV: value, ttl ms, [kind, queue entry, ticket or 0, "stay" in the queue or "leave" it if busy]
+-- Returns the fence, or {status, number, ticket, 1 if the entry was queued}. Status 1: granted, with
+-- the fence. 0: busy, with the PTTL. 2: the key has another type and no TTL.
+--
+-- Every path writes, so that a replica refuses instead of saying busy, and WAIT has a write to cover.
+local key, queue, counter = KEYS[1], KEYS[2], KEYS[3]
+local value, ttl, entry, ticket = ARGV[1], ARGV[2], ARGV[4], tonumber(ARGV[5]) or 0
+--#include parts/clock.lua
+--#include parts/fence.lua
+
+if not entry then
+  local fence = mint(counter) -- First: a script that fails is not rolled back.
+  if redis.call('SET', key, value, 'NX', 'PX', ttl) then return fence end
+end
+
+--#include parts/read.lua
+--#include parts/queue.lua
+local held, queued = read(key), 0
+if entry and held == value then
+  queued = redis.call('ZREM', queue, entry)
+elseif entry then
+  if not held then drop_lapsed() end
+  ticket, queued = join(entry, ticket)
+  held = held or hand_over(entry) and read(key)
+  if not held or ARGV[6] ~= 'stay' then redis.call('ZREM', queue, entry) end
+end
+
+local left = redis.call('PTTL', key)
+if held and held ~= value then return {held == true and left == -1 and 2 or 0, left, ticket, queued} end
+local fence = mint(counter)
+redis.call('SET', key, value, 'PX', digits(math.max(left, tonumber(ttl))))
+return {1, fence, ticket, queued}

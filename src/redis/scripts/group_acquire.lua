@@ -1,0 +1,50 @@
+-- Takes a read lock or a permit: a first try, a retry, or a waiter's claim.
+-- KEYS: lock, holders, [queue, [fence counter]]
+-- ARGV: value, ttl ms, kind, [queue entry, ticket or 0, "stay" in the queue or "leave" it if busy]
+-- Returns what acquire.lua does; or status 3, with the number of permits that the holders use.
+local key, holders, queue, counter = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local value, ttl, kind, entry, ticket = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5]) or 0
+--#include parts/read.lua
+--#include parts/clock.lua
+--#include parts/fence.lua
+--#include parts/queue.lua
+--#include parts/group.lua
+
+local held = read(key)
+local group = open_group(held)
+if group and size() == 0 then
+  redis.call('DEL', key)
+  held, group = false, nil
+end
+if not group then redis.call('DEL', holders) end
+if group and group.kind ~= kind and group.kind ~= 'shared' and kind ~= 'shared' then
+  return {3, group.capacity}
+end
+
+local mine, queued = held == value or group and redis.call('ZSCORE', holders, value), 0
+if mine then
+  if entry then queued = redis.call('ZREM', queue, entry) end
+else
+  if queue then drop_lapsed() end
+  if entry then ticket, queued = join(entry, ticket) end
+  if group then mine = admit(group, entry) and group.kind == kind end
+  if not held then mine = not hand_over(entry) end
+  if entry and (mine or ARGV[6] ~= 'stay') then redis.call('ZREM', queue, entry) end
+end
+if not mine then
+  if group then seal(group) end
+  local left = redis.call('PTTL', key)
+  return {held == true and left == -1 and 2 or 0, left, ticket, queued}
+end
+
+local fence = group and -redis.call('ZSCORE', holders, group.value) or 0
+if fence == 0 then fence = mint(counter) end
+if not group then
+  held = 'latchkey:' .. kind .. ' ' .. string.match(value, '^%S*') .. ':' .. digits(now_us)
+end
+redis.call('ZADD', holders, digits(0 - fence), held)
+group = group or open_group(held)
+hold_for(value, ttl)
+admit(group, nil)
+seal(group)
+return {1, fence, ticket, queued}

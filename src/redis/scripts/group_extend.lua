@@ -1,0 +1,15 @@
+-- Makes one reader's or permit holder's lease last at least so long.
+-- KEYS: lock, holders
+-- ARGV: value, ttl ms (0 only checks)
+-- Returns 1 if this value is a holder, or 0.
+local key, holders, queue = KEYS[1], KEYS[2], nil
+--#include parts/read.lua
+--#include parts/clock.lua
+--#include parts/queue.lua
+--#include parts/group.lua
+
+local group = open_group(read(key))
+if not group or not redis.call('ZSCORE', holders, ARGV[1]) then return 0 end
+hold_for(ARGV[1], ARGV[2])
+seal(group)
+return 1

@@ -1,0 +1,26 @@
+-- Gives up a read lock or a permit, and lets in whoever may enter now.
+-- KEYS: lock, holders, [queue]
+-- ARGV: value, [queue entry to remove]
+-- Returns 1 if this value was a holder, or 0.
+local key, holders, queue, value = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
+--#include parts/read.lua
+--#include parts/clock.lua
+--#include parts/queue.lua
+--#include parts/group.lua
+
+if ARGV[2] then redis.call('ZREM', queue, ARGV[2]) end
+local held = read(key)
+local group = open_group(held)
+local released = 0
+if group then
+  released = redis.call('ZREM', holders, value)
+elseif held == value then -- It was offered, and never claimed.
+  released = redis.call('DEL', key)
+else
+  return 0
+end
+
+if queue then drop_lapsed() end
+if group and size() > 0 then admit(group, nil) end
+if not (group and seal(group)) then hand_over(nil) end
+return released

@@ -1,0 +1,45 @@
+-- Readers or permit holders form a group. The lock key holds "latchkey:<kind> <id>". The holders set
+-- scores each holder's value with its expiry in milliseconds, and has the lock key's value too, with
+-- minus the group's fence: a set without it is stale. Needs queue.lua and the local `holders`.
+
+-- The group that `held` names, less its expired holders: its value, kind and capacity. Nil if it is
+-- none of ours.
+local function open_group(held)
+  local kind = type(held) == 'string' and string.match(held, '^latchkey:(%S+) ')
+  if not kind or not redis.call('ZSCORE', holders, held) then return nil end
+  redis.call('ZREMRANGEBYSCORE', holders, '(0', digits(now))
+  return {value = held, kind = kind, capacity = tonumber(string.match(kind, '^permits:(%d+)$')) or math.huge}
+end
+
+local function size()
+  return redis.call('ZCARD', holders) - 1
+end
+
+local function hold_for(value, ms)
+  redis.call('ZADD', holders, 'GT', digits(now + ms), value)
+end
+
+-- Lets in waiters of the group's kind from the front of the queue. True if `me` is next, and fits.
+local function admit(group, me)
+  while size() < group.capacity do
+    local entry = ahead_of(me)
+    if not entry then return true end
+    local kind = parse(entry)
+    if kind and kind ~= group.kind then return false end
+    local value, claim = offer(entry)
+    if value then hold_for(value, claim) end
+  end
+  return false
+end
+
+-- Both keys last exactly as long as the longest lease. False if there is none, and they are gone.
+local function seal(group)
+  local last = tonumber(redis.call('ZRANGE', holders, '-1', '-1', 'WITHSCORES')[2])
+  if last <= 0 then
+    redis.call('DEL', key, holders)
+    return false
+  end
+  redis.call('SET', key, group.value, 'PXAT', digits(last))
+  redis.call('PEXPIREAT', holders, digits(last))
+  return true
+end

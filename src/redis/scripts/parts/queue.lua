@@ -1,0 +1,65 @@
+-- The queue is a sorted set of entries "<version> <kind> <client> <claim ms> <value>". A positive
+-- score is a waiter's ticket. A negative one marks an offer, and is minus the millisecond at which
+-- it lapses. Needs clock.lua, and the locals `key` and `queue`; `queue` may be nil.
+local now_us = microseconds()
+local now = math.floor(now_us / 1000)
+
+local function parse(entry)
+  return string.match(entry, '^%d+ (%S+) (%S+) (%d+) (.+)$')
+end
+
+-- A client that let an offer lapse is frozen or cut off, so all of its entries go at once. If it
+-- comes back, its waiters rejoin with their tickets.
+local function drop_lapsed()
+  local lapsed = redis.call('ZRANGEBYSCORE', queue, digits(-now), '(0')
+  if #lapsed == 0 then return end
+  local gone = {}
+  for _, entry in ipairs(lapsed) do gone[select(2, parse(entry)) or ''] = true end
+  for _, entry in ipairs(redis.call('ZRANGE', queue, '0', '-1')) do
+    if gone[select(2, parse(entry)) or ''] then redis.call('ZREM', queue, entry) end
+  end
+end
+
+-- Puts an entry in its place. Returns its ticket, and 1 if it was there already.
+local function join(entry, ticket)
+  if ticket == 0 then
+    local last = redis.call('ZRANGE', queue, '-1', '-1', 'WITHSCORES')[2]
+    ticket = math.max(now_us, (tonumber(last) or 0) + 1)
+  end
+  local added = redis.call('ZADD', queue, digits(ticket), entry)
+  redis.call('PEXPIRE', queue, '5000')
+  return ticket, 1 - added
+end
+
+-- The first waiter, unless that is the caller or there is none.
+local function ahead_of(me)
+  local entry = queue and redis.call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', '0', '1')[1]
+  if entry ~= me then return entry end
+end
+
+-- Tells a waiter that its turn has come, and returns its value and its time to claim. A waiter whose
+-- client is not subscribed is dead, and is dropped. If we may not publish, its own timer will tell it.
+local function offer(entry)
+  local _, client, claim, value = parse(entry)
+  local prefix = string.sub(queue, 1, string.find(queue, 'latchkey:{', 1, true) - 1)
+  if not value or tonumber(claim) < 1
+      or redis.pcall('PUBLISH', prefix .. 'latchkey:wake:' .. client, string.match(value, '^%S*')) == 0 then
+    redis.call('ZREM', queue, entry)
+    return nil
+  end
+  redis.call('ZADD', queue, digits(-(now + claim)), entry)
+  return value, claim
+end
+
+-- Gives the free key to the first live waiter ahead of `me`, whatever its kind: a reader or a permit
+-- holder makes a group of it when it claims. False if there is none.
+local function hand_over(me)
+  for entry in function() return ahead_of(me) end do
+    local value, claim = offer(entry)
+    if value then
+      redis.call('SET', key, value, 'PX', claim)
+      return true
+    end
+  end
+  return false
+end

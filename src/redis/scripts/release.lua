@@ -1,0 +1,20 @@
+-- Compare-and-delete. If anyone queues, the first live waiter gets the key in the same step.
+-- KEYS: lock, [queue]
+-- ARGV: value, [queue entry to remove]
+-- Returns 1 if the lock held this value, or 0.
+local key, queue = KEYS[1], KEYS[2]
+--#include parts/read.lua
+
+if ARGV[2] then redis.call('ZREM', queue, ARGV[2]) end
+if read(key) ~= ARGV[1] then return 0 end
+redis.call('DEL', key)
+if not queue or redis.pcall('EXISTS', queue) ~= 1 then return 1 end
+
+-- The lock is released whatever happens to the rest; waiters also have timers.
+pcall(function()
+--#include parts/clock.lua
+--#include parts/queue.lua
+  drop_lapsed()
+  hand_over(nil)
+end)
+return 1

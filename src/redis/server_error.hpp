@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include <latchkey/detail/fault.hpp>
+
+namespace latchkey::detail::redis {
+
+/// An error reply, and what to do about it.
+struct ServerError {
+  enum class Kind {
+    other,
+    no_script,
+    moved,
+    ask,
+    read_only,
+    no_permission,
+    migrating,   ///< The keys are on two nodes for the moment.
+    cross_slot,  ///< A proxy shards the keys in its own way.
+  };
+
+  Kind kind = Kind::other;
+  Fault fault;
+
+  static ServerError parse(std::string_view text);
+};
+
+}  // namespace latchkey::detail::redis

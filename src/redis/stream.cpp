@@ -1,0 +1,152 @@
+#include "redis/stream.hpp"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+namespace latchkey::detail::redis {
+namespace {
+
+void set_option(const Descriptor& socket, int level, int name, int value) {
+  setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+Address to_address(const void* raw, socklen_t size) {
+  Address address{.size = size};
+  std::memcpy(&address.storage, raw, size);
+  return address;
+}
+
+}  // namespace
+
+Result<std::vector<Address>> resolve(const Endpoint& endpoint, bool may_block) {
+  if (endpoint.port == 0) {
+    sockaddr_un path{AF_UNIX, {}};
+    endpoint.host.copy(path.sun_path, sizeof path.sun_path - 1);
+    return std::vector{to_address(&path, sizeof path)};
+  }
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  hints.ai_flags = AI_NUMERICSERV | (may_block ? 0 : AI_NUMERICHOST);
+  addrinfo* list = nullptr;
+  const int error =
+      getaddrinfo(endpoint.host.c_str(), std::to_string(endpoint.port).c_str(), &hints, &list);
+  if (error != 0)
+    return outage(std::string{"cannot resolve the host name: "} + gai_strerror(error));
+  std::vector<Address> addresses;
+  for (const addrinfo* each = list; each != nullptr; each = each->ai_next) {
+    addresses.push_back(to_address(each->ai_addr, each->ai_addrlen));
+  }
+  freeaddrinfo(list);
+  return addresses;
+}
+
+void Stream::open(std::vector<Address> addresses, std::unique_ptr<TlsSession> tls,
+                  Duration timeout) {
+  untried_.assign(addresses.rbegin(), addresses.rend());
+  time_per_address_ = timeout / static_cast<Duration::rep>(untried_.size() + 1);
+  tls_ = std::move(tls);
+  try_next_address(0);
+}
+
+void Stream::try_next_address(int last_error) {
+  close_socket();
+  while (!untried_.empty()) {
+    const Address address = untried_.back();
+    untried_.pop_back();
+    Descriptor socket{
+        ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+    const auto* target = reinterpret_cast<const sockaddr*>(&address.storage);
+    if (!socket || (connect(socket.get(), target, address.size) != 0 && errno != EINPROGRESS)) {
+      last_error = errno;
+      continue;
+    }
+    if (address.storage.ss_family != AF_UNIX) {
+      set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+      // Keeps an idle connection in NAT tables, so that the next lock doesn't time out on it.
+      set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+      set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 15);
+      set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+      set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 3);
+    }
+    socket_ = std::move(socket);
+    watch_.set(socket_.get(), POLLOUT);
+    if (!untried_.empty()) address_timer_.set(loop_.now() + time_per_address_);
+    return;
+  }
+  owner_.on_failure(outage("cannot connect: " + errno_text(last_error)));
+}
+
+void Stream::on_ready(int events) {
+  if (!connected_) {
+    int error = 0;
+    socklen_t size = sizeof error;
+    getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+    if (error != 0) return try_next_address(error);
+    connected_ = true;
+    address_timer_.cancel();
+  }
+  if ((events & POLLOUT) != 0) flush();
+  if ((events & ~POLLOUT) != 0 && connected_) read();
+}
+
+void Stream::read() {
+  std::array<char, 16384> buffer;  // NOLINT(*-member-init): written before it is read.
+  const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
+  if (count == 0) return owner_.on_failure(outage("the server closed the connection"));
+  if (count < 0) {
+    if (errno == EAGAIN || errno == EINTR) return;
+    return owner_.on_failure(outage("the connection broke: " + errno_text(errno)));
+  }
+  const std::string_view bytes{buffer.data(), static_cast<std::size_t>(count)};
+  if (!tls_) return owner_.on_bytes(bytes);
+
+  std::string plain;
+  std::optional<Fault> fault = tls_->decrypt(bytes, plain);
+  owner_.on_bytes(plain);
+  if (fault && connected_) owner_.on_failure(std::move(*fault));
+}
+
+void Stream::flush() {
+  if (!connected_) return;
+  if (tls_) {
+    if (auto fault = tls_->encrypt(plain_out_, out_)) return owner_.on_failure(std::move(*fault));
+  }
+  if (sent_ < out_.size()) {
+    const ssize_t count =
+        send(socket_.get(), out_.data() + sent_, out_.size() - sent_, MSG_NOSIGNAL);
+    if (count >= 0) {
+      sent_ += static_cast<std::size_t>(count);
+    } else if (errno != EAGAIN && errno != EINTR) {
+      // Reading reports it, after whatever the server said before it closed.
+      shutdown(socket_.get(), SHUT_RD);
+      sent_ = out_.size();
+    }
+    if (sent_ >= out_.size() / 2) out_.erase(0, std::exchange(sent_, 0));
+  }
+  watch_.set(socket_.get(), out_.empty() ? POLLIN : POLLIN | POLLOUT);
+}
+
+void Stream::close() {
+  close_socket();
+  tls_.reset();
+  plain_out_ = {};
+  out_ = {};
+  sent_ = 0;
+}
+
+void Stream::close_socket() {
+  connected_ = false;
+  address_timer_.cancel();
+  watch_.clear();
+  // Closing is not enough while a forked child, or a thread in poll, still refers to the socket.
+  if (socket_) shutdown(socket_.get(), SHUT_RDWR);
+  socket_ = Descriptor{};
+}
+
+}  // namespace latchkey::detail::redis

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loop.hpp"
+#include "redis/tls.hpp"
+#include "url.hpp"
+
+namespace latchkey::detail::redis {
+
+struct Address {
+  sockaddr_storage storage{};
+  socklen_t size = 0;
+};
+
+/// An endpoint's addresses. Without `may_block`, a host name is a fault.
+Result<std::vector<Address>> resolve(const Endpoint& endpoint, bool may_block);
+
+/// Bytes to and from a server, over TLS if asked. It never blocks or raises SIGPIPE, and its socket
+/// is close-on-exec from the start; hiredis' own connections promise none of the three.
+class Stream {
+ public:
+  class Owner {
+   public:
+    virtual void on_bytes(std::string_view bytes) = 0;
+    /// The owner is to close the stream.
+    virtual void on_failure(Fault fault) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  Stream(Loop& loop, Owner& owner) : loop_{loop}, owner_{owner} {}
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() { close(); }
+
+  /// Tries each address in turn, sharing `timeout` between them. `tls` may be null.
+  void open(std::vector<Address> addresses, std::unique_ptr<TlsSession> tls, Duration timeout);
+  void close();
+
+  /// Only queues: `flush` sends.
+  void write(std::string_view bytes) { (tls_ ? plain_out_ : out_).append(bytes); }
+  void flush();
+
+  [[nodiscard]] std::size_t queued() const { return plain_out_.size() + out_.size() - sent_; }
+  [[nodiscard]] bool connected() const { return connected_; }
+
+ private:
+  void try_next_address(int last_error);
+  void on_ready(int events);
+  void read();
+  void close_socket();
+
+  Loop& loop_;
+  Owner& owner_;
+  Descriptor socket_;
+  Watch watch_{loop_, [this](int events) { on_ready(events); }};
+  Timer address_timer_{loop_, [this] { try_next_address(ETIMEDOUT); }};
+  std::vector<Address> untried_;
+  Duration time_per_address_{};
+  bool connected_ = false;
+  std::unique_ptr<TlsSession> tls_;
+  std::string plain_out_;
+  std::string out_;
+  std::size_t sent_ = 0;  // Of out_.
+};
+
+}  // namespace latchkey::detail::redis

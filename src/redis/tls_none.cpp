@@ -1,0 +1,10 @@
+#include "redis/tls.hpp"
+
+namespace latchkey::detail::redis {
+
+std::shared_ptr<const TlsContext> TlsContext::create(const TlsOptions& /*options*/) {
+  throw Error{Errc::unsupported,
+              "this latchkey was built without TLS; install OpenSSL and set LATCHKEY_WITH_TLS=ON"};
+}
+
+}  // namespace latchkey::detail::redis

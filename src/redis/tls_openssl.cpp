@@ -1,0 +1,147 @@
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include <array>
+
+#include <latchkey/detail/order.hpp>
+
+#include "os.hpp"
+#include "redis/tls.hpp"
+
+namespace latchkey::detail::redis {
+namespace {
+
+/// The oldest queued error's reason. Leaves this thread's queue empty, since the host shares it.
+std::string take_reason() {
+  const unsigned long code = ERR_peek_error();
+  const char* reason = ERR_reason_error_string(code);
+  ERR_clear_error();
+  if (ERR_GET_LIB(code) == ERR_LIB_SYS) return errno_text(ERR_GET_REASON(code));
+  return reason != nullptr ? reason : "unknown error";
+}
+
+class OpenSslSession final : public TlsSession {
+ public:
+  OpenSslSession(SSL_CTX* context, const std::string& host) : ssl_{SSL_new(context), SSL_free} {
+    if (!ssl_ || in_ == nullptr || out_ == nullptr) throw std::bad_alloc{};
+    SSL_set_bio(ssl_.get(), in_, out_);
+    SSL_set_connect_state(ssl_.get());
+    SSL_set_hostflags(ssl_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl_.get()), host.c_str()) != 1) {
+      named_ = !host.empty() && SSL_set1_host(ssl_.get(), host.c_str()) == 1;
+      std::string name = host;
+      SSL_ctrl(ssl_.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, name.data());
+    }
+    ERR_clear_error();
+  }
+
+  std::optional<Fault> decrypt(std::string_view wire, std::string& plain) override {
+    ERR_clear_error();
+    BIO_write(in_, wire.data(), static_cast<int>(wire.size()));
+    std::array<char, 16384> buffer;  // NOLINT(*-member-init): written before it is read.
+    std::size_t count = 0;
+    while (SSL_read_ex(ssl_.get(), buffer.data(), buffer.size(), &count) == 1) {
+      plain.append(buffer.data(), count);
+    }
+    return failure(0);
+  }
+
+  std::optional<Fault> encrypt(std::string& plain, std::string& wire) override {
+    if (!named_) return Fault{Errc::denied, "the server has no name to verify its certificate by"};
+    ERR_clear_error();
+    int result = SSL_do_handshake(ssl_.get());
+    if (result == 1 && !plain.empty()) {
+      std::size_t count = 0;
+      result = SSL_write_ex(ssl_.get(), plain.data(), plain.size(), &count);
+      plain.erase(0, count);
+    }
+    if (auto fault = result == 1 ? std::nullopt : failure(result)) return fault;
+    const std::size_t before = wire.size();
+    wire.resize(before + BIO_ctrl_pending(out_));
+    std::size_t count = 0;
+    BIO_read_ex(out_, wire.data() + before, wire.size() - before, &count);
+    return std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] std::optional<Fault> failure(int result) const {
+    const int error = SSL_get_error(ssl_.get(), result);
+    if (error == SSL_ERROR_WANT_READ) return std::nullopt;
+    if (error == SSL_ERROR_ZERO_RETURN) return outage("the server closed the connection");
+
+    const int reason = ERR_GET_REASON(ERR_peek_error());
+    const std::string text = take_reason();
+    if (reason == SSL_R_CERTIFICATE_VERIFY_FAILED) {
+      return Fault{Errc::denied,
+                   std::string{"the server's certificate was not accepted: "} +
+                       X509_verify_cert_error_string(SSL_get_verify_result(ssl_.get())) +
+                       "; see tls.ca_file (ssl_ca_certs) and tls.server_name"};
+    }
+    if (reason > SSL_AD_REASON_OFFSET && reason != SSL_R_TLSV1_ALERT_INTERNAL_ERROR) {
+      return Fault{Errc::denied, "the server refused the TLS connection (" + text +
+                                     "); it may need a client certificate that it trusts"};
+    }
+    const bool never_spoke_tls =
+        SSL_is_init_finished(ssl_.get()) == 0 && reason == SSL_R_WRONG_VERSION_NUMBER;
+    return Fault{Errc::unavailable,
+                 "TLS failed: " + text + (never_spoke_tls ? "; is this port for TLS?" : ""),
+                 !never_spoke_tls};
+  }
+
+  std::unique_ptr<SSL, void (*)(SSL*)> ssl_;
+  BIO* in_ = BIO_new(BIO_s_mem());  // Both are owned by ssl_.
+  BIO* out_ = BIO_new(BIO_s_mem());
+  bool named_ = true;
+};
+
+class OpenSslContext final : public TlsContext {
+ public:
+  explicit OpenSslContext(const TlsOptions& options)
+      : context_{SSL_CTX_new(TLS_client_method()), SSL_CTX_free},
+        server_name_{options.server_name} {
+    SSL_CTX* context = context_.get();
+    if (context == nullptr) throw Error{Errc::unsupported, "cannot set up TLS: " + take_reason()};
+    const auto require = [](int result, const char* what, const std::string& file) {
+      if (result != 1)
+        reject(std::string{"cannot use the TLS "} + what + ' ' + quote(file) + ": " +
+               take_reason());
+    };
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_verify(context, options.verify ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, nullptr);
+    // Otherwise OpenSSL would ask for an encrypted key's pass phrase on the terminal.
+    SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });
+
+    const std::string& ca = options.ca_file;
+    require(ca.empty() ? SSL_CTX_set_default_verify_paths(context)
+                       : SSL_CTX_load_verify_locations(context, ca.c_str(), nullptr),
+            "CA file", ca);
+    if (options.cert_file.empty()) return;
+    const std::string& key = options.key_file.empty() ? options.cert_file : options.key_file;
+    require(SSL_CTX_use_certificate_chain_file(context, options.cert_file.c_str()), "certificate",
+            options.cert_file);
+    require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM), "key", key);
+    require(SSL_CTX_check_private_key(context), "key", key);
+  }
+
+  [[nodiscard]] std::unique_ptr<TlsSession> connect(const std::string& host) const override {
+    return std::make_unique<OpenSslSession>(context_.get(),
+                                            server_name_.empty() ? host : server_name_);
+  }
+
+ private:
+  std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context_;
+  std::string server_name_;
+};
+
+}  // namespace
+
+std::shared_ptr<const TlsContext> TlsContext::create(const TlsOptions& options) {
+  // Releases and renewals may still be using OpenSSL while exit handlers run.
+  OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_LOAD_SSL_STRINGS, nullptr);
+  ERR_clear_error();
+  return std::make_shared<const OpenSslContext>(options);
+}
+
+}  // namespace latchkey::detail::redis

@@ -1,0 +1,63 @@
+#include "redis/values.hpp"
+
+#include <lua_scripts.hpp>
+
+namespace latchkey::detail::redis {
+namespace {
+
+Result<Value> value_in(Reply reply) {
+  if (reply.is_nil()) return Value{};
+  if (const auto text = reply.text()) return Value{*text};
+  return unexpected_reply();
+}
+
+Fault stale(std::int64_t fence, std::int64_t stamp) {
+  return {Errc::stale_fence, "fence " + std::to_string(fence) + " is below " +
+                                 std::to_string(stamp) + ": the lock has had a later holder"};
+}
+
+}  // namespace
+
+Result<bool> yes_or_no(Reply reply) {
+  const auto number = reply.integer();
+  if (number != 0 && number != 1) return unexpected_reply();
+  return number == 1;
+}
+
+void RedisValues::fenced_get(const std::string& key, std::int64_t fence, Done<Value> done) {
+  router_.send({{scripts::fenced_get, {key}, {std::to_string(fence)}},
+                slot_of(key),
+                decoded(std::move(done), [fence](Reply reply) -> Result<Value> {
+                  if (const auto stamp = reply.integer()) return stale(fence, *stamp);
+                  return value_in(reply);
+                })});
+}
+
+void RedisValues::fenced_set(const Write& write, Done<bool> done) {
+  router_.send({{scripts::fenced_set,
+                 {write.key},
+                 {std::to_string(write.fence), write.value, router_.client_id(),
+                  std::to_string(write.sequence)}},
+                slot_of(write.key),
+                decoded(std::move(done), [fence = write.fence](Reply reply) -> Result<bool> {
+                  const auto stamp = reply.integer();
+                  if (!stamp) return unexpected_reply();
+                  if (*stamp != 0) return stale(fence, *stamp);
+                  return true;
+                })});
+}
+
+void RedisValues::get(const std::string& key, Done<Value> done) {
+  router_.send({{"GET", key}, slot_of(key), decoded(std::move(done), value_in)});
+}
+
+void RedisValues::set_if_held(const Claim& holder, const std::string& key, const std::string& value,
+                              Millis ttl, Done<bool> done) {
+  router_.send({{scripts::set_if_held,
+                 {holder.key, key},
+                 {holder.value, value, std::to_string(ttl.count())}},
+                slot_of(key),
+                decoded(std::move(done), yes_or_no)});
+}
+
+}  // namespace latchkey::detail::redis

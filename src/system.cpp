@@ -1,0 +1,74 @@
+#include <pthread.h>
+#include <sys/random.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <ctime>
+#include <system_error>
+
+#include <latchkey/detail/system.hpp>
+#include <latchkey/error.hpp>
+
+#include "os.hpp"
+
+namespace latchkey::detail {
+
+Time Clock::now() noexcept {
+  timespec time{};
+  clock_gettime(CLOCK_BOOTTIME, &time);
+  return Time{std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec}};
+}
+
+std::string random_uuid() {
+  // Not buffered: a fork or a resumed snapshot would hand out the buffer twice.
+  std::array<unsigned char, 16> bytes{};
+  while (getrandom(bytes.data(), bytes.size(), 0) < 0) {
+    if (errno != EINTR)
+      throw Error{Errc::unavailable, "no entropy for a token: " + errno_text(errno)};
+  }
+  bytes[6] = static_cast<unsigned char>((bytes[6] & 0x0FU) | 0x40U);
+  bytes[8] = static_cast<unsigned char>((bytes[8] & 0x3FU) | 0x80U);
+
+  constexpr std::string_view hex = "0123456789abcdef";
+  std::string text(token_size, '-');
+  std::size_t at = 0;
+  for (const unsigned byte : bytes) {
+    if (at == 8 || at == 13 || at == 18 || at == 23) ++at;
+    text[at++] = hex[byte >> 4U];
+    text[at++] = hex[byte & 0x0FU];
+  }
+  return text;
+}
+
+unsigned fork_generation() noexcept {
+  static std::atomic<unsigned> generation{0};
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { ++generation; });
+  return generation.load(std::memory_order_relaxed);
+}
+
+std::thread spawn(const char* name, std::function<void()> body) noexcept {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread thread;
+  try {
+    thread = std::thread{[name, body = std::move(body)] {
+      pthread_setname_np(pthread_self(), name);
+      body();
+    }};
+  } catch (const std::exception&) {
+    // The caller sees that it is not joinable.
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return thread;
+}
+
+std::string errno_text(int code) {
+  return std::generic_category().message(code);
+}
+
+}  // namespace latchkey::detail

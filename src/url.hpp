@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <latchkey/options.hpp>
+
+// The URL grammar that every store shares. Errors are `invalid_argument`. They name the part at
+// fault but never repeat it, since a mistyped password can land in any part.
+namespace latchkey::detail {
+
+struct Endpoint {
+  std::string host;        ///< Lower case, without brackets; or a Unix socket's path.
+  std::uint16_t port = 0;  ///< 0: a Unix socket.
+
+  [[nodiscard]] std::string text() const;
+  bool operator==(const Endpoint&) const = default;
+};
+
+/// `[scheme://][[user]:password@]hosts[/path][?name=value&...]`, trimmed and percent-decoded.
+struct Url {
+  std::string scheme;  ///< Lower case; empty if there was none.
+  std::optional<Credentials> credentials;
+  std::string hosts;                              ///< As typed: see `endpoints`.
+  std::vector<std::string> path;                  ///< Its segments that are not empty.
+  std::map<std::string, std::string> parameters;  ///< Names in lower case.
+
+  static Url parse(std::string_view text);
+
+  /// `hosts` as a list of one or more `host[:port]`, separated by commas.
+  [[nodiscard]] std::vector<Endpoint> endpoints(std::uint16_t default_port) const;
+  /// Removes a parameter and gives its value.
+  std::optional<std::string> take(const std::string& name);
+  /// Takes the `ssl_` parameters, and gives them joined with `options`. Throws if they disagree, or
+  /// if any is set and the scheme is not `secure`.
+  TlsOptions take_tls(TlsOptions options, bool secure);
+  /// Throws if a parameter has not been taken.
+  void expect_no_more(std::string_view known) const;
+};
+
+[[noreturn]] void bad_url(const std::string& why);
+
+/// A whole string of decimal digits.
+std::optional<std::int64_t> parse_number(std::string_view text);
+
+}  // namespace latchkey::detail
