@@ -1,0 +1,17 @@
+#include <sstream>
+#include <vector>
+
+#include <latchkey/etcd.hpp>
+#include <latchkey/redlock.hpp>
+
+#include "excludes.hpp"
+
+int main() {
+  std::vector<std::string> nodes;
+  std::istringstream urls{setting("LATCHKEY_REDLOCK_URLS")};
+  for (std::string url; std::getline(urls, url, ',');) nodes.push_back(url);
+
+  const bool on_redlock = excludes(latchkey::redlock::connect(nodes));
+  const bool on_etcd = excludes(latchkey::etcd::connect(setting("LATCHKEY_ETCD_URL")));
+  return on_redlock && on_etcd ? 0 : 1;
+}
