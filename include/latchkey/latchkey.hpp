@@ -7,3 +7,4 @@
 #include <latchkey/fence.hpp>
 #include <latchkey/inspect.hpp>
 #include <latchkey/lock.hpp>
+#include <latchkey/run_once.hpp>
