@@ -1,0 +1,140 @@
+// Many clients on one name: is the wait fair, and what does it cost the server?
+
+#include <algorithm>
+#include <atomic>
+#include <latch>
+#include <mutex>
+#include <numeric>
+#include <thread>
+
+#include "harness.hpp"
+#include "raw.hpp"
+#include "support/request_log.hpp"
+
+namespace bench {
+namespace {
+
+/// Acquires for one contender, calls `inside`, and releases.
+using Turn = std::function<void(std::size_t contender, const std::function<void()>& inside)>;
+
+struct Contest {
+  double rate = 0;
+  double fairness = 0;
+  double longest_wait_ms = 0;
+  double most_turns_waited = 0;  ///< Others' acquisitions during one wait, over the contenders.
+  double acquisitions = 0;
+};
+
+Contest contend(std::size_t contenders, Clock::duration length, const Turn& turn) {
+  Contest contest;
+  std::vector<double> counts(contenders);
+  std::atomic<long> taken{0};
+  std::atomic<int> holders{0};
+  std::mutex mutex;
+  contest.rate = rate_of(contenders, length, [&](std::size_t contender) {
+    const auto asked = Clock::now();
+    const long taken_before = taken;
+    turn(contender, [&] {
+      require(++holders == 1, "one holder");
+      {
+        const std::lock_guard guard{mutex};
+        const double turns =
+            static_cast<double>(taken++ - taken_before) / static_cast<double>(contenders);
+        contest.most_turns_waited = std::max(contest.most_turns_waited, turns);
+        contest.longest_wait_ms = std::max(contest.longest_wait_ms, seconds_since(asked) * 1e3);
+        ++counts[contender];
+      }
+      std::this_thread::sleep_for(1ms);
+      --holders;
+    });
+  });
+  contest.acquisitions = static_cast<double>(taken);
+  const double squares = std::inner_product(counts.begin(), counts.end(), counts.begin(), 0.0);
+  contest.fairness =
+      contest.acquisitions * contest.acquisitions / (static_cast<double>(contenders) * squares);
+  return contest;
+}
+
+void report(benchmark::State& state, const Server& server, const std::string& name,
+            const Turn& turn) {
+  const auto contenders = static_cast<std::size_t>(state.range(0));
+  const Contest contest = contend(contenders, 1500ms, turn);
+  state.counters[name + ".per_s"] = contest.rate;
+  state.counters[name + ".jain"] = contest.fairness;
+  state.counters[name + ".longest_wait_ms"] = contest.longest_wait_ms;
+  state.counters[name + ".longest_wait_turns"] = contest.most_turns_waited;
+
+  // In a run of its own, because MONITOR slows the server; and never on a server of the user's.
+  if (server.own() == nullptr) return;
+  support::RequestLog log{*server.own()};
+  const double acquisitions = contend(contenders, 500ms, turn).acquisitions;
+  state.counters[name + ".requests"] = static_cast<double>(log.take().size()) / acquisitions;
+}
+
+void one_name(benchmark::State& state) {
+  const auto contenders = static_cast<std::size_t>(state.range(0));
+  const Server server;
+  const std::string key = server.prefix() + "lock";
+
+  std::vector<latchkey::Client> clients;
+  while (clients.size() < contenders) clients.push_back(server.client());
+  const Turn queue = [&](std::size_t contender, const std::function<void()>& inside) {
+    const latchkey::Lock lock{clients[contender], "lock"};
+    inside();
+  };
+  contend(contenders, 200ms, queue);  // Subscribes.
+  report(state, server, "latchkey", queue);
+
+  std::vector<Raw> raw;
+  while (raw.size() < contenders) raw.emplace_back(server.url());
+  report(state, server, "polling", [&](std::size_t contender, const std::function<void()>& inside) {
+    while (!raw[contender].try_acquire(key)) std::this_thread::sleep_for(1ms);
+    inside();
+    raw[contender].release(key);
+  });
+
+  std::vector<Raw> listeners;
+  while (listeners.size() < contenders)
+    listeners.emplace_back(server.url()).call({"SUBSCRIBE", key});
+  const std::string broadcast =
+      raw.front()
+          .call({"SCRIPT", "LOAD",
+                 "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end "
+                 "redis.call('DEL', KEYS[1]) redis.call('PUBLISH', KEYS[1], '') return 1"})
+          ->str;
+  report(state, server, "broadcast",
+         [&](std::size_t contender, const std::function<void()>& inside) {
+           while (!raw[contender].try_acquire(key)) listeners[contender].receive();
+           inside();
+           raw[contender].call({"EVALSHA", broadcast, "1", key, raw[contender].token()});
+         });
+}
+
+void idle_waiters(benchmark::State& state) {
+  const auto waiters = state.range(0);
+  const support::RedisServer server;  // Counting takes MONITOR.
+  const latchkey::Client client{server.url()};
+  const latchkey::Lock holder{latchkey::Client{server.url()}, "lock"};
+  const std::stop_source stop;
+  std::latch ended{waiters};
+  for (auto count = waiters; count > 0; --count) {
+    latchkey::async_acquire(
+        client, "lock", 20s, {},
+        [&](const std::exception_ptr&, latchkey::Lock) { ended.count_down(); }, stop.get_token());
+  }
+  std::this_thread::sleep_for(500ms);
+  state.counters["queued"] = static_cast<double>(latchkey::inspect(client, "lock").waiters);
+
+  support::RequestLog log{server};
+  const auto start = Clock::now();
+  std::this_thread::sleep_for(2s);
+  state.counters["requests_per_s"] = static_cast<double>(log.take().size()) / seconds_since(start);
+  stop.request_stop();
+  ended.wait();
+}
+
+const auto* const one_name_case = add_case("contention", one_name) -> Arg(8) -> Arg(64);
+const auto* const idle_waiters_case = add_case("idle_waiters", idle_waiters) -> Arg(1000);
+
+}  // namespace
+}  // namespace bench

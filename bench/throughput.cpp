@@ -1,0 +1,115 @@
+// Many locks at once, each on a name of its own: cycles per second.
+
+#include <atomic>
+#include <latch>
+#include <thread>
+
+#include "harness.hpp"
+#include "raw.hpp"
+
+namespace bench {
+namespace {
+
+constexpr auto turn_length = 300ms;
+
+std::vector<std::string> names(const std::string& prefix, std::size_t count) {
+  std::vector<std::string> list(count);
+  for (std::size_t index = 0; index < count; ++index) list[index] = prefix + std::to_string(index);
+  return list;
+}
+
+void compare_rates(benchmark::State& state, const std::function<double()>& raw,
+                   const std::function<double()>& latchkey) {
+  std::vector<double> theirs;
+  std::vector<double> ours;
+  for (int turn = 0; turn < 5; ++turn) {
+    theirs.push_back(raw());
+    ours.push_back(latchkey());
+  }
+  state.counters["raw.per_s"] = median(theirs);
+  state.counters["latchkey.per_s"] = median(ours);
+  state.counters["latchkey.ratio"] = median(ours) / median(theirs);
+}
+
+void many_threads(benchmark::State& state) {
+  const auto threads = static_cast<std::size_t>(state.range(0));
+  const Server server;
+  const latchkey::Client client = server.client();
+  const auto keys = names(server.prefix(), threads);
+  const auto own_names = names("", threads);
+  std::vector<Raw> raw;
+  while (raw.size() < threads) raw.emplace_back(server.url());
+
+  const auto raw_cycle = [&](std::size_t index) { raw[index].cycle(keys[index]); };
+  const auto cycle = [&](std::size_t index) {
+    latchkey::Lock lock{client, own_names[index]};
+    require(lock.release() == latchkey::ReleaseResult::released, "a release");
+  };
+  compare_rates(
+      state, [&] { return rate_of(threads, turn_length, raw_cycle); },
+      [&] { return rate_of(threads, turn_length, cycle); });
+}
+
+/// Chains of acquire and release, each started by the completion before it.
+class Chains {
+ public:
+  Chains(const latchkey::Client& client, std::size_t count)
+      : client_{client}, names_{names("", count)}, ended_{static_cast<std::ptrdiff_t>(count)} {}
+
+  double rate() {
+    const auto start = Clock::now();
+    for (const std::string& name : names_) acquire(name);
+    std::this_thread::sleep_for(turn_length);
+    over_ = true;
+    ended_.wait();
+    require(!failed_, "that every asynchronous cycle works");
+    return static_cast<double>(cycles_) / seconds_since(start);
+  }
+
+ private:
+  void acquire(const std::string& name) {
+    latchkey::async_acquire(
+        client_, name, 0s, {}, [this, &name](const std::exception_ptr&, latchkey::Lock lock) {
+          latchkey::async_release(std::move(lock), [this, &name](latchkey::ReleaseResult result) {
+            ++cycles_;
+            if (result != latchkey::ReleaseResult::released) failed_ = true;
+            over_ || failed_ ? ended_.count_down() : acquire(name);
+          });
+        });
+  }
+
+  const latchkey::Client& client_;
+  std::vector<std::string> names_;
+  std::latch ended_;
+  std::atomic<long> cycles_{0};
+  std::atomic<bool> over_{false};
+  std::atomic<bool> failed_{false};
+};
+
+void asynchronous(benchmark::State& state) {
+  const auto depth = static_cast<std::size_t>(state.range(0));
+  const Server server;
+  const latchkey::Client client = server.client();
+  const auto keys = names(server.prefix(), depth);
+  Raw raw{server.url()};
+
+  const auto pipeline = [&](std::size_t) {
+    for (const std::string& key : keys) raw.send_acquire(key);
+    for (std::size_t index = 0; index < depth; ++index)
+      require(raw.receive()->type == REDIS_REPLY_STATUS, "a free lock");
+    for (const std::string& key : keys) raw.send_release(key);
+    for (std::size_t index = 0; index < depth; ++index)
+      require(raw.receive()->integer == 1, "a release");
+  };
+  compare_rates(
+      state, [&] { return static_cast<double>(depth) * rate_of(1, turn_length, pipeline); },
+      [&] {
+        return Chains{client, depth}.rate();
+      });
+}
+
+const auto* const many_threads_case = add_case("threads", many_threads) -> Arg(8) -> Arg(64);
+const auto* const asynchronous_case = add_case("asynchronous", asynchronous) -> Arg(256);
+
+}  // namespace
+}  // namespace bench
