@@ -1,0 +1,30 @@
+#include "contract/suite.hpp"
+#include "support/redis_server.hpp"
+
+namespace {
+
+class RedisStore final : public contract::Store {
+ public:
+  contract::Features features() const override {
+    return {.fencing = true,
+            .groups = true,
+            .all = true,
+            .values = true,
+            .replicas = true,
+            .queue = true};
+  }
+  latchkey::Client client(latchkey::ClientOptions options) const override {
+    return latchkey::Client{server_.url(), std::move(options)};
+  }
+  void freeze() override { server_.freeze(); }
+  void thaw() override { server_.thaw(); }
+  void lose(const std::string& key) override { server_.call({"DEL", key}); }
+
+ private:
+  support::RedisServer server_;
+};
+
+using contract::Contract;
+INSTANTIATE_TEST_SUITE_P(Redis, Contract, testing::Values(&contract::start<RedisStore>));
+
+}  // namespace
