@@ -138,7 +138,7 @@ std::optional<std::int64_t> parse_number(std::string_view text) {
 }
 
 std::string Endpoint::text() const {
-  const std::string name = printable(host);
+  std::string name = printable(host);
   if (port == 0) return name;
   return (name.find(':') == absent ? name : '[' + name + ']') + ':' + std::to_string(port);
 }

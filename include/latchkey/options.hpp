@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <string>
 
@@ -45,6 +46,8 @@ struct ClientOptions {
   std::chrono::milliseconds restart_grace = {};
   /// Raise `Event::Kind::long_hold` for a lock that is still held after this long; 0: never.
   std::chrono::milliseconds long_hold = {};
+  /// etcd only: added to every fence, so that fences go on rising after a move from Redis.
+  std::int64_t fence_base = 0;
 };
 
 struct LockOptions {

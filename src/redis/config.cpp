@@ -60,6 +60,9 @@ void check_prefix(std::string_view prefix) {
 
 Config Config::parse(std::string_view text, const ClientOptions& options) {
   check_prefix(options.prefix);
+  if (options.fence_base != 0) {
+    throw Error{Errc::unsupported, "fence_base is for etcd; Redis takes fences from its clock"};
+  }
   Url url = Url::parse(text);
   const std::string& scheme = url.scheme;
   const bool sentinel = scheme == "redis+sentinel" || scheme == "rediss+sentinel";

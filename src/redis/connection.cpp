@@ -53,6 +53,8 @@ Connection::Connection(Loop& loop, Endpoint endpoint, const Login& login, Hooks 
     : loop_{loop}, endpoint_{std::move(endpoint)}, login_{login}, hooks_{std::move(hooks)} {}
 
 void Connection::send(const Command& command, Duration patience, Handler handler) {
+  // A plain port sits on a TLS greeting. Give up before the caller does, so that it hears why.
+  if (login_.tls && state_ != State::ready) patience -= patience / 10;
   const Time now = loop_.now();
   attention_.set(true);
   if (now + patience < progress_timer_.at()) progress_timer_.set(now + patience);
@@ -231,6 +233,13 @@ void Connection::on_reply(Reply reply) {
   handler(reply);
 }
 
+void Connection::on_failure(Fault fault) {
+  if (state_ == State::greeting && stream_.connected() && !login_.tls) {
+    fault.cause += "; if this port is for TLS, use rediss://";
+  }
+  drop(fault);
+}
+
 void Connection::check_progress() {
   Time limit = never;
   Duration patience{};
@@ -245,7 +254,11 @@ void Connection::check_progress() {
   std::string cause = "no answer";
   if (state_ == State::looking_up) cause = "no address or credentials";
   if (state_ == State::greeting && !stream_.connected()) cause = "no connection";
-  drop(outage(cause + " within " + in_millis(patience)));
+  cause += " within " + in_millis(patience);
+  if (state_ == State::greeting && stream_.connected() && login_.tls) {
+    cause += "; is this port for TLS?";
+  }
+  drop(outage(cause));
 }
 
 void Connection::drop(const Fault& fault) {

@@ -87,7 +87,7 @@ class Connection final : private Stream::Owner {
   void flush_soon();
   void on_bytes(std::string_view bytes) override;
   void on_reply(Reply reply);
-  void on_failure(Fault fault) override { drop(fault); }
+  void on_failure(Fault fault) override;
   void check_progress();
 
   Loop& loop_;

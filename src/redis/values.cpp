@@ -20,7 +20,7 @@ Fault stale(std::int64_t fence, std::int64_t stamp) {
 
 Result<bool> yes_or_no(Reply reply) {
   const auto number = reply.integer();
-  if (number != 0 && number != 1) return unexpected_reply();
+  if (!number || *number < 0 || *number > 1) return unexpected_reply();
   return number == 1;
 }
 

@@ -13,7 +13,7 @@ namespace latchkey::detail {
 std::string printable(std::string_view text, std::size_t limit = 200);
 
 inline std::string quote(std::string_view text) {
-  return '"' + printable(text) + '"';
+  return std::string{'"'}.append(printable(text)).append(1, '"');
 }
 
 inline std::string in_millis(Duration duration) {
