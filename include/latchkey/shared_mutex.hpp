@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <string_view>
+#include <utility>
+
+#include <latchkey/client.hpp>
+#include <latchkey/detail/basic_mutex.hpp>
+#include <latchkey/options.hpp>
+
+namespace latchkey {
+
+/// A Mutex that is also SharedTimedLockable, for `std::shared_lock`: many readers or one writer.
+///
+/// - Threads may share one, and each reader has a lease of its own. The thread that locks must
+///   unlock; `held()`, `lost()` and `fence()` speak of its hold, of either kind.
+/// - Locking blocks and throws as Lock does. Unlocking never throws.
+/// - Readers and writers wait in one queue, so neither starves.
+/// - It is not reentrant, for readers either, and a reader can't upgrade.
+/// - A thread that has lost its lease keeps out conflicting threads of this object until it
+/// unlocks.
+///
+/// The shared forms throw `unsupported` on a store without `Resource::shared`.
+class SharedMutex : public detail::BasicMutex {
+ public:
+  /// No I/O. Throws `invalid_argument` for a bad name or option.
+  SharedMutex(const Client& client, std::string_view name, LockOptions options = {})
+      : BasicMutex{client, name, std::move(options), Reentrant::no} {}
+
+  void lock_shared() { enter(detail::Sharing::shared, detail::forever); }
+
+  [[nodiscard]] bool try_lock_shared() { return try_lock_shared_for(detail::Duration::zero()); }
+
+  template <class Rep, class Period>
+  [[nodiscard]] bool try_lock_shared_for(std::chrono::duration<Rep, Period> wait) {
+    return enter(detail::Sharing::shared, detail::clamped(wait));
+  }
+
+  template <class Clock, class Unit>
+  [[nodiscard]] bool try_lock_shared_until(std::chrono::time_point<Clock, Unit> time) {
+    return try_lock_shared_for(time_until(time));
+  }
+
+  void unlock_shared() noexcept { unlock(); }
+};
+
+}  // namespace latchkey
