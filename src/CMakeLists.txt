@@ -14,7 +14,9 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   redis/command.cpp
   redis/config.cpp
   redis/connection.cpp
+  redis/decode.cpp
   redis/keys.cpp
+  redis/locks.cpp
   redis/node.cpp
   redis/reply.cpp
   redis/router.cpp

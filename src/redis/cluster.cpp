@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "redis/decode.hpp"
 #include "redis/server_error.hpp"
 #include "redis/topology.hpp"
 
@@ -8,7 +9,6 @@ namespace latchkey::detail::redis {
 namespace {
 
 constexpr Millis refresh_spacing{50};
-constexpr std::size_t max_known_nodes = 4096;
 
 class Cluster final : public Topology {
  public:
@@ -23,6 +23,10 @@ class Cluster final : public Topology {
       return nullptr;
     }
     if (stale_ && !refreshing_ && loop_.now() >= next_refresh_) refresh_from_next();
+    return last_known(slot);
+  }
+
+  [[nodiscard]] Node* last_known(Slot slot) const override {
     return !slots_.empty() && slots_[slot] != nullptr ? slots_[slot] : contact_;
   }
 
@@ -46,7 +50,7 @@ class Cluster final : public Topology {
 
  private:
   void remember(const Endpoint& endpoint) {
-    if (known_.size() < max_known_nodes &&
+    if (known_.size() < max_cluster_size &&
         std::find(known_.begin(), known_.end(), endpoint) == known_.end()) {
       known_.push_back(endpoint);
     }
@@ -93,33 +97,30 @@ class Cluster final : public Topology {
       slots_.resize(slot_count);
       std::replace(slots_.begin(), slots_.end(), suspect_, static_cast<Node*>(nullptr));
     } else {
-      read_map(reply, node);
+      adopt(slot_map_in(reply, node.endpoint()));
     }
     suspect_ = nullptr;
     stale_ = false;
     if (std::exchange(contact_, &node) == nullptr) owner_.on_settled(std::nullopt);
   }
 
-  void read_map(Reply ranges, Node& source) {
+  void adopt(SlotMap map) {
+    if (!map.members.empty()) {
+      known_ = std::move(map.members);
+      for (const Endpoint& seed : seeds_) remember(seed);
+    }
     std::vector<Node*> slots(slot_count);
-    if (ranges.size() > 0) known_ = seeds_;
-    for (std::size_t index = 0; index < std::min<std::size_t>(ranges.size(), slot_count); ++index) {
-      const Reply range = ranges[index];
-      const auto first = range[0].integer();
-      const auto last = range[1].integer();
-      if (!first || !last || *first < 0 || *first > *last || *last >= slot_count) continue;
-      for (std::size_t member = 2; member < range.size(); ++member) {
-        const auto endpoint = announced(range[member][0].text().value_or(""),
-                                        range[member][1].integer(), source.endpoint());
-        if (!endpoint || known_.size() >= max_known_nodes) continue;
-        remember(*endpoint);
-        if (member == 2)
-          std::fill(slots.begin() + *first, slots.begin() + *last + 1, &owner_.node(*endpoint));
-      }
+    for (const auto& [first, last, primary] : map.ranges) {
+      std::fill(slots.begin() + first, slots.begin() + last + 1, &owner_.node(primary));
     }
     const bool changed = !slots_.empty() && slots != slots_;
     slots_ = std::move(slots);
-    if (changed) owner_.on_failover();
+    if (!changed) return;
+    // Requests that went to a frozen primary meanwhile need not wait for their own timeouts.
+    if (suspect_ != nullptr && std::find(slots_.begin(), slots_.end(), suspect_) == slots_.end()) {
+      suspect_->disconnect(outage("the Cluster has chosen another primary"));
+    }
+    owner_.on_failover();
   }
 
   Loop& loop_;
@@ -141,14 +142,6 @@ class Cluster final : public Topology {
 std::unique_ptr<Topology> make_cluster(Loop& loop, Topology::Owner& owner, const Config& config,
                                        const Login& login) {
   return std::make_unique<Cluster>(loop, owner, config, login.timeout);
-}
-
-std::optional<Endpoint> announced(std::string_view host, std::optional<std::int64_t> port,
-                                  const Endpoint& announcer) {
-  if (!port || *port < 1 || *port > 65535 || host.size() > 255) return std::nullopt;
-  if (host.find('\0') != std::string_view::npos) return std::nullopt;
-  return Endpoint{host.empty() || host == "?" ? announcer.host : std::string{host},
-                  static_cast<std::uint16_t>(*port)};
 }
 
 }  // namespace latchkey::detail::redis

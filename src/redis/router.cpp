@@ -2,12 +2,20 @@
 
 #include <utility>
 
+#include "redis/decode.hpp"
+
 namespace latchkey::detail::redis {
 namespace {
 
 constexpr int max_redirections = 5;
 
 }  // namespace
+
+bool Response::side_key_refused() const {
+  using Kind = ServerError::Kind;
+  return error && (error->kind == Kind::migrating || error->kind == Kind::cross_slot ||
+                   error->kind == Kind::no_permission);
+}
 
 Router::Router(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config,
                std::shared_ptr<const TlsContext> tls)
@@ -33,7 +41,7 @@ void Router::send(Call call) {
 }
 
 Subscription::State Router::listen(Slot slot) {
-  Node* primary = topology_->locate(slot);
+  Node* primary = topology_->last_known(slot);
   return primary != nullptr ? primary->subscription(channel_, listener_).use()
                             : Subscription::State::coming;
 }
@@ -95,14 +103,9 @@ void Router::on_error(TripRef trip, std::string_view text) {
   fail(trip, std::move(error));
 }
 
-// "MOVED 3999 host:port"
 bool Router::redirect(TripRef trip, std::string_view text, bool for_good) {
-  const std::string_view address = text.substr(text.rfind(' ') + 1);
-  const std::size_t colon = address.rfind(':');
-  if (colon == std::string_view::npos || ++trip->redirections > max_redirections) return false;
-  const auto endpoint = announced(address.substr(0, colon), parse_number(address.substr(colon + 1)),
-                                  trip->node->endpoint());
-  if (!endpoint) return false;
+  const auto endpoint = redirection_in(text, trip->node->endpoint());
+  if (!endpoint || ++trip->redirections > max_redirections) return false;
   trip->node = &node(*endpoint);
   trip->asking = !for_good;
   if (for_good) topology_->on_moved(trip->call.slot, *trip->node);

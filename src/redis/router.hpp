@@ -19,6 +19,9 @@ struct Response {
   Lane* lane = nullptr;  ///< Where the reply came from.
   std::optional<ServerError> error = {};
   Duration grace_left = {};  ///< If positive, it was not sent: the server started too recently.
+
+  /// The request may succeed if it names fewer keys.
+  [[nodiscard]] bool side_key_refused() const;
 };
 
 struct Call {
@@ -45,6 +48,8 @@ class Router final : private Node::Owner, private Topology::Owner {
   Subscription::State listen(Slot slot);
   /// Names this client in queues and in its channel.
   [[nodiscard]] const std::string& client_id() const { return client_id_; }
+  /// For messages; callable from any thread.
+  [[nodiscard]] const std::string& address() const { return address_; }
 
  private:
   struct Trip {

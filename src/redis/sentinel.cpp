@@ -1,5 +1,6 @@
 #include <deque>
 
+#include "redis/decode.hpp"
 #include "redis/server_error.hpp"
 #include "redis/topology.hpp"
 
@@ -38,6 +39,8 @@ class Sentinels final : public Topology {
     return hold_timer_.at() == never ? primary_ : nullptr;
   }
 
+  [[nodiscard]] Node* last_known(Slot /*slot*/) const override { return primary_; }
+
   void on_lost(Node& node) override {
     if (&node == primary_) ask_again_at_ = {};
   }
@@ -52,7 +55,12 @@ class Sentinels final : public Topology {
   void on_answer(const Result<Reply>& result) {
     const Reply* reply = std::get_if<Reply>(&result);
     if (reply == nullptr) return try_next(std::get<Fault>(result));
-    if (const auto error = reply->error()) return try_next(ServerError::parse(*error).fault);
+    if (const auto error = reply->error()) {
+      if (!error->starts_with("ERR unknown command"))
+        return try_next(ServerError::parse(*error).fault);
+      return try_next(
+          {Errc::invalid_argument, "this is not a sentinel; list the sentinels, or use redis://"});
+    }
     if (reply->is_nil()) return try_next({Errc::refused, "it knows no service " + quote(service_)});
     const auto endpoint =
         announced((*reply)[0].text().value_or(""), parse_number((*reply)[1].text().value_or("")),

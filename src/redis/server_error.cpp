@@ -40,6 +40,7 @@ constexpr std::array rules{
     Rule{"NOREPLICAS ", Errc::refused},
     Rule{"max number of clients", Errc::unavailable},
     Rule{"non local key", Errc::unavailable, {}, Kind::migrating},
+    Rule{"during rehashing of", Errc::unavailable, {}, Kind::migrating},
     Rule{"while the cluster is down", Errc::unavailable},
     Rule{"user executing the script", Errc::denied, acl, Kind::no_permission},
     Rule{"ACL failure in script", Errc::denied, acl, Kind::no_permission},

@@ -29,6 +29,8 @@ class Topology {
 
   /// Null: wait for `on_settled`.
   virtual Node* locate(Slot slot) = 0;
+  /// Asks nobody, so it may be out of date, or null.
+  [[nodiscard]] virtual Node* last_known(Slot slot) const = 0;
   virtual void on_ready(Node& /*node*/, Connection& /*connection*/) {}
   virtual void on_lost(Node& node) = 0;
   /// `node` has the slot now.
@@ -45,9 +47,5 @@ std::unique_ptr<Topology> make_sentinels(Loop& loop, Topology::Owner& owner, con
 inline Duration discovery_patience(Duration timeout, std::size_t servers) {
   return timeout / static_cast<Duration::rep>(std::min<std::size_t>(servers + 1, 4));
 }
-
-/// An address as a server announces it. An empty host means the announcing server's.
-std::optional<Endpoint> announced(std::string_view host, std::optional<std::int64_t> port,
-                                  const Endpoint& announcer);
 
 }  // namespace latchkey::detail::redis

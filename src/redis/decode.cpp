@@ -1,0 +1,110 @@
+#include "redis/decode.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <string>
+#include <utility>
+
+namespace latchkey::detail::redis {
+namespace {
+
+enum AcquireStatus : std::int64_t { busy = 0, granted = 1, other_type = 2, other_permits = 3 };
+
+std::optional<Millis> time_left(Reply reply) {
+  const std::int64_t left = reply.integer().value_or(-1);
+  return left < 0 ? std::nullopt : std::optional{Millis{left}};
+}
+
+}  // namespace
+
+Result<Answer> answer_in(Reply reply, Claim& claim, Attempt attempt) {
+  const auto status = reply.integer() ? granted : reply[0].integer();
+  const auto number = reply.integer() ? reply.integer() : reply[1].integer();
+  if (!status || !number || *status < busy || *status > other_permits) return unexpected_reply();
+  if (status == granted && claim.mode.fencing && *number <= 0) return unexpected_reply();
+  if (const std::int64_t ticket = reply[2].integer().value_or(0); ticket > 0) claim.ticket = ticket;
+
+  if (status == other_permits) {
+    return Fault{Errc::invalid_argument,
+                 "it was asked for with " + std::to_string(claim.mode.permits) +
+                     " permits, but its holders use " + std::to_string(*number) +
+                     "; every caller must give the same count"};
+  }
+  if (status == other_type && attempt.wait) {
+    return Fault{Errc::refused,
+                 "the key holds another type of data and has no TTL, so the wait "
+                 "would never end; use another name, or delete the key"};
+  }
+  Answer answer{.granted = status == granted, .rejoined = reply[3].integer() != 1};
+  if (answer.granted) {
+    answer.fence = *number;
+  } else if (*number >= 0 && *number < probe_interval.count()) {
+    answer.probe_after = std::max(Millis{*number + 1}, Millis{10});  // Just after it expires.
+  }
+  return answer;
+}
+
+Result<LockInfo> lock_info_in(Reply reply) {
+  const auto kind = reply[0].text();
+  if (!kind) return unexpected_reply();
+  LockInfo info{.kind = LockInfo::Kind::foreign,
+                .remaining = time_left(reply[1]),
+                .waiters = static_cast<std::size_t>(
+                    std::max<std::int64_t>(reply[2].integer().value_or(0), 0))};
+  if (kind == "exclusive") info.kind = LockInfo::Kind::exclusive;
+  if (kind == "shared") info.kind = LockInfo::Kind::shared;
+  if (kind == "free") info.kind = LockInfo::Kind::free;
+  if (constexpr std::string_view permits = "permits:"; kind->starts_with(permits)) {
+    info.kind = LockInfo::Kind::permits;
+    const std::int64_t count = parse_number(kind->substr(permits.size())).value_or(0);
+    info.permits = static_cast<int>(std::min<std::int64_t>(count, std::numeric_limits<int>::max()));
+  }
+  for (std::size_t index = 3; index + 1 < reply.size(); index += 2) {
+    const std::string_view value = reply[index].text().value_or("");
+    const std::string_view token = value.substr(0, value.find(' '));
+    const std::string_view owner = value.substr(std::min(token.size() + 1, value.size()));
+    info.holders.push_back({std::string{token}, std::string{owner}, time_left(reply[index + 1])});
+  }
+  return info;
+}
+
+std::optional<Endpoint> announced(std::string_view host, std::optional<std::int64_t> port,
+                                  const Endpoint& announcer) {
+  if (!port || *port < 1 || *port > 65535 || host.size() > 255) return std::nullopt;
+  if (host.find('\0') != std::string_view::npos) return std::nullopt;
+  return Endpoint{host.empty() || host == "?" ? announcer.host : std::string{host},
+                  static_cast<std::uint16_t>(*port)};
+}
+
+// "MOVED 3999 host:port"
+std::optional<Endpoint> redirection_in(std::string_view error, const Endpoint& announcer) {
+  const std::string_view address = error.substr(error.rfind(' ') + 1);
+  const std::size_t colon = address.rfind(':');
+  if (colon == std::string_view::npos) return std::nullopt;
+  return announced(address.substr(0, colon), parse_number(address.substr(colon + 1)), announcer);
+}
+
+// Each range is {first, last, primary, replicas...}, and each node {host, port, ...}.
+SlotMap slot_map_in(Reply reply, const Endpoint& announcer) {
+  SlotMap map;
+  std::set<std::pair<std::string, std::uint16_t>> seen;
+  std::int64_t unassigned = slot_count;
+  for (std::size_t index = 0; index < reply.size(); ++index) {
+    const Reply range = reply[index];
+    const std::int64_t first = range[0].integer().value_or(-1);
+    const std::int64_t last = range[1].integer().value_or(-1);
+    if (first < 0 || first > last || last >= slot_count || last - first >= unassigned) continue;
+    unassigned -= last - first + 1;
+    for (std::size_t at = 2; at < range.size() && seen.size() < max_cluster_size; ++at) {
+      const auto node =
+          announced(range[at][0].text().value_or(""), range[at][1].integer(), announcer);
+      if (!node) continue;
+      if (seen.emplace(node->host, node->port).second) map.members.push_back(*node);
+      if (at == 2) map.ranges.push_back({static_cast<Slot>(first), static_cast<Slot>(last), *node});
+    }
+  }
+  return map;
+}
+
+}  // namespace latchkey::detail::redis
