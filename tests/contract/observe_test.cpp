@@ -62,7 +62,8 @@ TEST_P(Contract, InspectShowsTheHolder) {
   EXPECT_LE(info.remaining, kLong + features.lease_step);
   EXPECT_EQ(info.waiters, 0U);
   ASSERT_EQ(info.holders.size(), 1U);
-  EXPECT_EQ(info.holders[0].token, lock.token());
+  EXPECT_NE(info.holders[0].token, "");
+  EXPECT_EQ(info.holders[0].token == lock.token(), features.keeps_tokens);
   EXPECT_EQ(info.holders[0].owner, "host 1, pid 2");
   EXPECT_EQ(lock.release(), ReleaseResult::released);
 }

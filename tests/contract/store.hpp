@@ -20,6 +20,8 @@ struct Features {
   std::chrono::milliseconds shortest_lease = {};
   /// The server rounds a lease up, and what `inspect` says of it down, to a multiple of this.
   std::chrono::milliseconds lease_step = std::chrono::milliseconds{1};
+  /// `inspect` names a holder by its `Lock::token()`, and not by something of the store's own.
+  bool keeps_tokens = true;
 };
 
 /// A private store, running once it is constructed. All tests in a process share one.
