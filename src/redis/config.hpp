@@ -20,6 +20,7 @@ struct Config {
   std::optional<TlsOptions> tls;
   std::string service;
   std::optional<Credentials> sentinel_credentials;
+  bool in_quorum = false;  ///< One node of a Redlock: see `Listener::vet`.
 
   /// Throws `invalid_argument`. Opens no file and no socket.
   static Config parse(std::string_view text, const ClientOptions& options);

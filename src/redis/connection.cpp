@@ -1,6 +1,7 @@
 #include "redis/connection.hpp"
 
 #include <algorithm>
+#include <lua_scripts.hpp>
 #include <utility>
 
 #include "redis/server_error.hpp"
@@ -66,7 +67,9 @@ void Connection::send(const Command& command, Duration patience, Handler handler
   }
   // On a short link, requests that come while others are out go together when the next reply is
   // read, which saves system calls on both ends. On a long one that wait would cost too much.
-  const bool wait_for_company = !sent_.empty() && round_trip_ < short_round_trip;
+  // Nobody waits for a quorum's frozen node, so what it is to find on waking must leave at once.
+  const bool wait_for_company =
+      !sent_.empty() && round_trip_ < short_round_trip && login_.quorum == nullptr;
   sent_.push_back({std::move(handler), now, patience});
   stream_.write(command.bytes());
   if (!wait_for_company || stream_.queued() >= full_batch) flush_soon();
@@ -123,6 +126,14 @@ void Connection::greet(std::vector<Address> addresses,
     greet_step({"AUTH", credentials->password}, read_auth);
   }
   greet_step({"HELLO", "2"}, [this](Reply reply) { return read_hello(reply); });
+  if (login_.quorum != nullptr) {
+    greet_step({"INFO"}, [this](Reply reply) {
+      if (const auto fault = fault_in(reply)) return login_.quorum->vet(*fault);
+      return login_.quorum->vet(parse_info(reply.text().value_or("")));
+    });
+    // A node that wakes after this client has gone can't ask for the text of a release.
+    greet_step({"SCRIPT", "LOAD", scripts::release.source}, [](Reply) { return std::nullopt; });
+  }
   if (login_.database != 0) greet_step({"SELECT", std::to_string(login_.database)}, fault_in);
   if (login_.ask_uptime)
     greet_step({"INFO", "server"}, [this](Reply reply) { return read_uptime(reply); });

@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+#include <latchkey/detail/backend.hpp>
+
 #include "redis/command.hpp"
 #include "redis/reply.hpp"
 #include "redis/stream.hpp"
@@ -24,6 +26,7 @@ struct Login {
   bool primary_only = false;
   bool ask_uptime = false;
   bool ask_eviction = false;
+  Listener* quorum = nullptr;  ///< If the server is one node of a Redlock: who vets it.
 };
 
 /// What the server said while the connection was set up.

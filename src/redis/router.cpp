@@ -29,7 +29,8 @@ Router::Router(Loop& loop, Listener& listener, const ClientOptions& options, con
              .database = config.database,
              .primary_only = !config.service.empty(),
              .ask_uptime = options.restart_grace > Millis::zero(),
-             .ask_eviction = static_cast<bool>(options.on_event)},
+             .ask_eviction = static_cast<bool>(options.on_event),
+             .quorum = config.in_quorum ? &listener : nullptr},
       address_{config.address()},
       channel_{options.prefix + "latchkey:wake:" + client_id_},
       topology_{

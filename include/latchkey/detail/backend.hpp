@@ -93,6 +93,12 @@ class Listener {
   /// A connection was lost or the primary changed, so held locks may be gone.
   virtual void check_leases() = 0;
   virtual void report(Event event) = 0;
+  /// Brackets clean-up that the back end does on its own, which shutting down then waits for.
+  virtual void begin_loose_end() {}
+  virtual void end_loose_end() {}
+  /// For a back end that is one node of a quorum: judges what each new connection's server says of
+  /// itself, before the connection carries anything. A fault drops the connection.
+  virtual std::optional<Fault> vet(const Result<Facts>& /*facts*/) { return std::nullopt; }
 
  protected:
   ~Listener() = default;

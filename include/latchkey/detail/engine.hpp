@@ -97,6 +97,11 @@ class Engine final : public Listener {
   void wake(std::string_view token) override { waiters_.wake(token); }
   void wake_first_waiters() override { waiters_.wake_first(); }
   void report(Event event) override { outbox_.report(std::move(event)); }
+  void begin_loose_end() override {
+    ++loose_ends_;
+    ++loose_ends_begun_;
+  }
+  void end_loose_end() override { --loose_ends_; }
   void check_leases() override {
     for (const auto& operation : live_) operation->check();
   }
@@ -120,13 +125,11 @@ inline Time Operation::now() const noexcept {
 }
 
 inline void Operation::finish_before_shutdown() {
-  if (std::exchange(loose_end_, true)) return;
-  ++engine_.loose_ends_;
-  ++engine_.loose_ends_begun_;
+  if (!std::exchange(loose_end_, true)) engine_.begin_loose_end();
 }
 
 inline void Operation::retire() {
-  if (std::exchange(loose_end_, false)) --engine_.loose_ends_;
+  if (std::exchange(loose_end_, false)) engine_.end_loose_end();
   if (engine_.retired_.empty()) {
     engine_.scheduler_.defer([&retired = engine_.retired_] { retired.clear(); });
   }
