@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "torture/workload.hpp"
+
+namespace torture {
+
+/// Memory that the workers share with the process that runs them. It steers a run; the checker
+/// never sees it.
+struct Board {
+  enum class Phase { work, idle, exit };
+  /// A parked thread stays between its read and its write.
+  enum class Parking { none, wanted, taken, parked };
+
+  struct Seat {
+    std::atomic<Parking> parking;
+    std::atomic<std::size_t> parked_name;
+    std::atomic<bool> idle;
+    std::atomic<Time> last_asked;
+  };
+
+  Workload workload;
+  std::atomic<Phase> phase;
+  std::atomic<std::size_t> acquisitions;
+  std::array<Seat, kWorkers> seats;
+  /// Like a seat's `last_asked`: when a recent acquisition of each name and Kind was asked for.
+  std::array<std::atomic<Time>, kMaxNames> name_asked;
+  std::array<std::atomic<Time>, kKinds> kind_asked;
+};
+
+/// Maps the board in `dir`. A new one is all zeros.
+std::shared_ptr<Board> map_board(const std::string& dir);
+
+}  // namespace torture

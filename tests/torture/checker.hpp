@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "torture/history.hpp"
+#include "torture/workload.hpp"
+
+namespace torture {
+
+enum class Rule {
+  /// While the store keeps its data, a writer is valid alone, and so are at most kPermits permits.
+  exclusion,
+  /// With fencing, every write that the database accepted counts.
+  no_lost_update,
+  /// Fences rise from holder to holder, and readers who hold together share one.
+  fence_order,
+  /// After the faults, every name is granted again, and so is every worker.
+  recovery,
+  /// No key outlasts its TTL.
+  expiry,
+  /// The run had faults, writes and every kind of lock.
+  activity,
+};
+
+struct Violation {
+  Rule rule;
+  std::string text;
+};
+std::ostream& operator<<(std::ostream& stream, const Violation& violation);
+
+struct Verdict {
+  std::vector<Violation> violations;
+  /// By Kind.
+  std::array<std::size_t, kKinds> acquisitions{};
+  /// Holds that began beside a rival because the store had lost data.
+  std::size_t excused_overlaps = 0;
+  /// Holds whose fence the database turned away.
+  std::size_t refused = 0;
+  /// Violations only with fencing.
+  std::int64_t lost_updates = 0;
+  /// How long after the faults the last name or worker was granted again.
+  Time recovery{};
+};
+
+/// Judges a history. It knows neither the library nor the stores.
+Verdict check(const History& history, const Workload& workload);
+
+}  // namespace torture

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "support/files.hpp"
+#include "support/process.hpp"
+#include "torture/board.hpp"
+#include "torture/database.hpp"
+#include "torture/dice.hpp"
+
+namespace torture {
+
+/// For each worker, the URLs that it connects to.
+using Routes = std::array<std::vector<std::string>, kWorkers>;
+
+/// The worker processes and their database. Every wait throws, with the worker's output, if one has
+/// ended by itself.
+class Crew {
+ public:
+  Crew(const Workload& workload, Routes routes, std::uint64_t seed);
+
+  /// Keeps the worker's next writer between its read and its write, and returns the name it holds.
+  std::size_t park(std::size_t worker);
+  void unpark(std::size_t worker);
+  /// SIGSTOP, at any point outside a database transaction.
+  void pause(std::size_t worker);
+  void resume(std::size_t worker);
+  /// SIGKILL, at any point, and starts another in its place.
+  void replace(std::size_t worker);
+
+  std::size_t acquisitions() const { return board_->acquisitions; }
+  void wait_for_acquisitions(std::size_t total);
+  void wait_for_write(std::size_t name);
+  /// Until each name, kind and worker has had a grant that was asked for after `time`, or patience
+  /// runs out: that is for the checker to judge.
+  void wait_for_recovery(Time time);
+
+  /// Returns once no worker holds or wants a lock. Their clients stay alive.
+  void rest();
+  /// After rest(): ends the workers, and adds their holds and the counters to the history.
+  void dismiss(History& history);
+
+ private:
+  support::Process start(std::size_t worker);
+  bool eventually(const std::function<bool()>& condition);
+  void wait_until(const std::string& what, const std::function<bool()>& condition);
+
+  Routes routes_;
+  Dice dice_;
+  support::TempDir dir_;
+  std::shared_ptr<Board> board_ = map_board(dir_.path());
+  Database database_{dir_.path()};
+  std::vector<support::Process> workers_;
+};
+
+}  // namespace torture

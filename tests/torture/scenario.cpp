@@ -1,0 +1,113 @@
+#include "torture/scenario.hpp"
+
+#include <algorithm>
+#include <iomanip>
+#include <sstream>
+#include <stdexcept>
+
+namespace torture {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Grants between one fault and the next, so that each hits a working system.
+constexpr std::size_t kBreather = 20;
+
+void strike_all(Stage& stage, Faults deck, Dice& dice, Quota quota) {
+  const std::size_t total = std::max(quota.faults, deck.size());
+  for (std::size_t done = 0; done < total; ++done) {
+    const std::size_t next = done % deck.size();
+    std::swap(deck[next], deck[next + dice.below(deck.size() - next)]);
+    stage.dice = Dice{dice.seed()};
+    stage.victim = dice.below(kWorkers);
+    const Fault& fault = deck[next];
+    try {
+      stage.crew.wait_for_acquisitions(
+          std::max(quota.acquisitions * (done + 1) / total, stage.crew.acquisitions() + kBreather));
+      const Time from = now();
+      fault.strike(stage);
+      stage.history.strikes.push_back({fault.name, {from, now()}});
+    } catch (const std::exception& error) {
+      throw std::runtime_error(explain({}, stage.history) + "at the next fault, " + fault.name +
+                               ": " + error.what());
+    }
+  }
+}
+
+}  // namespace
+
+const std::vector<Scenario>& scenarios() {
+  static const std::vector<Scenario> all{
+      {"redis", volatile_redis},
+      {"redis_unfenced", durable_redis, {.fencing = false}},
+      {"redis_grace", volatile_redis, {.restart_grace = true}},
+      {"sentinel", sentinel},
+      {"sentinel_replicas", sentinel, {.replicas = 1}},
+      {"cluster", cluster},
+#ifdef TORTURE_ETCD
+      {"etcd", etcd, {.backend = Backend::etcd, .ttl = 2s, .timeout = 2s, .groups = false}},
+#endif
+#ifdef TORTURE_REDLOCK
+      {"redlock",
+       redlock,
+       {.backend = Backend::redlock,
+        .fencing = false,
+        .restart_grace = true,
+        .several = false,
+        .groups = false}},
+#endif
+  };
+  return all;
+}
+
+const Scenario& scenario_named(const std::string& name) {
+  std::string choices;
+  for (const Scenario& scenario : scenarios()) {
+    if (scenario.name == name) return scenario;
+    choices += ' ' + scenario.name;
+  }
+  throw std::invalid_argument("there is no such scenario; choose from:" + choices);
+}
+
+History run(const Scenario& scenario, std::uint64_t seed, Quota quota) {
+  const Workload& workload = scenario.workload;
+  const std::unique_ptr<Store> store = scenario.start(workload);
+  Dice dice{seed};
+  Crew crew{workload, store->routes(), dice.seed()};
+  History history;
+  Stage stage{workload, crew, history, dice};
+
+  Faults deck = worker_faults();
+  for (Fault& fault : store->faults()) deck.push_back(std::move(fault));
+  strike_all(stage, std::move(deck), dice, quota);
+
+  history.calm = now();
+  history.keys = store->keys(workload.ttl);
+  crew.wait_for_recovery(history.calm);
+  crew.rest();
+  for (Key& key : store->keys(workload.ttl)) history.keys.push_back(std::move(key));
+  // Queues live longer, and their expiry has just been recorded.
+  static_cast<void>(support::eventually([&] {
+    history.leftovers = store->keys(workload.ttl);
+    std::erase_if(history.leftovers, [&](const Key& key) { return key.limit > workload.ttl; });
+    return history.leftovers.empty();
+  }));
+  crew.dismiss(history);
+  return history;
+}
+
+std::string explain(const Verdict& verdict, const History& history) {
+  using Seconds = std::chrono::duration<double>;
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(6);
+  for (const auto& [fault, span] : history.strikes) {
+    text << Seconds{span.from}.count() << " to " << Seconds{span.until}.count() << ": " << fault
+         << '\n';
+  }
+  for (std::size_t i = 0; i < std::min<std::size_t>(verdict.violations.size(), 10); ++i) {
+    text << verdict.violations[i] << '\n';
+  }
+  return text.str();
+}
+
+}  // namespace torture

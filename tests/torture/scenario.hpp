@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "torture/checker.hpp"
+#include "torture/store.hpp"
+
+namespace torture {
+
+struct Scenario {
+  std::string name;
+  std::unique_ptr<Store> (*start)(const Workload&);
+  Workload workload = {};
+};
+
+/// Every scenario whose back end is built.
+const std::vector<Scenario>& scenarios();
+/// Throws, naming the choices, if there is none of that name.
+const Scenario& scenario_named(const std::string& name);
+
+/// The least that a run does. In any case each of the scenario's faults strikes once.
+struct Quota {
+  std::size_t faults = 0;
+  std::size_t acquisitions = 0;
+};
+
+/// Strikes the faults in shuffled rounds, lets the system recover, and returns what happened. The
+/// seed fixes the order, victims and lengths of the faults, but not how processes interleave.
+/// Throws if a worker dies by itself, or locks stop being granted.
+History run(const Scenario& scenario, std::uint64_t seed, Quota quota);
+
+/// The first violations and the faults of the run, for whoever has to find the cause.
+std::string explain(const Verdict& verdict, const History& history);
+
+}  // namespace torture

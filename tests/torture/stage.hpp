@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "support/fault_proxy.hpp"
+#include "torture/crew.hpp"
+#include "torture/dice.hpp"
+
+namespace torture {
+
+/// What a fault may use.
+struct Stage {
+  const Workload& workload;
+  Crew& crew;
+  History& history;
+  Dice dice;
+  /// The worker at which the fault aims.
+  std::size_t victim = 0;
+
+  /// Lets the fault last for up to one and a half TTLs. Now and then another worker is paused or
+  /// killed meanwhile.
+  void linger();
+  /// Runs `action`, during which the store may forget locks. Unless `covered` by an option, that
+  /// excuses overlaps.
+  void forget(bool covered, const std::function<void()>& action);
+};
+
+/// `strike` does the harm, and repairs it before it returns.
+struct Fault {
+  std::string name;
+  std::function<void(Stage&)> strike;
+};
+using Faults = std::vector<Fault>;
+
+/// A fault that strikes while the victim is between its read and its write under the given name.
+Fault on_holder(std::string name, std::function<void(Stage&, std::size_t)> strike);
+
+/// Pauses and kills of workers.
+Faults worker_faults();
+/// The holder wakes up only after a rival has written.
+Fault pause_holder();
+
+/// The one worker that goes through proxies. The others are its rivals, and cost less.
+inline constexpr std::size_t kProxied = 0;
+/// Faults on some or all of `proxies`, which must outlive them.
+Faults network_faults(std::deque<support::FaultProxy>& proxies);
+
+}  // namespace torture

@@ -1,0 +1,258 @@
+// One process of a torture run: torture_worker DIRECTORY INDEX SEED URL...
+// Its threads share a Client, and increment counters under locks until the board says otherwise.
+#include <algorithm>
+#include <thread>
+
+#include <latchkey/lock.hpp>
+#ifdef TORTURE_ETCD
+#include <latchkey/etcd.hpp>
+#endif
+#ifdef TORTURE_REDLOCK
+#include <latchkey/redlock.hpp>
+#endif
+
+#include "torture/board.hpp"
+#include "torture/database.hpp"
+#include "torture/dice.hpp"
+
+namespace torture {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint32_t kThreads = 2;
+/// Readers keep to the first few names, so that they meet.
+constexpr std::size_t kReadNames = 2;
+
+latchkey::Client connect(const Workload& workload, const std::vector<std::string>& urls) {
+  const latchkey::ClientOptions options{
+      .timeout = workload.timeout, .restart_grace = workload.restart_grace ? workload.ttl : 0ms};
+#ifdef TORTURE_ETCD
+  if (workload.backend == Backend::etcd) return latchkey::etcd::connect(urls.at(0), options);
+#endif
+#ifdef TORTURE_REDLOCK
+  if (workload.backend == Backend::redlock) return latchkey::redlock::connect(urls, options);
+#endif
+  return latchkey::Client{urls.at(0), options};
+}
+
+/// Rethrows the current error unless faults explain it.
+void tolerate(const latchkey::Error& error) {
+  if (error.code() != latchkey::Errc::unavailable &&
+      error.code() != latchkey::Errc::not_replicated) {
+    throw;
+  }
+}
+
+class Contender {
+ public:
+  Contender(const latchkey::Client& client, Board& board, const std::string& dir,
+            const Hold& identity, std::uint64_t seed)
+      : identity_{identity},
+        client_{client},
+        board_{board},
+        workload_{board.workload},
+        seat_{board.seats.at(identity.worker)},
+        journal_{dir},
+        database_{dir},
+        dice_{seed} {}
+
+  void run() {
+    while (board_.phase == Board::Phase::work) {
+      choose();
+      if (!acquire()) continue;
+      work();
+      release();
+    }
+  }
+
+ private:
+  void choose() {
+    Hold hold = identity_;
+    hold.name = dice_.below(workload_.counters);
+    const std::size_t roll = dice_.below(10);
+    if (roll == 0 && workload_.several) hold.kind = Kind::all;
+    if ((roll == 1 || roll == 2) && workload_.groups) {
+      hold.kind = Kind::reader;
+      hold.name %= kReadNames;
+    }
+    if (roll == 3 && workload_.groups) {
+      hold.kind = Kind::permit;
+      hold.name = workload_.counters;
+    }
+    holds_.assign(1, hold);
+    if (hold.kind != Kind::all) return;
+    hold.first = false;
+    for (std::size_t more = 1 + dice_.below(2); more > 0; --more) {
+      hold.name = (hold.name + 1 + dice_.below(workload_.counters / 3)) % workload_.counters;
+      holds_.push_back(hold);
+    }
+  }
+
+  latchkey::Resource resource() const {
+    const Hold& hold = holds_.front();
+    if (hold.kind == Kind::exclusive) return lock_name(hold.name);
+    if (hold.kind == Kind::reader) return latchkey::Resource::shared(lock_name(hold.name));
+    if (hold.kind == Kind::permit)
+      return latchkey::Resource::permit(lock_name(hold.name), kPermits);
+    std::vector<std::string> names;
+    names.reserve(holds_.size());
+    for (const Hold& part : holds_) names.push_back(lock_name(part.name));
+    return latchkey::Resource::all(std::move(names));
+  }
+
+  /// True about once in ten TTLs, however fast the machine is.
+  bool rarely(Time& next) {
+    if (now() < next) return false;
+    return std::exchange(next, now() + dice_.up_to(20 * std::min(workload_.ttl, 1000ms))) != 0s;
+  }
+
+  /// A time that may outlast a lease.
+  Time long_time() { return dice_.up_to(std::min(workload_.ttl, 2000ms) * 3 / 2); }
+
+  bool acquire() {
+    const Kind kind = holds_.front().kind;
+    const latchkey::LockOptions options{.ttl = workload_.ttl,
+                                        .watchdog = dice_.one_in(2),
+                                        .fencing = workload_.fencing && kind != Kind::permit,
+                                        .replicas = workload_.replicas};
+    Time wait = dice_.one_in(2) ? 0ms : dice_.up_to(workload_.timeout / 100);
+    if (rarely(next_long_wait_)) wait = long_time();
+    const Time asked = now();
+    try {
+      lock_ = latchkey::Lock::try_acquire_for(client_, resource(), wait, options);
+    } catch (const latchkey::Error& error) {
+      tolerate(error);
+      std::this_thread::sleep_for(5ms);
+    }
+    if (lock_.token().empty()) return false;
+
+    const Time from = now();
+    for (Hold& hold : holds_) {
+      hold.asked = asked;
+      hold.from = hold.until = from;
+      if (options.fencing) hold.fence = lock_.fence(lock_name(hold.name));
+    }
+    record_claim();
+    for (const Hold& hold : holds_) board_.name_asked.at(hold.name) = asked;
+    board_.kind_asked.at(static_cast<std::size_t>(kind)) = asked;
+    seat_.last_asked = asked;
+    ++board_.acquisitions;
+    return true;
+  }
+
+  // It never asks held(): a pause can come after any such check, so only the fence may protect it.
+  void work() {
+    Hold& first = holds_.front();
+    std::vector<std::optional<std::int64_t>> values;
+    if (first.kind != Kind::permit) {
+      for (Hold& hold : holds_) {
+        values.push_back(database_.read(hold));
+        hold.refused = !values.back();
+      }
+    }
+    if (rarely(next_long_hold_)) {
+      linger([until = now() + long_time()] { return now() < until; });
+    }
+    if (!writes(first.kind)) return std::this_thread::sleep_for(dice_.up_to(400us));
+
+    if (!first.refused) park_if_wanted();
+    for (std::size_t i = 0; i < holds_.size(); ++i) {
+      if (const auto value = values[i]) holds_[i].refused = !database_.write(holds_[i], *value + 1);
+    }
+  }
+
+  void park_if_wanted() {
+    auto wanted = Board::Parking::wanted;
+    if (!seat_.parking.compare_exchange_strong(wanted, Board::Parking::taken)) return;
+    seat_.parked_name = holds_.front().name;
+    seat_.parking = Board::Parking::parked;
+    linger([this] { return seat_.parking == Board::Parking::parked; });
+  }
+
+  template <class Condition>
+  void linger(Condition condition) {
+    const bool by_hand = dice_.one_in(3);
+    while (condition()) {
+      std::this_thread::sleep_for(5ms);
+      try {
+        if (by_hand && lock_.remaining() < workload_.ttl / 2) {
+          static_cast<void>(lock_.extend(workload_.ttl));
+        }
+      } catch (const latchkey::Error& error) {
+        tolerate(error);
+      }
+      record_claim();
+    }
+  }
+
+  /// The clock is read first, so that a pause in between can only understate the claim.
+  Time claimed_until() const {
+    const Time time = now();
+    const Millis left = lock_.remaining();
+    return std::max(holds_.front().until, left > 0ms ? time + left : Time{});
+  }
+
+  void record_claim() {
+    // Rounding makes one deadline look like many.
+    if (const Time until = claimed_until();
+        until > holds_.front().until + 1ms || holds_.front().until == holds_.front().from) {
+      record(until);
+    }
+  }
+
+  // The journal comes first, or a kill in between would leave a claim on a lock that is free.
+  void release() {
+    const Time until = claimed_until();
+    record(std::min(until, now()));
+    lock_ = {};
+  }
+
+  void record(Time until) {
+    for (Hold& hold : holds_) {
+      hold.until = until;
+      journal_.append(hold);
+    }
+  }
+
+  Hold identity_;
+  const latchkey::Client& client_;
+  Board& board_;
+  const Workload& workload_;
+  Board::Seat& seat_;
+  Journal journal_;
+  Database database_;
+  Dice dice_;
+  std::vector<Hold> holds_;
+  latchkey::Lock lock_;
+  Time next_long_wait_{};
+  Time next_long_hold_{};
+};
+
+void run_worker(const std::vector<std::string>& args) {
+  const std::string& dir = args.at(0);
+  const std::size_t index = std::stoul(args.at(1));
+  Dice dice{std::stoull(args.at(2))};
+  const auto board = map_board(dir);
+  const latchkey::Client client = connect(board->workload, {args.begin() + 3, args.end()});
+
+  std::vector<std::jthread> threads;
+  for (std::uint32_t thread = 0; thread < kThreads; ++thread) {
+    // An exception ends the process with its message, and that fails the run.
+    threads.emplace_back([&, thread, seed = dice.seed()] {
+      Contender{client, *board, dir, {.worker = index, .thread = thread}, seed}.run();
+    });
+  }
+  for (auto& thread : threads) thread.join();
+
+  // The Client lives on, so that a lease that it wrongly keeps renewing is found.
+  board->seats.at(index).idle = true;
+  while (board->phase != Board::Phase::exit) std::this_thread::sleep_for(10ms);
+}
+
+}  // namespace
+}  // namespace torture
+
+int main(int argc, char** argv) {
+  torture::run_worker({argv + 1, argv + argc});
+}
