@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include <latchkey/client.hpp>
+#include <latchkey/options.hpp>
+
+namespace latchkey::etcd {
+
+/// A Client whose locks live in etcd, where they exclude `etcdctl lock` and `etcdctl elect` too.
+/// Link `latchkey::etcd`.
+///
+/// Takes `etcd://[user:password@]host[:port][,host[:port]...][?fence_base=N]`, or `etcds://` for
+/// TLS. Throws `invalid_argument` for a bad URL or option, and does no network I/O.
+///
+/// Shared locks, permits, `replicas` and stored values throw `unsupported`. etcd counts leases in
+/// whole seconds, so an abandoned lock keeps others out for a little longer than its TTL.
+Client connect(std::string_view url, ClientOptions options = {});
+
+}  // namespace latchkey::etcd

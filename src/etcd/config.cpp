@@ -1,0 +1,88 @@
+#include "etcd/config.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+#include <latchkey/detail/order.hpp>
+
+#include "os.hpp"
+
+namespace latchkey::detail::etcd {
+namespace {
+
+std::int64_t take_fence_base(Url& url, std::int64_t option) {
+  if (option < 0 || option >= number_limit) {
+    reject("bad ClientOptions: fence_base must be at least 0 and below 2^62");
+  }
+  const auto text = url.take("fence_base");
+  if (!text) return option;
+  const auto number = parse_number(*text);
+  if (!number || *number >= number_limit) bad_url("fence_base is not a whole number below 2^62");
+  if (option != 0 && option != *number)
+    bad_url("fence_base and ClientOptions::fence_base disagree");
+  return *number;
+}
+
+void check_tls(const TlsOptions& tls) {
+  const auto check_file = [](const char* what, const std::string& file) {
+    if (file.empty() || access(file.c_str(), R_OK) == 0) return;
+    const std::string why = errno_text(errno);
+    reject(std::string{"cannot use the TLS "} + what + ' ' + quote(file) + ": " + why);
+  };
+  check_file("CA file", tls.ca_file);
+  check_file("certificate", tls.cert_file);
+  check_file("key", tls.key_file);
+
+  // It becomes the host of each request's URL.
+  const auto in_a_host = [](char c) {
+    const bool letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    return letter || (c >= '0' && c <= '9') || c == '.' || c == '-' || c == '_' || c == ':';
+  };
+  if (!std::all_of(tls.server_name.begin(), tls.server_name.end(), in_a_host)) {
+    reject("bad ClientOptions: tls.server_name " + quote(tls.server_name) + " is not a host name");
+  }
+}
+
+}  // namespace
+
+Config Config::parse(std::string_view text, const ClientOptions& options) {
+  Url url = Url::parse(text);
+  const bool secure = url.scheme == "etcds";
+  if (!secure && url.scheme != "etcd") {
+    bad_url(url.scheme.empty()
+                ? "the scheme is missing; write etcd://host:port, or etcds:// for TLS"
+                : "the scheme " + quote(url.scheme) +
+                      " is not for etcd; use etcd, or etcds for TLS");
+  }
+  if (!url.path.empty()) {
+    bad_url("etcd takes no path; write several endpoints as etcd://a:2379,b:2379");
+  }
+
+  Config config;
+  config.endpoints = url.endpoints(2379);
+  config.fence_base = take_fence_base(url, options.fence_base);
+  TlsOptions tls = url.take_tls(options.tls, secure);
+  url.expect_no_more(std::string{"fence_base"} +
+                     (secure ? ", ssl_ca_certs, ssl_certfile, ssl_keyfile, ssl_cert_reqs" : ""));
+  check_tls(tls);
+  if (secure) config.tls = std::move(tls);
+
+  if (url.credentials &&
+      !(url.credentials->username.empty() && url.credentials->password.empty())) {
+    if (options.credentials) bad_url("it has a password, and so has ClientOptions::credentials");
+    if (url.credentials->username.empty()) {
+      bad_url("etcd has no default user; write user:password@");
+    }
+    config.credentials = std::move(url.credentials);
+  }
+  return config;
+}
+
+std::string Config::address() const {
+  std::string list;
+  for (const Endpoint& endpoint : endpoints) list += (list.empty() ? "" : ",") + endpoint.text();
+  return "etcd " + list;
+}
+
+}  // namespace latchkey::detail::etcd

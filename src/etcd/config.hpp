@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <latchkey/options.hpp>
+
+#include "url.hpp"
+
+namespace latchkey::detail::etcd {
+
+/// Revisions and `fence_base` stay below this, so that their sum can't overflow.
+inline constexpr std::int64_t number_limit = std::int64_t{1} << 62;
+
+/// Where an etcd cluster is and how to log in: a URL, joined with the client's options.
+struct Config {
+  std::vector<Endpoint> endpoints;
+  std::optional<Credentials> credentials;
+  std::optional<TlsOptions> tls;
+  std::int64_t fence_base = 0;
+
+  /// Throws `invalid_argument`. Opens no socket.
+  static Config parse(std::string_view text, const ClientOptions& options);
+
+  /// For messages: no credentials.
+  [[nodiscard]] std::string address() const;
+};
+
+}  // namespace latchkey::detail::etcd

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <curl/curl.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <csignal>
+
+#include "os.hpp"
+
+// Two habits of older libcurls that a guest in someone else's process can't have.
+namespace latchkey::detail::etcd {
+
+/// Swallows a SIGPIPE that this thread raises meanwhile. Before 7.87, libcurl lets the TLS library
+/// write to the socket by itself, without MSG_NOSIGNAL.
+class NoSigpipe {
+ public:
+  explicit NoSigpipe(bool needed) : needed_{needed} {
+    if (!needed_) return;
+    sigemptyset(&pipe_);
+    sigaddset(&pipe_, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe_, &before_);
+    sigset_t pending;
+    was_pending_ = sigpending(&pending) == 0 && sigismember(&pending, SIGPIPE) == 1;
+  }
+  NoSigpipe(const NoSigpipe&) = delete;
+  NoSigpipe& operator=(const NoSigpipe&) = delete;
+  ~NoSigpipe() {
+    if (!needed_) return;
+    const timespec at_once{};
+    if (!was_pending_) sigtimedwait(&pipe_, nullptr, &at_once);
+    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+  }
+
+ private:
+  bool needed_;
+  bool was_pending_ = false;
+  sigset_t pipe_{};
+  sigset_t before_{};
+};
+
+/// `curl_multi_init`, which in libcurl 7 opens a socket pair that survives `exec` and has no
+/// accessor. The pair takes the two lowest free descriptors, unless another thread gets in between;
+/// a wake-up that arrives there shows that none did.
+inline CURLM* new_multi() {
+  const auto lowest_free = [] {
+    const Descriptor first{eventfd(0, EFD_CLOEXEC)};
+    const Descriptor second{eventfd(0, EFD_CLOEXEC)};
+    return std::array{first.get(), second.get()};
+  };
+  const auto is_local_socket = [](int fd) {
+    int domain = 0;
+    socklen_t size = sizeof domain;
+    return getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_UNIX;
+  };
+
+  const std::array pair = lowest_free();
+  CURLM* multi = curl_multi_init();
+  if (multi == nullptr || !is_local_socket(pair[0]) || !is_local_socket(pair[1])) return multi;
+  pollfd reader{pair[0], POLLIN, 0};
+  if (poll(&reader, 1, 0) == 0 && curl_multi_wakeup(multi) == CURLM_OK && poll(&reader, 1, 0) > 0) {
+    for (const int fd : pair) fcntl(fd, F_SETFD, FD_CLOEXEC);
+  }
+  return multi;
+}
+
+}  // namespace latchkey::detail::etcd

@@ -1,0 +1,225 @@
+#include "etcd/reply.hpp"
+
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "etcd/config.hpp"
+
+namespace latchkey::detail::etcd {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view base64_digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+constexpr int max_json_depth = 16;
+/// Bounds the memory of a parsed reply, which is many times its text if the values are tiny.
+constexpr int max_json_events = 200'000;
+constexpr std::int64_t max_lease_seconds = 1'000'000'000;
+
+enum GrpcCode : std::int64_t {
+  cancelled = 1,
+  unknown = 2,
+  deadline_exceeded = 4,
+  not_found = 5,
+  permission_denied = 7,
+  internal = 13,
+  unavailable = 14,
+  unauthenticated = 16,
+};
+
+void require_of_reply(bool condition) {
+  if (!condition) throw std::runtime_error{"not an etcd reply"};
+}
+
+std::string from_base64(std::string_view text) {
+  std::string bytes;
+  std::size_t bits = 0;
+  unsigned count = 0;
+  for (const char digit : text.substr(0, text.find('='))) {
+    const std::size_t value = base64_digits.find(digit);
+    require_of_reply(value != std::string_view::npos);
+    bits = bits << 6U | value;
+    count += 6;
+    if (count < 8) continue;
+    count -= 8;
+    bytes += static_cast<char>(bits >> count & 0xFFU);
+  }
+  return bytes;
+}
+
+// The gateway leaves out a field that has its default value, so these give that for an absent one.
+
+std::string text_in(const Json& object, const char* name) {
+  const auto found = object.find(name);
+  return found == object.end() ? std::string{} : found->get<std::string>();
+}
+
+bool flag_in(const Json& object, const char* name) {
+  const auto found = object.find(name);
+  return found != object.end() && found->get<bool>();
+}
+
+/// 64-bit numbers come as strings.
+std::int64_t number_in(const Json& object, const char* name) {
+  const auto found = object.find(name);
+  if (found == object.end()) return 0;
+  if (found->is_number_integer()) return found->get<std::int64_t>();
+  const std::string_view text = found->get_ref<const std::string&>();
+  const bool negative = text.starts_with('-');
+  const std::int64_t number = parse_number(text.substr(negative ? 1 : 0)).value();
+  return negative ? -number : number;
+}
+
+template <class Action>
+void for_each_in(const Json& object, const char* name, const Action& action) {
+  const auto found = object.find(name);
+  if (found == object.end()) return;
+  for (const Json& element : found->get_ref<const Json::array_t&>()) action(element);
+}
+
+Revision revision_in(const Json& object, const char* name) {
+  const Revision revision = number_in(object, name);
+  require_of_reply(revision >= 0 && revision < number_limit);
+  return revision;
+}
+
+Entry entry_in(const Json& kv) {
+  return {from_base64(text_in(kv, "key")), from_base64(text_in(kv, "value")),
+          revision_in(kv, "create_revision"), revision_in(kv, "mod_revision"),
+          number_in(kv, "lease")};
+}
+
+Facts facts_in(const Json& body) {
+  Facts facts;
+  if (body.contains("version")) {
+    for (const char* name : {"version", "leader", "raftTerm", "dbSize"}) {
+      facts[name] = text_in(body, name);
+    }
+    for (const char* name : {"cluster_id", "member_id", "revision"}) {
+      facts[name] = text_in(body.at("header"), name);
+    }
+  }
+  for_each_in(body, "errors", [&facts](const Json& alarm) {
+    std::string& errors = facts["errors"];
+    errors += (errors.empty() ? "" : "; ") + alarm.get<std::string>();
+  });
+  if (body.contains("members")) facts["members"] = std::to_string(body.at("members").size());
+  return facts;
+}
+
+Reply reply_in(const Json& body) {
+  require_of_reply(body.at("header").is_object());
+  Reply reply;
+  reply.revision = revision_in(body.at("header"), "revision");
+  reply.succeeded = flag_in(body, "succeeded");
+  reply.lease = number_in(body, "ID");
+  reply.seconds = std::clamp<std::int64_t>(number_in(body, "TTL"), 0, max_lease_seconds);
+  reply.watch_created = flag_in(body, "created");
+  reply.watch_ended = flag_in(body, "canceled");
+  reply.token = text_in(body, "token");
+  reply.facts = facts_in(body);
+
+  const auto add = [&reply](const Json& kv) { reply.entries.push_back(entry_in(kv)); };
+  for_each_in(body, "kvs", add);
+  for_each_in(body, "events", [&](const Json& event) { add(event.at("kv")); });
+  for_each_in(body, "responses", [&](const Json& response) {
+    const auto range = response.find("response_range");
+    if (range == response.end()) return;
+    reply.ranged = true;
+    for_each_in(*range, "kvs", add);
+  });
+  return reply;
+}
+
+Refusal classify(std::int64_t code, const std::string& message) {
+  using Kind = Refusal::Kind;
+  const auto says = [&](const char* text) { return message.find(text) != std::string::npos; };
+  const std::string cause = printable(message);
+
+  if (code == not_found && says("lease")) return {Kind::lease_missing, {Errc::refused, cause}};
+  if (says("authentication is not enabled")) return {Kind::auth_disabled, {Errc::denied, cause}};
+  if (says("authentication failed")) return {Kind::other, {Errc::denied, cause}};
+  if (says("user name is empty")) {
+    return {Kind::needs_login,
+            {Errc::denied, "etcd needs a user and a password: write etcd://user:password@host"}};
+  }
+  if (code == unauthenticated || says("auth store is old") || says("invalid auth token")) {
+    return {Kind::needs_login, {Errc::denied, cause}};
+  }
+  if (code == permission_denied) {
+    return {Kind::forbidden,
+            {Errc::denied, cause + "; the user needs readwrite on the keys under the lock's name"}};
+  }
+  if (says("too many requests") || says("etcdserver: no leader")) {
+    return {Kind::other, outage(cause)};
+  }
+  if (code == unavailable || code == unknown || code == deadline_exceeded || code == cancelled ||
+      code == internal) {
+    return {Kind::other, outage(cause, true)};
+  }
+  if (says("database space exceeded")) {
+    // The write that raises the alarm is applied, and reported as refused.
+    return {Kind::other,
+            {Errc::refused, cause + "; compact and defragment etcd, and disarm its alarm", false,
+             true}};
+  }
+  return {Kind::other, {Errc::refused, cause}};
+}
+
+/// What answered is not etcd's gateway: a proxy, perhaps, or another service.
+Refusal foreign_refusal(long status, std::string_view body) {
+  if (status == 200) return {.fault = unexpected_reply()};
+  const std::string cause = "HTTP status " + std::to_string(status) + ' ' +
+                            quote(body.substr(0, std::min<std::size_t>(body.find('\n'), 120)));
+  if (status >= 500 || status == 429) return {.fault = outage(cause, true)};
+  if (status == 401 || status == 403) return {.fault = {Errc::denied, cause}};
+  const char* remedy = status == 404 ? "; is it etcd 3.4 or later, with enable-grpc-gateway?" : "";
+  return {.fault = {Errc::refused, cause + remedy}};
+}
+
+}  // namespace
+
+Fault unexpected_reply() {
+  return {Errc::unavailable, "the reply is not one that etcd would send; is this an etcd server?",
+          true, true};
+}
+
+std::variant<Reply, Refusal> parse_reply(long status, std::string_view body) try {
+  int events = 0;
+  const Json json = Json::parse(body, [&events](int depth, Json::parse_event_t, Json&) {
+    require_of_reply(depth <= max_json_depth && ++events <= max_json_events);
+    return true;
+  });
+  const auto error = json.find("error");
+  if (status == 200 && error == json.end()) {
+    return reply_in(json.contains("result") ? json.at("result") : json);
+  }
+  // A stream wraps its error, and the name of the code differs between versions.
+  const Json& details = error != json.end() && error->is_object() ? *error : json;
+  const std::int64_t code = number_in(details, details.contains("code") ? "code" : "grpc_code");
+  require_of_reply(code != 0);
+  return classify(code, text_in(details, "message"));
+} catch (const std::exception&) {
+  return foreign_refusal(status, body);
+}
+
+std::string json_string(const std::string& text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text;
+  text.reserve(bytes.size() / 3 * 4 + 4);
+  unsigned bits = 0;
+  unsigned count = 0;
+  for (const char byte : bytes) {
+    bits = bits << 8U | static_cast<unsigned char>(byte);
+    for (count += 8; count >= 6; count -= 6) text += base64_digits[bits >> (count - 6) & 0x3FU];
+  }
+  if (count > 0) text += base64_digits[bits << (6 - count) & 0x3FU];
+  text.append((4 - text.size() % 4) % 4, '=');
+  return text;
+}
+
+}  // namespace latchkey::detail::etcd

@@ -1,0 +1,145 @@
+#include "etcd/requests.hpp"
+
+#include <array>
+#include <charconv>
+
+// Only base64 and numbers are spliced into these texts, so nothing in them needs escaping.
+namespace latchkey::detail::etcd {
+namespace {
+
+std::string bytes_field(const char* name, std::string_view bytes) {
+  return '"' + std::string{name} + R"(":")" + to_base64(bytes) + '"';
+}
+
+template <class Number>
+std::string number_field(const char* name, Number number) {
+  return '"' + std::string{name} + R"(":")" + std::to_string(number) + '"';
+}
+
+std::string key_field(std::string_view key) {
+  return bytes_field("key", key);
+}
+
+std::string range_end_field(std::string_view name) {
+  return bytes_field("range_end", std::string{name} + '0');  // The byte after '/'.
+}
+
+std::string range_fields(std::string_view name) {
+  return key_field(std::string{name} + '/') + ',' + range_end_field(name);
+}
+
+/// `keys` is one key or a range. A key that doesn't exist was created at 0.
+std::string created_at(const std::string& keys, Revision revision) {
+  return R"({"target":"CREATE",)" + keys + ',' + number_field("create_revision", revision) + '}';
+}
+
+std::string newest_in(const std::string& range, std::size_t limit) {
+  return R"({"request_range":{"sort_order":"DESCEND","sort_target":"CREATE","keys_only":true,)" +
+         range + ',' + number_field("limit", limit) + "}}";
+}
+
+Request transaction(const std::string& compare, const std::string& success,
+                    const std::string& failure = {}) {
+  return {"kv/txn", R"({"compare":[)" + compare + R"(],"success":[)" + success +
+                        (failure.empty() ? "" : R"(],"failure":[)" + failure) + "]}"};
+}
+
+Request about_lease(std::string_view path, LeaseId lease) {
+  return {path, '{' + number_field("ID", lease) + '}'};
+}
+
+}  // namespace
+
+std::string contender_key(std::string_view name, LeaseId lease) {
+  std::array<char, 17> digits{};
+  char* end = std::to_chars(digits.data(), digits.data() + digits.size(), lease, 16).ptr;
+  return std::string{name}.append("/").append(digits.data(), end);
+}
+
+bool contends_for(std::string_view name, std::string_view key) {
+  return key.starts_with(name) && key.rfind('/') == name.size();
+}
+
+namespace requests {
+
+Request authenticate(const Credentials& credentials) {
+  return {"auth/authenticate", R"({"name":)" + json_string(credentials.username) +
+                                   R"(,"password":)" + json_string(credentials.password) + '}'};
+}
+
+Request ping() {
+  return {"kv/range", get("latchkey:{ping}").body, true};
+}
+
+Request status() {
+  return {"maintenance/status", "{}"};
+}
+
+Request members() {
+  return {"cluster/member/list", "{}"};
+}
+
+Request grant(std::int64_t seconds) {
+  return {"lease/grant", '{' + number_field("TTL", seconds) + '}'};
+}
+
+Request keep_alive(LeaseId lease) {
+  return about_lease("lease/keepalive", lease);
+}
+
+Request time_to_live(LeaseId lease) {
+  return about_lease("lease/timetolive", lease);
+}
+
+Request revoke(LeaseId lease) {
+  return about_lease("lease/revoke", lease);
+}
+
+Request enter(std::string_view name, std::string_view key, std::string_view owner, LeaseId lease,
+              bool even_if_busy) {
+  const std::string range = range_fields(name);
+  const std::string put = R"({"request_put":{)" + key_field(key) + ',' +
+                          (owner.empty() ? "" : bytes_field("value", owner) + ',') +
+                          number_field("lease", lease) + "}}";
+  return transaction(created_at(range, 0), put,
+                     (even_if_busy ? put + ',' : "") + newest_in(range, first_page));
+}
+
+Request read_older(std::string_view name, std::string_view key, Revision created, Revision before,
+                   std::size_t limit) {
+  const std::string older = number_field("max_create_revision", before - 1);
+  return transaction(created_at(key_field(key), created),
+                     newest_in(range_fields(name) + ',' + older, limit));
+}
+
+Request remove(std::string_view key, Revision created) {
+  const std::string field = key_field(key);
+  return transaction(created_at(field, created), R"({"request_delete_range":{)" + field + "}}");
+}
+
+Request move(std::string_view key, Revision modified, LeaseId lease) {
+  const std::string field = key_field(key);
+  return transaction(
+      R"({"target":"MOD",)" + field + ',' + number_field("mod_revision", modified) + '}',
+      R"({"request_put":{"ignore_value":true,)" + field + ',' + number_field("lease", lease) +
+          "}}");
+}
+
+Request get(std::string_view key, bool with_value, Revision at) {
+  return {"kv/range", '{' + key_field(key) + (with_value ? "" : R"(,"keys_only":true)") +
+                          (at == 0 ? "" : ',' + number_field("revision", at)) + '}'};
+}
+
+Request list(std::string_view name, std::string_view after, Revision at) {
+  const std::string from = after.empty() ? std::string{name} + '/' : std::string{after} + '\0';
+  return {"kv/range", R"({"keys_only":true,)" + key_field(from) + ',' + range_end_field(name) +
+                          ',' + number_field("limit", full_page) + ',' +
+                          number_field("revision", at) + '}'};
+}
+
+Request watch(std::string_view name) {
+  return {"watch", R"({"create_request":{"filters":["NOPUT"],)" + range_fields(name) + "}}"};
+}
+
+}  // namespace requests
+}  // namespace latchkey::detail::etcd

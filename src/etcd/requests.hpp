@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <latchkey/options.hpp>
+
+#include "etcd/reply.hpp"
+
+// The stored layout, and every request that latchkey sends to etcd.
+//
+// A contender for the lock `name` is a key `name/<lease ID in hex>`, and the oldest one holds it.
+namespace latchkey::detail::etcd {
+
+struct Request {
+  std::string_view path;  ///< Under /v3/.
+  std::string body;
+  bool may_be_forbidden = false;  ///< A lack of permission counts as an empty reply.
+};
+
+std::string contender_key(std::string_view name, LeaseId lease);
+/// False for the keys of a lock such as `name/child`, which lie in the same range.
+bool contends_for(std::string_view name, std::string_view key);
+
+/// How many keys a read of a lock's range asks for: at first, and when those were not enough.
+inline constexpr std::size_t first_page = 2;
+inline constexpr std::size_t full_page = 500;
+
+namespace requests {
+
+Request authenticate(const Credentials& credentials);
+/// Answered only by a member that has a quorum, and only to a user who has logged in.
+Request ping();
+Request status();
+Request members();
+
+Request grant(std::int64_t seconds);
+Request keep_alive(LeaseId lease);
+Request time_to_live(LeaseId lease);
+Request revoke(LeaseId lease);
+
+/// Puts `key` and succeeds if the lock's range is empty. Otherwise it reads the `first_page` newest
+/// keys, after putting `key` all the same if `even_if_busy`.
+Request enter(std::string_view name, std::string_view key, std::string_view owner, LeaseId lease,
+              bool even_if_busy);
+/// If `key` is still the one that was `created`, reads the newest keys older than `before`.
+Request read_older(std::string_view name, std::string_view key, Revision created, Revision before,
+                   std::size_t limit);
+/// Deletes `key` if it is still the one that was `created`.
+Request remove(std::string_view key, Revision created);
+/// Ties `key` to another lease, unless it has changed since `modified`.
+Request move(std::string_view key, Revision modified, LeaseId lease);
+
+/// A revision of 0 is the present one.
+Request get(std::string_view key, bool with_value = false, Revision at = 0);
+/// A `full_page` of the lock's range in key order, from the first key after `after`.
+Request list(std::string_view name, std::string_view after, Revision at);
+/// Streams the deletions in the lock's range, from now on.
+Request watch(std::string_view name);
+
+}  // namespace requests
+}  // namespace latchkey::detail::etcd
