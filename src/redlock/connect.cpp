@@ -1,0 +1,64 @@
+#include <latchkey/detail/access.hpp>
+#include <latchkey/redlock.hpp>
+
+#include "redis/backend.hpp"
+#include "redlock/quorum.hpp"
+
+namespace latchkey::detail::redlock {
+namespace {
+
+redis::Config node_config(const std::string& url, std::size_t index, const ClientOptions& options) {
+  redis::Config config;
+  try {
+    config = redis::Config::parse(url, options);
+  } catch (const Error& error) {
+    // Without the code's name, which the new error appends again.
+    const std::string message = error.what();
+    throw Error{static_cast<Errc>(error.code().value()),
+                "Redlock node " + std::to_string(index + 1) + ": " +
+                    message.substr(0, message.rfind(": "))};
+  }
+  if (!config.service.empty()) {
+    reject(config.address() +
+           " uses Sentinel, whose failovers forget locks; a Redlock node must be one server");
+  }
+  if (config.endpoints.size() > 1) {
+    reject(config.address() + " lists several hosts; give each Redlock node a URL of its own");
+  }
+  config.in_quorum = true;
+  return config;
+}
+
+std::vector<redis::Config> node_configs(const std::vector<std::string>& urls,
+                                        const ClientOptions& options) {
+  std::vector<redis::Config> configs;
+  std::string listed;
+  for (const std::string& url : urls) {
+    redis::Config config = node_config(url, configs.size(), options);
+    for (const redis::Config& earlier : configs) {
+      if (earlier.endpoints != config.endpoints) continue;
+      reject(config.address() +
+             " is given twice; Redlock needs independent servers, not databases of one");
+    }
+    listed += (listed.empty() ? "" : ", ") + config.address();
+    configs.push_back(std::move(config));
+  }
+  if (configs.size() < 3) {
+    reject("Redlock needs at least three independent servers, and was given " +
+           (listed.empty() ? "none" : "only " + listed) + "; for one, use latchkey::Client");
+  }
+  return configs;
+}
+
+}  // namespace
+}  // namespace latchkey::detail::redlock
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is public, and settled.
+latchkey::Client latchkey::redlock::connect(std::vector<std::string> urls, ClientOptions options) {
+  std::vector<detail::BackendFactory> nodes;
+  for (detail::redis::Config& config : detail::redlock::node_configs(urls, options)) {
+    nodes.push_back(detail::redis::backend_factory(std::move(config)));
+  }
+  return detail::Access::make_client(std::move(options),
+                                     detail::redlock::quorum_factory(std::move(nodes)));
+}

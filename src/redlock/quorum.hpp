@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include <latchkey/detail/runtime.hpp>
+
+namespace latchkey::detail::redlock {
+
+/// Makes back ends that hold each key on a majority of `nodes`.
+BackendFactory quorum_factory(std::vector<BackendFactory> nodes);
+
+}  // namespace latchkey::detail::redlock

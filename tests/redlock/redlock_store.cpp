@@ -1,0 +1,29 @@
+#include "contract/suite.hpp"
+#include "redlock/nodes.hpp"
+
+namespace {
+
+class RedlockStore final : public contract::Store {
+ public:
+  contract::Features features() const override { return {}; }
+  latchkey::Client client(latchkey::ClientOptions options) const override {
+    return nodes_.client(std::move(options));
+  }
+  void freeze() override {
+    for (support::RedisServer& node : nodes_) node.freeze();
+  }
+  void thaw() override {
+    for (support::RedisServer& node : nodes_) node.thaw();
+  }
+  void lose(const std::string& key) override {
+    for (support::RedisServer& node : nodes_) node.call({"DEL", key});
+  }
+
+ private:
+  redlock_test::Nodes nodes_{3};
+};
+
+using contract::Contract;
+INSTANTIATE_TEST_SUITE_P(Redlock, Contract, testing::Values(&contract::start<RedlockStore>));
+
+}  // namespace
