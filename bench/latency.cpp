@@ -1,5 +1,8 @@
 // One thread: how long one acquire and one release take.
 
+#include <algorithm>
+#include <random>
+
 #include "harness.hpp"
 #include "raw.hpp"
 
@@ -20,12 +23,15 @@ std::function<void()> cycle_of(const latchkey::Client& client, const latchkey::R
   };
 }
 
-/// Short turns, so that every variant meets the same moods of the machine. The first is the
-/// baseline.
+/// Short turns in random order, so that every variant meets the same moods of the machine. The
+/// first is the baseline.
 void compare(benchmark::State& state, std::vector<Variant> variants, Clock::duration length) {
   constexpr int turn = 50;
+  std::vector<std::reference_wrapper<Variant>> order{variants.begin(), variants.end()};
+  std::mt19937 random{std::random_device{}()};
   for (const auto end = Clock::now() + length; Clock::now() < end;) {
-    for (Variant& variant : variants) {
+    std::shuffle(order.begin(), order.end(), random);
+    for (Variant& variant : order) {
       Samples{}.measure(turn / 10, variant.cycle);
       variant.samples.measure(turn, variant.cycle);
     }

@@ -1,6 +1,5 @@
 #include "loop.hpp"
 
-#include <semaphore.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
@@ -9,24 +8,11 @@
 
 namespace latchkey::detail {
 
-/// A caller that sleeps while another thread leads. It is woken exactly once.
-struct Sleeper {
-  explicit Sleeper(Signal& awaited) : signal{awaited} { sem_init(&semaphore, 0, 0); }
-  Sleeper(const Sleeper&) = delete;
-  Sleeper& operator=(const Sleeper&) = delete;
-  ~Sleeper() { sem_destroy(&semaphore); }
-
-  Signal& signal;
-  sem_t semaphore{};
-  std::size_t index = 0;
-  Sleeper* next_to_wake = nullptr;
-  bool heir = false;
-};
-
 namespace {
 
 /// Lets other threads at the mutex, and replies at the sockets, when very many timers are due.
 constexpr int timers_per_turn = 512;
+constexpr Duration longest_write_delay = Millis{1};
 
 timespec to_timespec(Duration duration) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
@@ -70,16 +56,16 @@ void Loop::run_until(Signal& signal, Step step, Step parting) noexcept {
     sleeper.index = sleepers_.size();
     sleepers_.push_back(&sleeper);
     leave(guard);
-    while (sem_wait(&sleeper.semaphore) != 0) {
-    }
-    if (!sleeper.heir) return;
+    sleeper.sleep(yields_);
+    const bool last_to_wake = --waking_ == 0;
+    if (!sleeper.heir && !(last_to_wake && has_writes_)) return;
     guard.lock();
-    --heirs_;
+    if (sleeper.heir) --heirs_;
   }
   if (!signal.raised) {
     leading_ = true;
     leaders_signal_ = &signal;
-    for (run_deferred(); !signal.raised;) turn(guard, true, spin_);
+    for (catch_up(); !signal.raised;) turn(guard, true, spin_);
     leaders_signal_ = nullptr;
     leading_ = false;
   }
@@ -102,7 +88,9 @@ void Loop::turn(Guard& guard, bool block, Duration spin) {
   }
   poll_outdated_ = false;
   const Time began = now();
-  const Time until = polling_until_ = block ? std::min(next_timer(), began + forever) : began;
+  // While callers wake, writes may be deferred; expecting that saves being interrupted for it.
+  const Time limit = std::min(write_by_, began + (waking_ > 0 ? longest_write_delay : forever));
+  const Time until = polling_until_ = block ? std::min(next_timer(), limit) : began;
   unlock_and_wake(guard);
 
   bool ready = false;
@@ -131,14 +119,33 @@ void Loop::dispatch() {
   }
   const Time time = now();
   for (int fired = 0; fired < timers_per_turn && fire_timer(time);) ++fired;
-  run_deferred();
+  catch_up();
+}
+
+void Loop::defer_write(std::function<void()> write) {
+  writes_.push_back(std::move(write));
+}
+
+void Loop::catch_up() {
+  for (run_deferred(); !writes_.empty(); run_deferred()) {
+    if (waking_ > 0) {
+      if (write_by_ == never) write_by_ = now() + longest_write_delay;
+      has_writes_ =
+          true;  // Before the second look: the last caller to wake sees it, or we see that.
+      if (waking_ > 0 && now() < write_by_) return;
+    }
+    has_writes_.store(false, std::memory_order_relaxed);
+    write_by_ = never;
+    for (auto& write : writes_) defer(std::move(write));
+    writes_.clear();
+  }
 }
 
 // Every exit from the loop comes through here, so that whatever is left has a thread to do it.
 void Loop::leave(Guard& guard) {
-  run_deferred();
+  catch_up();
   if (leading_) {
-    const bool outdated = poll_outdated_ || next_timer() < polling_until_;
+    const bool outdated = poll_outdated_ || std::min(next_timer(), write_by_) < polling_until_;
     if (outdated && !std::exchange(interrupted_, true)) eventfd_write(interrupt_.get(), 1);
   } else if (heirs_ == 0 && !sleepers_.empty()) {
     ++heirs_;
@@ -155,13 +162,14 @@ void Loop::wake(Sleeper& sleeper) {
   sleepers_[sleeper.index] = sleepers_.back();
   sleepers_.pop_back();
   sleeper.signal.sleeper = nullptr;
+  ++waking_;
   sleeper.next_to_wake = std::exchange(to_wake_, &sleeper);
 }
 
 void Loop::unlock_and_wake(Guard& guard) {
   Sleeper* sleeper = std::exchange(to_wake_, nullptr);
   guard.unlock();
-  while (sleeper != nullptr) sem_post(&std::exchange(sleeper, sleeper->next_to_wake)->semaphore);
+  while (sleeper != nullptr) std::exchange(sleeper, sleeper->next_to_wake)->wake();
 }
 
 void Loop::hand_to_background() {
@@ -238,6 +246,7 @@ void Loop::stop() {
   Guard guard{mutex_};
   stopped_ = true;
   drop_deferred();
+  writes_.clear();
   eventfd_write(interrupt_.get(), 1);
   set_alarm(Time{});
   guard.unlock();

@@ -15,6 +15,7 @@
 #include <latchkey/detail/scheduler.hpp>
 
 #include "os.hpp"
+#include "sleeper.hpp"
 
 namespace latchkey::detail {
 
@@ -45,15 +46,20 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   /// unless that has stopped. False if no thread could be started.
   bool offload(std::function<void()> work, std::function<void()> then);
 
+  /// In the loop: as `defer`, but first lets the callers that have just been woken run, for at most
+  /// a millisecond. Many come straight back with another request, which can then share the write.
+  void defer_write(std::function<void()> write);
+
   /// Nothing runs in the loop after this returns. No caller may be inside.
   void stop();
 
  private:
   friend class Watch;
-  using Guard = std::unique_lock<std::mutex>;
+  using Guard = std::unique_lock<AdaptiveMutex>;
 
   void turn(Guard& guard, bool block, Duration spin);
   void dispatch();
+  void catch_up();
   void leave(Guard& guard);
   void unlock_and_wake(Guard& guard);
   void wake(Sleeper& sleeper);
@@ -63,7 +69,7 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   void set_alarm(Time time);
 
   const Duration spin_;
-  std::mutex mutex_;
+  AdaptiveMutex mutex_;
   bool stopped_ = false;
 
   std::vector<Watch*> watches_;
@@ -82,7 +88,13 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   // The other callers.
   std::vector<Sleeper*> sleepers_;
   Sleeper* to_wake_ = nullptr;
-  std::size_t heirs_ = 0;  // Woken to lead, and not yet back.
+  std::size_t heirs_ = 0;               // Woken to lead, and not yet back.
+  std::atomic<std::size_t> waking_{0};  // Woken, and not yet running.
+  YieldRecord yields_;
+
+  std::vector<std::function<void()>> writes_;
+  std::atomic<bool> has_writes_{false};
+  Time write_by_ = never;
 
   // The background thread.
   std::thread background_;

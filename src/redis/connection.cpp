@@ -11,7 +11,8 @@ namespace {
 
 constexpr Millis reconnect_spacing{20};
 constexpr Millis short_round_trip{1};
-constexpr std::size_t full_batch = 16384;
+/// So many requests go out at once, and the server works on them while the next lot gathers.
+constexpr std::size_t full_batch = 24;
 
 struct Lookup {
   Result<std::vector<Address>> addresses;
@@ -72,15 +73,24 @@ void Connection::send(const Command& command, Duration patience, Handler handler
       !sent_.empty() && round_trip_ < short_round_trip && login_.quorum == nullptr;
   sent_.push_back({std::move(handler), now, patience});
   stream_.write(command.bytes());
-  if (!wait_for_company || stream_.queued() >= full_batch) flush_soon();
+  if (++unwritten_ == full_batch) {
+    loop_.defer([this] { flush(); });
+  } else if (!wait_for_company) {
+    flush_soon();
+  }
 }
 
 void Connection::flush_soon() {
   if (std::exchange(will_flush_, true)) return;
-  loop_.defer([this] {
+  loop_.defer_write([this] {
     will_flush_ = false;
-    stream_.flush();
+    flush();
   });
+}
+
+void Connection::flush() {
+  unwritten_ = 0;
+  stream_.flush();
 }
 
 void Connection::connect() {

@@ -88,6 +88,7 @@ class Connection final : private Stream::Owner {
   void become_ready();
 
   void flush_soon();
+  void flush();
   void on_bytes(std::string_view bytes) override;
   void on_reply(Reply reply);
   void on_failure(Fault fault) override;
@@ -114,6 +115,7 @@ class Connection final : private Stream::Owner {
   bool lookup_running_ = false;
 
   bool will_flush_ = false;
+  std::size_t unwritten_ = 0;  // Requests queued since the last flush.
   Duration round_trip_{};
 };
 
