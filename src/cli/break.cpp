@@ -1,0 +1,57 @@
+#include <algorithm>
+#include <memory>
+
+#include <latchkey/inspect.hpp>
+
+#include "cli/actions.hpp"
+#include "cli/store.hpp"
+
+namespace latchkey::cli {
+namespace {
+
+detail::Mode mode_of(const LockInfo& info) {
+  if (info.kind == LockInfo::Kind::shared) return {.sharing = detail::Sharing::shared};
+  if (info.kind == LockInfo::Kind::permits) return {detail::Sharing::permit, info.permits};
+  return {};
+}
+
+}  // namespace
+
+int break_lock(const Arguments& arguments) {
+  const Store store = open_store(arguments.store);
+  const LockInfo info = inspect(store.client, arguments.name);
+  // Another library's token may hold bytes that status shows escaped.
+  const auto holder = std::find_if(info.holders.begin(), info.holders.end(), [&](const auto& each) {
+    return arguments.token == each.token ||
+           arguments.token == detail::printable(each.token, each.token.size());
+  });
+  if (holder == info.holders.end()) {
+    throw Failure{exit_code::no, "no holder has the token " + detail::quote(arguments.token) +
+                                     ": " + summary(arguments.name, info)};
+  }
+
+  detail::Core& core = *detail::Access::core(store.client);
+  detail::Backend& backend = core.backend();
+  const auto claim = std::make_shared<detail::Claim>(detail::Claim{
+      detail::key_for(core.options(), arguments.name),
+      holder->owner.empty() ? holder->token : holder->token + ' ' + holder->owner, mode_of(info)});
+  const bool released = core.ask<bool>("cannot break", claim->key, [&](detail::Done<bool> done) {
+    backend.release(claim, std::move(done));
+  });
+  // "No" is also the answer if the holder has just left, or if a first reply was lost.
+  if (!released) {
+    const LockInfo after = inspect(store.client, arguments.name);
+    if (std::any_of(after.holders.begin(), after.holders.end(),
+                    [&](const auto& each) { return each.token == holder->token; })) {
+      throw Failure{exit_code::refused, "the server kept it: " + summary(arguments.name, after)};
+    }
+  }
+
+  print("broke the hold of " +
+        detail::printable(holder->owner.empty() ? holder->token : holder->owner) + " on " +
+        detail::quote(arguments.name) + '\n');
+  say("the old holder learns of this only at its next renewal, and may go on working until then");
+  return 0;
+}
+
+}  // namespace latchkey::cli

@@ -1,0 +1,103 @@
+#include "cli/command.hpp"
+
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <sstream>
+
+#include <latchkey/detail/text.hpp>
+
+#include "cli/pipe.hpp"
+#include "cli/report.hpp"
+
+namespace latchkey::cli {
+namespace {
+
+[[noreturn]] void fail_to_run(const std::string& program, int error, std::string_view hint = {}) {
+  throw Failure{error == ENOENT ? exit_code::not_found : exit_code::not_executable,
+                "cannot run " + detail::quote(program) + ": " + detail::errno_text(error) +
+                    std::string{hint}};
+}
+
+/// The errno that keeps `path` from running, or 0.
+int obstacle(const std::string& path) {
+  struct stat file {};
+  if (::stat(path.c_str(), &file) != 0) return errno;
+  if (S_ISDIR(file.st_mode)) return EISDIR;
+  return ::access(path.c_str(), X_OK) == 0 ? 0 : errno;
+}
+
+std::string locate(const std::string& program) {
+  int error = ENOENT;
+  if (program.find('/') != std::string::npos) {
+    error = obstacle(program);
+    if (error == 0) return program;
+  } else {
+    const char* search = std::getenv("PATH");
+    std::istringstream directories{std::string{search != nullptr ? search : "/bin:/usr/bin"} + ':'};
+    for (std::string directory; std::getline(directories, directory, ':');) {
+      std::string path = (directory.empty() ? "." : directory) + '/' + program;
+      const int found = obstacle(path);
+      if (found == 0) return path;
+      if (found == EACCES && ::access(path.c_str(), F_OK) == 0) error = found;
+    }
+  }
+  const bool shell_line = program.find_first_of(" |;") != std::string::npos;
+  fail_to_run(program, error, shell_line ? "; for a shell's syntax, run sh -c '...'" : "");
+}
+
+std::vector<std::string> environment_with(std::optional<std::int64_t> fence) {
+  const std::string assignment = "LATCHKEY_FENCE=";
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    // An inherited fence is another lock's.
+    if (!std::string_view{*entry}.starts_with(assignment)) entries.emplace_back(*entry);
+  }
+  if (fence) entries.push_back(assignment + std::to_string(*fence));
+  return entries;
+}
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+Command::Command(std::vector<std::string> words)
+    : words_{std::move(words)}, path_{locate(words_.front())} {}
+
+void Command::start(std::optional<std::int64_t> fence, pid_t& child,
+                    const std::function<bool()>& prepare) const {
+  const std::vector<std::string> environment = environment_with(fence);
+  const std::vector<char*> argv = pointers_to(words_);
+  const std::vector<char*> envp = pointers_to(environment);
+  auto [reader, writer] = make_pipe();
+
+  child = ::fork();
+  if (child < 0) fail_system("start the command");
+  int error = 0;
+  if (child == 0) {
+    ::setpgid(0, 0);
+    if (!prepare()) ::_exit(exit_code::lost);
+    ::execve(path_.c_str(), argv.data(), envp.data());
+    error = errno;
+    ::_exit(::write(writer.get(), &error, sizeof error) > 0 ? 0 : exit_code::not_executable);
+  }
+
+  writer = {};
+  if (TEMP_FAILURE_RETRY(::read(reader.get(), &error, sizeof error)) <= 0) return;
+  ::waitpid(child, nullptr, 0);
+  fail_to_run(words_.front(), error,
+              error == ENOEXEC  ? "; a script must start with #!"
+              : error == ENOENT ? "; its interpreter is missing"
+                                : "");
+}
+
+}  // namespace latchkey::cli

@@ -1,0 +1,176 @@
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <future>
+#include <iomanip>
+#include <sstream>
+
+#include <latchkey/inspect.hpp>
+#include <latchkey/lock.hpp>
+
+#include "cli/actions.hpp"
+#include "cli/findings.hpp"
+
+namespace latchkey::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Doctor {
+ public:
+  explicit Doctor(StoreArguments arguments) : store_{open_store(listening(std::move(arguments)))} {}
+
+  int examine() {
+    time_round_trip();
+    if (try_locking()) {
+      try_fencing();
+      try_waiting();
+    }
+    read_settings();
+    return failed_ ? exit_code::no : 0;
+  }
+
+ private:
+  using Level = Finding::Level;
+
+  StoreArguments listening(StoreArguments arguments) {
+    // The findings say what the other warnings would.
+    arguments.client.on_event = [this](const Event& event) {
+      if (event.kind == Event::Kind::polling) polls_ = true;
+    };
+    return arguments;
+  }
+
+  void tell(const Finding& finding) {
+    constexpr std::array levels{"ok", "warn", "FAIL"};
+    std::ostringstream line;
+    line << std::left << std::setw(6) << levels.at(static_cast<std::size_t>(finding.level))
+         << std::setw(13) << finding.topic << finding.text << '\n';
+    print(line.str());
+    failed_ = failed_ || finding.level == Level::fail;
+  }
+
+  void time_round_trip() {
+    try {
+      store_.client.ping();  // It connects, which is not to be timed.
+    } catch (const Error& error) {
+      // An ACL may allow locks and not PING.
+      if (message_of(error).find("NOPERM") == std::string::npos) throw;
+      return tell({Level::warn, "round trip", "not measured: " + message_of(error)});
+    }
+    std::array<detail::Duration, 5> times{};
+    for (detail::Duration& time : times) {
+      const detail::Time start = detail::Clock::now();
+      store_.client.ping();
+      time = detail::Clock::now() - start;
+    }
+    std::sort(times.begin(), times.end());
+    const std::chrono::duration<double, std::milli> median = times[times.size() / 2];
+    const bool slow = median > 20ms;
+    std::ostringstream text;
+    text << std::fixed << std::setprecision(2) << median.count() << " ms to "
+         << core().backend().address() << ": taking a lock costs at least that, and so does "
+         << "releasing it" << (slow ? "; use a nearer server, or long TTLs and few locks" : "");
+    tell({slow ? Level::warn : Level::ok, "round trip", text.str()});
+  }
+
+  [[nodiscard]] Lock take(bool fencing) const {
+    Lock lock = Lock::try_acquire(store_.client, name_, {.fencing = fencing, .owner = "doctor"});
+    expect(lock.held(), "a name that nobody uses was busy");
+    return lock;
+  }
+
+  static void expect(bool condition, const char* otherwise) {
+    if (!condition) throw Error{Errc::refused, otherwise};
+  }
+
+  bool try_locking() {
+    try {
+      Lock lock = take(false);
+      expect(lock.extend(LockOptions{}.ttl), "a new lock was gone at its renewal");
+      expect(lock.release() == ReleaseResult::released, "a release was not confirmed");
+    } catch (const Error& error) {
+      const bool denied = error.code() == Errc::denied;
+      tell({Level::fail, "locking",
+            "locks don't work: " + message_of(error) +
+                (denied ? "; if this user is limited to some keys, give their --prefix" : "")});
+      return false;
+    }
+    tell({Level::ok, "locking", "a lock was taken, renewed and released"});
+    return true;
+  }
+
+  void try_fencing() {
+    try {
+      const std::int64_t first = take(true).fence();
+      if (take(true).fence() <= first) {
+        return tell({Level::fail, "fencing", "the fence did not rise, so it protects nothing"});
+      }
+      tell({Level::ok, "fencing", "fences rise, so a resource can refuse a stale holder's write"});
+    } catch (const Error& error) {
+      tell({Level::warn, "fencing",
+            "no fences, so nothing stops a paused holder's late write: " + message_of(error)});
+    }
+  }
+
+  void try_waiting() {
+    try {
+      const bool queued = hand_over();
+      if (queued && !polls_) {
+        return tell({Level::ok, "waiting", "waiters queue, and get the lock in order of arrival"});
+      }
+      tell({Level::warn, "waiting",
+            std::string{"waiters poll, so they are slower and can be overtaken"} +
+                (polls_ ? "; allow this user the library's channels and side keys" : "")});
+    } catch (const Error& error) {
+      tell({Level::fail, "waiting", "a wait for a lock doesn't work: " + message_of(error)});
+    }
+  }
+
+  /// Passes a lock to a waiter. True if that was seen in the queue first.
+  bool hand_over() {
+    const detail::Duration timeout = core().options().timeout;
+    Lock holder = take(false);
+    auto waiter = std::async(std::launch::async, [this, timeout] {
+      return Lock::try_acquire_for(store_.client, name_, 3 * timeout);
+    });
+    const detail::Time limit = detail::Clock::now() + timeout;
+    bool queued = false;
+    while (waiter.wait_for(10ms) == std::future_status::timeout) {
+      queued = inspect(store_.client, name_).waiters > 0;
+      const bool has_queue = store_.kind != Store::Kind::redlock && !polls_;
+      if (queued || !has_queue || detail::Clock::now() >= limit) break;
+    }
+    holder.release();
+    expect(waiter.get().held(), "the waiter did not get the lock after its release");
+    return queued;
+  }
+
+  void read_settings() {
+    detail::Backend& backend = core().backend();
+    const auto result = core().try_ask<detail::Facts>(
+        [&backend](detail::Done<detail::Facts> done) { backend.describe(std::move(done)); });
+    if (const auto* fault = std::get_if<detail::Fault>(&result)) {
+      return tell({Level::warn, "settings",
+                   "eviction, persistence and replication are unknown, and each can lose a lock: " +
+                       fault->cause});
+    }
+    for (const Finding& finding : judge(store_.kind, std::get<detail::Facts>(result)))
+      tell(finding);
+  }
+
+  [[nodiscard]] detail::Core& core() const { return *detail::Access::core(store_.client); }
+
+  std::atomic<bool> polls_ = false;
+  const Store store_;
+  const std::string name_ = "latchkey-doctor-" + detail::random_uuid();
+  bool failed_ = false;
+};
+
+}  // namespace
+
+int doctor(const Arguments& arguments) {
+  return Doctor{arguments.store}.examine();
+}
+
+}  // namespace latchkey::cli

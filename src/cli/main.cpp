@@ -1,0 +1,60 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <exception>
+
+#include <latchkey/detail/text.hpp>
+
+#include "cli/actions.hpp"
+#include "cli/signals.hpp"
+#include "cli/store.hpp"
+
+namespace latchkey::cli {
+namespace {
+
+/// Otherwise a socket could take the number of a closed stream, and get our messages. The command
+/// still finds the stream closed.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY | O_CLOEXEC);
+  }
+}
+
+int dispatch(std::vector<std::string> words) {
+  std::optional<Arguments> arguments = parse_arguments(std::move(words));
+  if (!arguments) return 0;
+  arguments->store.client.on_event = say_warning;
+  switch (arguments->action) {
+    case Arguments::Action::run:
+      return run(*arguments);
+    case Arguments::Action::status:
+      return status(*arguments);
+    case Arguments::Action::break_lock:
+      return break_lock(*arguments);
+    case Arguments::Action::doctor:
+      return doctor(*arguments);
+  }
+  return exit_code::usage;
+}
+
+}  // namespace
+}  // namespace latchkey::cli
+
+int main(int argc, char** argv) {
+  using namespace latchkey::cli;
+  occupy_closed_streams();
+  try {
+    return dispatch({argv + (argc > 0 ? 1 : 0), argv + argc});
+  } catch (const Interrupted& interrupted) {
+    return interrupted.pass_on();
+  } catch (const Failure& failure) {
+    say(failure.what());
+    return failure.code();
+  } catch (const latchkey::Error& error) {
+    say(message_of(error));
+    return exit_code::of(error);
+  } catch (const std::exception& error) {
+    say(latchkey::detail::printable(error.what()));
+    return exit_code::system;
+  }
+}

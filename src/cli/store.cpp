@@ -1,0 +1,63 @@
+#include "cli/store.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <iterator>
+#include <sstream>
+
+#include "url.hpp"
+
+#ifdef LATCHKEY_CLI_ETCD
+#include <latchkey/etcd.hpp>
+#endif
+#ifdef LATCHKEY_CLI_REDLOCK
+#include <latchkey/redlock.hpp>
+#endif
+
+namespace latchkey::cli {
+namespace {
+
+std::vector<std::string> urls_in_environment(bool several) {
+  for (const char* variable : {"LATCHKEY_URL", "REDIS_URL"}) {
+    const char* value = std::getenv(variable);
+    std::string text = value != nullptr ? value : "";
+    if (text.find_first_not_of(" \t\r\n") == std::string::npos) continue;
+    if (!several) return {text};
+    std::replace(text.begin(), text.end(), ',', ' ');
+    std::istringstream list{text};
+    return {std::istream_iterator<std::string>{list}, {}};
+  }
+  fail_usage("no server is named; give --url, or set LATCHKEY_URL or REDIS_URL");
+}
+
+}  // namespace
+
+Store open_store(StoreArguments arguments) {
+  auto& [urls, redlock, options] = arguments;
+  if (urls.empty()) urls = urls_in_environment(redlock);
+  if (redlock) {
+#ifdef LATCHKEY_CLI_REDLOCK
+    return {Store::Kind::redlock, redlock::connect(std::move(urls), std::move(options))};
+#else
+    fail_usage("this latchkey was built without Redlock; build it with -DLATCHKEY_WITH_REDLOCK=ON");
+#endif
+  }
+  if (urls.size() > 1) fail_usage("several --url need --redlock");
+
+  const std::string scheme = detail::Url::parse(urls.front()).scheme;
+  if (scheme == "etcd" || scheme == "etcds") {
+#ifdef LATCHKEY_CLI_ETCD
+    return {Store::Kind::etcd, etcd::connect(urls.front(), std::move(options))};
+#else
+    fail_usage("this latchkey was built without etcd; build it with -DLATCHKEY_WITH_ETCD=ON");
+#endif
+  }
+  return {Store::Kind::redis, Client{urls.front(), std::move(options)}};
+}
+
+void say_warning(const Event& event) {
+  // A failed acquisition is also thrown, and is reported from there.
+  if (event.warning() && event.kind != Event::Kind::acquire_failed) say(event.message);
+}
+
+}  // namespace latchkey::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <latchkey/lock.hpp>
+
+#include "cli/command.hpp"
+#include "cli/signals.hpp"
+
+namespace latchkey::cli {
+
+/// The `LockOptions::margin` that `supervise` needs to stop a command within the lease.
+std::chrono::milliseconds stopping_margin(const LockOptions& options);
+
+struct Ending {
+  int status = 0;                               ///< As a shell gives it.
+  bool lost = false;                            ///< The lock didn't last as long as the command.
+  std::optional<Interrupted> interrupted = {};  ///< Ctrl-C ended it.
+};
+
+/// Runs the command for no longer than `lock` is held, standing in for it towards signals and job
+/// control. Returns once its whole process group has gone.
+Ending supervise(const Command& command, const Lock& lock, const LockOptions& options,
+                 Signals& signals);
+
+}  // namespace latchkey::cli

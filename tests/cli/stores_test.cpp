@@ -1,0 +1,92 @@
+#include <array>
+
+#include "cli/program.hpp"
+#include "support/etcd_cluster.hpp"
+
+namespace cli_test {
+namespace {
+
+class CliStores : public Program {
+ protected:
+  /// `store` is what each command line needs besides LATCHKEY_URL.
+  void expect_run_status_and_break(const Words& store) {
+    EXPECT_EQ(latchkey(store + Words{"run", "job"} + shell("exit 7")).status, 7);
+    Process holder = hold(store + Words{"--ttl", "4s", "job"});
+    EXPECT_EQ(latchkey(store + Words{"run", "-n", "job", "--", "true"}).status, 1);
+    Process waiter = start(store + Words{"run", "job", "--", "true"});
+    EXPECT_TRUE(
+        ended(latchkey(store + Words{"break", "job", "--token", token_of(holder, "job", store)}), 0,
+              ':' + std::to_string(holder.pid())));
+    EXPECT_TRUE(succeeds(waiter));
+    EXPECT_EQ(holder.wait(), 75);
+    EXPECT_TRUE(ended(latchkey(store + Words{"status", "job"}), 0, "is free"));
+
+    const Words once = store + Words{"run", "--once-per", "1h", "job", "--", "true"};
+    EXPECT_EQ(latchkey(once).status, 0);
+    EXPECT_EQ(latchkey(once).status, 1);
+  }
+};
+
+#ifdef LATCHKEY_CLI_ETCD
+
+TEST_F(CliStores, EtcdIsChosenByItsUrl) {
+  const support::EtcdCluster etcd;
+  use(" ETCD://" + etcd.address());
+  expect_run_status_and_break({});
+
+  const Words fence{"run", "job", "--", "printenv", "LATCHKEY_FENCE"};
+  const auto first = std::stoll(latchkey(fence).out);
+  EXPECT_GT(std::stoll(latchkey(fence).out), first);
+  EXPECT_TRUE(ended(latchkey({"run", "--replicas", "1", "job", "--", "true"}), 64, "etcd"));
+
+  const Finished doctor = latchkey({"doctor"});
+  for (const char* line : {"ok    fencing", "ok    waiting", "warn  replication"}) {
+    EXPECT_TRUE(ended(doctor, 0, line));
+  }
+}
+
+#else
+
+TEST_F(CliStores, AnEtcdUrlNamesTheMissingBuildOption) {
+  const support::Port port;
+  EXPECT_TRUE(
+      ended(latchkey({"doctor", "--url", "etcd://" + port.address()}), 64, "LATCHKEY_WITH_ETCD"));
+}
+
+#endif
+#ifdef LATCHKEY_CLI_REDLOCK
+
+TEST_F(CliStores, RedlockIsChosenByItsFlag) {
+  std::array<support::RedisServer, 3> nodes;
+  Words store{"--redlock"};
+  for (const auto& node : nodes) store = store + Words{"--url", node.url()};
+  expect_run_status_and_break(store);
+  EXPECT_TRUE(ended(latchkey({"doctor", "--redlock", "--url", nodes[0].url()}), 64, "three"));
+
+  use(nodes[0].url() + ", " + nodes[1].url() + ' ' + nodes[2].url());
+  env.emplace_back("LATCHKEY_FENCE=1");
+  const Finished run =
+      latchkey(Words{"run", "--redlock", "job"} + shell("echo ${LATCHKEY_FENCE-no}"));
+  EXPECT_EQ(run.out + run.err, "no\n");
+
+  nodes[1].call({"CONFIG", "SET", "maxmemory", "100mb"});
+  nodes[1].call({"CONFIG", "SET", "maxmemory-policy", "allkeys-lru"});
+  nodes[2].kill();
+  const Finished doctor = latchkey({"doctor", "--redlock"});
+  EXPECT_TRUE(ended(doctor, 1, "warn  fencing"));
+  EXPECT_TRUE(ended(doctor, 1, "FAIL  eviction     " + nodes[1].address()));
+  EXPECT_TRUE(ended(doctor, 1, "2 of 3"));
+}
+
+#else
+
+TEST_F(CliStores, RedlockNamesTheMissingBuildOption) {
+  const support::Port port;
+  EXPECT_TRUE(ended(latchkey({"doctor", "--redlock", "--url", port.address()}), 64,
+                    "LATCHKEY_WITH_REDLOCK"));
+}
+
+#endif
+
+}  // namespace
+}  // namespace cli_test
