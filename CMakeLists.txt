@@ -35,7 +35,8 @@ latchkey_optional_part(LATCHKEY_WITH_REDLOCK "Build latchkey::redlock")
 latchkey_optional_part(LATCHKEY_WITH_ETCD "Build latchkey::etcd (needs libcurl and nlohmann/json)"
                        CURL nlohmann_json)
 if(PROJECT_IS_TOP_LEVEL)
-  latchkey_optional_part(LATCHKEY_BUILD_CLI "Build the latchkey program (needs CLI11)" CLI11)
+  latchkey_optional_part(LATCHKEY_BUILD_CLI "Build the latchkey program (needs CLI11 and nlohmann/json)"
+                         CLI11 nlohmann_json)
 else()
   set(LATCHKEY_BUILD_CLI OFF)
 endif()

@@ -14,7 +14,6 @@ add_executable(latchkey_cli
   store.cpp
   supervisor.cpp
   terminal.cpp)
-find_package(nlohmann_json REQUIRED)
 set_target_properties(latchkey_cli PROPERTIES OUTPUT_NAME latchkey)
 target_include_directories(latchkey_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(latchkey_cli
