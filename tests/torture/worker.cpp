@@ -21,8 +21,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::uint32_t kThreads = 2;
-/// Readers keep to the first few names, so that they meet.
-constexpr std::size_t kReadNames = 2;
+/// The first few names get all the readers and a share of the writers, so that queues form there.
+constexpr std::size_t kHotNames = 2;
 
 latchkey::Client connect(const Workload& workload, const std::vector<std::string>& urls) {
   const latchkey::ClientOptions options{
@@ -70,13 +70,11 @@ class Contender {
   void choose() {
     Hold hold = identity_;
     hold.name = dice_.below(workload_.counters);
-    const std::size_t roll = dice_.below(10);
+    const std::size_t roll = dice_.below(20);
     if (roll == 0 && workload_.several) hold.kind = Kind::all;
-    if ((roll == 1 || roll == 2) && workload_.groups) {
-      hold.kind = Kind::reader;
-      hold.name %= kReadNames;
-    }
-    if (roll == 3 && workload_.groups) {
+    if (roll == 1 && workload_.groups) hold.kind = Kind::reader;
+    if (hold.kind == Kind::reader || dice_.one_in(10)) hold.name %= kHotNames;
+    if (roll == 2 && workload_.groups) {
       hold.kind = Kind::permit;
       hold.name = workload_.counters;
     }

@@ -11,7 +11,7 @@ namespace torture {
 enum class Backend { redis, etcd, redlock };
 
 inline constexpr std::size_t kWorkers = 4;
-inline constexpr std::size_t kMaxNames = 32;
+inline constexpr std::size_t kMaxNames = 64;
 inline constexpr int kPermits = 2;
 
 /// What the workers ask of the library. Names are numbered from 0.
@@ -23,7 +23,7 @@ struct Workload {
   int replicas = 0;
   bool restart_grace = false;
   /// Names that writers take, and readers too if `groups`.
-  std::size_t counters = 12;
+  std::size_t counters = 48;
   /// Use Resource::all.
   bool several = true;
   /// Use readers, and permits on one further name.
