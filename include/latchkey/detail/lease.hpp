@@ -28,6 +28,7 @@ class Lease final : public Operation {
         since_{grant.sent},
         end_{grant.end},
         deadline_{grant.end - terms.margin},
+        written_off_{drift(grant.claim->mode.ttl)},
         longest_{grant.claim->mode.ttl} {
     grants_.push_back(std::move(grant));
   }
@@ -92,10 +93,9 @@ class Lease final : public Operation {
     ++rounds_;
     const auto tally = std::make_shared<Tally>(grants_.size(), std::move(done));
     for (std::size_t index = 0; index < grants_.size(); ++index) {
-      const Time end = sent + ttl - drift(ttl);
       engine().backend().renew(grants_[index].claim, {ttl, patience},
-                               [this, tally, index, end](Result<bool> result) {
-                                 on_renewed(*tally, index, end, result);
+                               [this, tally, index, sent, ttl](Result<bool> result) {
+                                 on_renewed(*tally, index, sent, ttl, result);
                                });
     }
   }
@@ -146,18 +146,24 @@ class Lease final : public Operation {
 
   [[nodiscard]] bool at_cap() const { return expiry() + Millis{1} >= since_ + terms_.max_hold; }
 
-  void on_renewed(Tally& tally, std::size_t index, Time end, const Result<bool>& result) {
+  void on_renewed(Tally& tally, std::size_t index, Time sent, Millis ttl,
+                  const Result<bool>& result) {
     if (const bool* kept = std::get_if<bool>(&result); kept != nullptr && *kept) {
-      grants_[index].end = std::max(grants_[index].end, end);
+      grants_[index].end = std::max(grants_[index].end, sent + ttl - drift(ttl));
     } else if (kept != nullptr) {
       lose("the store no longer has it: it was deleted, evicted, or lost in a restart or failover");
+    } else if (ttl > Millis::zero() && std::get<Fault>(result).may_have_run) {
+      in_doubt_ = true;
     }
     if (!tally.count(result)) return;
 
     if (--rounds_ == 0 && closed_) retire();
     const auto earlier = [](const Grant& a, const Grant& b) { return a.end < b.end; };
     const Time new_end = std::min_element(grants_.begin(), grants_.end(), earlier)->end;
-    if (deadline_.move_to(new_end - terms_.margin, now())) end_ = new_end;
+    if (deadline_.move_to(new_end - terms_.margin, now()) && new_end > end_) {
+      end_ = new_end;
+      written_off_ = drift(ttl);
+    }
     expire_if_due();
     schedule();
     tally.report(!lost_ && !closed_);
@@ -237,11 +243,11 @@ class Lease final : public Operation {
   }
 
   /// When the store drops the keys if no renewal has run since the last confirmed one.
-  [[nodiscard]] Time expiry() const { return end_ + drift(longest_); }
+  [[nodiscard]] Time expiry() const { return end_ + written_off_; }
 
   void schedule() {
     if (closed_ || lost_) return;
-    const bool watched = kept_alive() || on_loss_.stop_possible();
+    const bool watched = kept_alive() || on_loss_.stop_possible() || in_doubt_;
     timer_.set(std::min(
         {renewing_ ? never : renew_at_, warn_at_, watched ? end_ - terms_.margin : never}));
   }
@@ -260,7 +266,8 @@ class Lease final : public Operation {
   Time since_;
   Time end_;  // The earliest of the grants' ends.
   Deadline deadline_;
-  Millis longest_;  // The longest TTL ever sent.
+  Duration written_off_;  // For drift, from the lease that set end_.
+  Millis longest_;        // The longest TTL ever sent.
   Time renew_at_ = never;
   Time warn_at_ = never;
   Timer timer_{engine().scheduler(), [this] { on_timer(); }};
@@ -269,6 +276,7 @@ class Lease final : public Operation {
   int rounds_ = 0;         // Calls of renew() that await replies.
   bool renewing_ = false;  // One of them is our own.
   bool failing_ = false;
+  bool in_doubt_ = false;  // The keys may outlast the deadline, and must then be released.
   bool gathering_ = false;
   bool aged_ = false;  // The first keys were gathered a while ago, and are owed a whole TTL.
   bool begun_ = false;
