@@ -60,21 +60,25 @@ class Acquisition final : public Operation {
   void bid(std::size_t index, Time wait_until) {
     auto claim = std::make_shared<Claim>(Claim{order_.keys[index], value_, order_.mode});
     const Bid::Limits limits{wait_until, answer_by_, order_.terms.margin};
-    const auto on_done = [this, slot = bids_.size()](Bid::Verdict verdict) {
+    const auto on_done = [this, index, slot = bids_.size()](Bid::Verdict verdict) {
       bids_[slot] = nullptr;
-      on_verdict(std::move(verdict));
+      on_verdict(index, std::move(verdict));
     };
     bids_.push_back(engine().make<Bid>(std::move(claim), limits, on_done).get());
     ++open_bids_;
     bids_.back()->start();
   }
 
-  void on_verdict(Bid::Verdict verdict) {
+  void on_verdict(std::size_t index, Bid::Verdict verdict) {
+    waited_ = verdict.waited;
     if (verdict.outcome != Outcome::granted) {
       if (setback_ != Outcome::failed && setback_ != Outcome::busy) setback_ = verdict.outcome;
       if (verdict.outcome == Outcome::failed) {
         setback_ = Outcome::failed;
         fault_ = std::move(verdict.fault);
+        // The message's subject is the first name.
+        if (index > 0)
+          fault_.cause.insert(0, "with " + quote(engine().name_of(order_.keys[index])) + ": ");
       }
     } else if (lease_) {
       lease_->add(std::move(verdict.grant));
@@ -100,7 +104,9 @@ class Acquisition final : public Operation {
 
     const bool waiting = now() < wait_until_;
     if (setback_ == Outcome::busy) return waiting ? start_over() : give_back(LeasePtr{});
-    if (setback_ == Outcome::spent || (waiting && ++late_grants_ < late_grants_allowed)) {
+    // Keys that were lost while it waited for another say nothing against the TTL.
+    if (setback_ == Outcome::spent ||
+        (waiting && (waited_ || ++late_grants_ < late_grants_allowed))) {
       return start_over();
     }
     give_back(Fault{Errc::unavailable,
@@ -155,6 +161,7 @@ class Acquisition final : public Operation {
   Outcome setback_ = Outcome::granted;  // The worst verdict of this round.
   Fault fault_;
   int late_grants_ = 0;
+  bool waited_ = false;  // The last verdict was a grant after a wait.
   bool cancelled_ = false;
   bool releasing_ = false;
 };

@@ -37,6 +37,7 @@ class Bid final : public Operation, private Waiters::Waiter {
     Outcome outcome = Outcome::busy;
     Grant grant = {};
     Fault fault = {};
+    bool waited = false;  ///< Granted after having been busy.
   };
 
   struct Limits {
@@ -104,7 +105,8 @@ class Bid final : public Operation, private Waiters::Waiter {
     if (end - limits_.margin <= now()) return withdraw({Outcome::late});
     stop();
     retire();
-    std::exchange(done_, nullptr)({Outcome::granted, {claim_, sent_, end, answer.fence}});
+    std::exchange(done_, nullptr)(
+        {Outcome::granted, {claim_, sent_, end, answer.fence}, {}, attempt_.contended});
   }
 
   void on_busy(const Answer& answer) {
