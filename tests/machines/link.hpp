@@ -1,0 +1,156 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "machines/simulation.hpp"
+
+namespace sim {
+
+/// The Backend of a Node: carries requests through the weather, and checks what is sent.
+class Link final : public detail::Backend {
+ public:
+  Link(World& world, Node& node) : world_{world}, node_{node} {}
+
+  [[nodiscard]] std::string address() const override { return "the model"; }
+  void admit(const detail::Mode& /*mode*/, std::size_t /*keys*/) const override {}
+
+  void acquire(const detail::ClaimPtr& claim, detail::Attempt attempt,
+               detail::Done<Answer> done) override {
+    ++world_.requests["acquire"];
+    world_.require(!released_.contains(claim->key + claim->value), "no acquire after a release");
+    world_.require(attempt.first == !claim->state, "only the first attempt is marked first");
+    if (!claim->state) follow(*claim);
+
+    const bool stay = attempt.wait && attempt.contended && world_.weather.queues;
+    claim->enlisted = claim->enlisted || stay;
+    const auto run = [&store = world_.store, key = claim->key, ttl = claim->mode.ttl,
+                      who = waiter_for(*claim), ticket = claim->ticket, stay,
+                      trail = trail_of(*claim)](bool late) {
+      trail->late_copy = trail->late_copy || late;
+      return store.acquire(key, ttl, who, ticket, stay);
+    };
+    send<Answer>(run, timeout, [=, this](detail::Result<Answer> result) {
+      if (Answer* answer = std::get_if<Answer>(&result)) complete(*answer, *claim, attempt);
+      done(std::move(result));
+    });
+  }
+
+  void renew(const detail::ClaimPtr& claim, detail::Renewal renewal,
+             detail::Done<bool> done) override {
+    ++world_.requests["renew"];
+    world_.require(!released_.contains(claim->key + claim->value), "no renewal after a release");
+    send<bool>([&store = world_.store, key = claim->key, value = claim->value,
+                renewal](bool) { return store.renew(key, value, renewal.ttl); },
+               renewal.patience, std::move(done));
+  }
+
+  void release(const detail::ClaimPtr& claim, detail::Done<bool> done) override {
+    ++world_.requests["release"];
+    released_.insert(claim->key + claim->value);
+    const auto run = [&world = world_, key = claim->key, value = claim->value](bool) {
+      return world.weather.ignores_releases || world.store.release(key, value);
+    };
+    send<bool>(run, timeout, [trail = trail_of(*claim), done](detail::Result<bool> result) {
+      trail->unreachable = std::holds_alternative<detail::Fault>(result);
+      done(std::move(result));
+    });
+  }
+
+  void ping(detail::Done<bool> done) override {
+    send<bool>([](bool) { return true; }, timeout, std::move(done));
+  }
+
+  [[nodiscard]] std::string side_key(std::string_view, std::string_view) const override {
+    not_modelled();
+  }
+  void inspect(const std::string&, detail::Done<latchkey::LockInfo>) override { not_modelled(); }
+  void describe(detail::Done<detail::Facts>) override { not_modelled(); }
+
+ private:
+  /// What may excuse a claim for leaving something behind.
+  struct Trail {
+    bool late_copy = false;    ///< An acquire ran after its sender had stopped expecting it.
+    bool unreachable = false;  ///< The last release failed.
+  };
+
+  [[noreturn]] static void not_modelled() { throw std::logic_error{"the model has only locks"}; }
+
+  static std::shared_ptr<Trail> trail_of(const detail::Claim& claim) {
+    return *std::static_pointer_cast<std::shared_ptr<Trail>>(claim.state);
+  }
+
+  /// Looks at the store at the moment when the engine forgets the claim, before any expiry could
+  /// hide what it has left there.
+  void follow(detail::Claim& claim) {
+    claim.ticket = ++world_.last_ticket_;
+    const auto audit = [&world = world_, key = claim.key, value = claim.value,
+                        claim_lease = waiter_for(claim).claim_lease](std::shared_ptr<Trail>* own) {
+      const Trail trail = **std::unique_ptr<std::shared_ptr<Trail>>{own};
+      if (trail.late_copy) return;
+      // An entry that could not be removed may still be offered the key, for one claim lease.
+      const Duration excused = trail.unreachable ? Duration{claim_lease} * 102 / 100 : Duration{};
+      world.require(world.store.end_for(key, value) <= world.now + excused, "no key is left");
+      world.require(trail.unreachable || !world.store.queues(key, value), "no queue entry is left");
+    };
+    claim.state = {new std::shared_ptr<Trail>{std::make_shared<Trail>()}, audit};
+  }
+
+  Store::Waiter waiter_for(const detail::Claim& claim) {
+    const auto wake = [this, token = std::string{claim.token()}] {
+      if (world_.chance(world_.weather.lost_wakes)) return;
+      node_.after(delay(), [this, token] { node_.engine().wake(token); });
+    };
+    return {claim.value, std::min(claim.mode.ttl, Millis{100}), wake};
+  }
+
+  void complete(Answer& answer, detail::Claim& claim, detail::Attempt attempt) {
+    claim.enlisted = answer.queued;
+    if (!answer.granted && !attempt.contended) answer.probe_after = {};
+    if (!answer.granted && !world_.weather.queues && world_.chance(30)) {
+      answer.spent = true;
+      released_.insert(claim.key + claim.value);
+    }
+    answer.rejoined = answer.rejoined && answer.queued;
+    Call& call = *world_.calls_.at(std::stoul(claim.value.substr(claim.token().size())));
+    call.last_answer_granted = answer.granted;
+    call.heard_busy = call.heard_busy || !answer.granted;
+  }
+
+  Duration delay() { return world_.span(world_.weather.least_delay, world_.weather.most_delay); }
+
+  /// `run(late)` is the request's effect on the store.
+  template <class T>
+  void send(const std::function<T(bool)>& run, Duration patience, detail::Done<T> done) {
+    const Weather& weather = world_.weather;
+    if (world_.chance(weather.refused)) {
+      return node_.after(delay(), [done] { done(detail::outage("connection refused")); });
+    }
+    const auto open = std::make_shared<detail::Done<T>>(std::move(done));
+    const auto settle = [open](detail::Result<T> result) {
+      if (*open) std::exchange(*open, nullptr)(std::move(result));
+    };
+    node_.after(patience, [settle] { settle(detail::outage("no answer", true)); });
+    if (world_.chance(weather.lost_requests)) return;
+
+    Duration outward = delay();
+    if (world_.chance(weather.stragglers)) outward += world_.span(patience, 3 * patience);
+    if (world_.chance(weather.duplicates)) {
+      world_.after(outward + world_.span({}, 3 * timeout), [run] { run(true); });
+    }
+    world_.after(outward, [this, run, open, settle] {
+      const T answer = run(!*open);
+      if (world_.chance(world_.weather.lost_replies)) return;
+      node_.after(delay(), [settle, answer] { settle(answer); });
+    });
+  }
+
+  World& world_;
+  Node& node_;
+  std::set<std::string> released_;
+};
+
+}  // namespace sim

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <optional>
+#include <random>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <latchkey/detail/acquisition.hpp>
+
+#include "machines/store.hpp"
+
+// Clients, a network and a store on one thread and a clock that jumps from event to event. The
+// engines and state machines are the library's own. A seed fixes everything that happens.
+namespace sim {
+
+namespace detail = latchkey::detail;
+using Agenda = std::multimap<Time, std::function<void()>>;
+
+inline constexpr Millis timeout{400};
+
+/// What the network and the store do wrong. Chances are in percent.
+struct Weather {
+  Duration least_delay = Millis{1};  ///< Each way.
+  Duration most_delay = Millis{1};
+  int refused = 0;  ///< The request fails at once, and never runs.
+  int lost_requests = 0;
+  int lost_replies = 0;
+  int stragglers = 0;  ///< The request runs after its sender has been told that it failed.
+  int duplicates = 0;  ///< The request is answered, and runs again later.
+  int lost_wakes = 0;
+  bool queues = true;             ///< False: waiters poll, and now and then need a new token.
+  bool ignores_releases = false;  ///< A broken store, for showing that the checks can fail.
+};
+
+class World;
+
+/// One acquisition, and the hold that comes of it.
+struct Call {
+  detail::Order order;
+  Time began{};
+  Time ended = detail::never;
+  int endings = 0;
+  detail::Acquisition* running = nullptr;
+  detail::LeasePtr lease;  ///< Until it is released.
+  std::optional<detail::Fault> fault;
+  bool granted = false;
+  std::function<void()> then;  ///< Runs after the call has ended.
+
+  std::optional<std::stop_token> loss;
+  std::optional<detail::Result<bool>> released;
+  Time deadline{};  ///< The lease's, when it was last seen held.
+  bool seen_lost = false;
+  bool heard_busy = false;
+  bool last_answer_granted = false;
+
+  [[nodiscard]] bool busy() const { return endings == 1 && !granted && !fault; }
+  [[nodiscard]] bool failed_with(latchkey::Errc code) const { return fault && fault->code == code; }
+};
+
+/// A client process.
+class Node final : public detail::Scheduler, private detail::Outbox {
+ public:
+  explicit Node(World& world);
+
+  [[nodiscard]] Time now() const noexcept override;
+  detail::Engine& engine() { return engine_; }
+
+  Call& acquire(std::vector<std::string> names, Duration wait, latchkey::LockOptions options = {});
+  void cancel(Call& call);
+  static void watch(Call& call);
+  void release(Call& call);
+
+  /// Runs `work` in this process after `delay`, or once a pause is over.
+  void after(Duration delay, std::function<void()> work);
+  void pause(Duration length);
+
+  std::vector<latchkey::Event> events;
+  std::list<Call> calls;
+
+ private:
+  friend class World;
+
+  void report(latchkey::Event event) override { events.push_back(std::move(event)); }
+  void announce_loss(std::stop_source source) override { source.request_stop(); }
+  [[nodiscard]] Time next_step() const;
+  void step();
+  void require_by(Time bound, const char* what);
+
+  World& world_;
+  Agenda inbox_;
+  Time paused_until_{};
+  const latchkey::ClientOptions options_{.timeout = timeout,
+                                         .on_event = [](const latchkey::Event&) {}};
+  detail::Engine engine_{*this, *this, options_};
+};
+
+/// Runs the nodes, and after every step checks the rules that hold in any weather.
+class World {
+ public:
+  explicit World(std::uint64_t seed = 0) : random_{seed} {}
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+  ~World();
+
+  Node& add_node() { return nodes_.emplace_back(*this); }
+  void after(Duration delay, std::function<void()> work) {
+    agenda_.emplace(now + delay, std::move(work));
+  }
+
+  void run_for(Duration length);
+  /// Runs until nothing is left to happen, and checks that every call and operation has ended.
+  void run_out();
+
+  /// From `least` to `most`. The standard distributions differ between libraries.
+  int pick(int least, int most);
+  bool chance(int percent) { return pick(0, 99) < percent; }
+  Duration span(Duration least, Duration most);
+
+  void require(bool condition, const char* rule);
+
+  Time now{std::chrono::hours{1}};
+  Weather weather;
+  Store store{now};
+  /// Each rule that was broken, and when it first was.
+  std::map<std::string, Millis> broken;
+  /// How many requests of each kind were sent: "acquire", "renew", "release".
+  std::map<std::string, int> requests;
+
+ private:
+  friend class Link;
+  friend class Node;
+
+  bool step(Time limit);
+  void check();
+  void check_hold(const Node& node, Call& call);
+
+  std::mt19937_64 random_;
+  Agenda agenda_;
+  std::vector<Call*> calls_;  // A call's index is its owner text.
+  std::vector<std::pair<Node*, Call*>> holds_;
+  std::int64_t last_ticket_ = 0;
+  std::deque<Node> nodes_;
+};
+
+}  // namespace sim
