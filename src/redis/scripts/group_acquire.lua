@@ -27,7 +27,7 @@ if mine then
 else
   if queue then drop_lapsed() end
   if entry then ticket, queued = join(entry, ticket) end
-  if group then mine = admit(group, entry) and group.kind == kind end
+  if group then mine = admit(group, entry, kind == group.kind) and group.kind == kind end
   if not held then mine = not hand_over(entry) end
   if entry and (mine or ARGV[6] ~= 'stay') then redis.call('ZREM', queue, entry) end
 end

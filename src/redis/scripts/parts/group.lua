@@ -20,14 +20,18 @@ local function hold_for(value, ms)
 end
 
 -- Lets in waiters of the group's kind from the front of the queue. True if `me` is next, and fits.
-local function admit(group, me)
+-- A caller that is `asking` to enter doesn't stay behind a dead waiter of another kind.
+local function admit(group, me, asking)
   while size() < group.capacity do
     local entry = ahead_of(me)
     if not entry then return true end
     local kind = parse(entry)
-    if kind and kind ~= group.kind then return false end
-    local value, claim = offer(entry)
-    if value then hold_for(value, claim) end
+    if not kind or kind == group.kind then
+      local value, claim = offer(entry)
+      if value then hold_for(value, claim) end
+    elseif not asking or still_waits(entry) then
+      return false
+    end
   end
   return false
 end

@@ -1,6 +1,7 @@
 -- The queue is a sorted set of entries "<version> <kind> <client> <claim ms> <value>". A positive
 -- score is a waiter's ticket. A negative one marks an offer, and is minus the millisecond at which
--- it lapses. Needs clock.lua, and the locals `key` and `queue`; `queue` may be nil.
+-- it lapses. So does a check, "1 check <client> 0 -", which any waiter of that client answers by
+-- asking again. Needs clock.lua, and the locals `key` and `queue`; `queue` may be nil.
 local now_us = microseconds()
 local now = math.floor(now_us / 1000)
 
@@ -8,8 +9,12 @@ local function parse(entry)
   return string.match(entry, '^%d+ (%S+) (%S+) (%d+) (.+)$')
 end
 
--- A client that let an offer lapse is frozen or cut off, so all of its entries go at once. If it
--- comes back, its waiters rejoin with their tickets.
+local function check_of(entry)
+  return '1 check ' .. (select(2, parse(entry)) or '') .. ' 0 -'
+end
+
+-- A client that let an offer or a check lapse is frozen or cut off, so all of its entries go at once.
+-- If it comes back, its waiters rejoin with their tickets.
 local function drop_lapsed()
   local lapsed = redis.call('ZRANGEBYSCORE', queue, digits(-now), '(0')
   if #lapsed == 0 then return end
@@ -27,6 +32,7 @@ local function join(entry, ticket)
     ticket = math.max(now_us, (tonumber(last) or 0) + 1)
   end
   local added = redis.call('ZADD', queue, digits(ticket), entry)
+  redis.call('ZREM', queue, check_of(entry))
   redis.call('PEXPIRE', queue, '5000')
   return ticket, 1 - added
 end
@@ -37,18 +43,34 @@ local function ahead_of(me)
   if entry ~= me then return entry end
 end
 
--- Tells a waiter that its turn has come, and returns its value and its time to claim. A waiter whose
--- client is not subscribed is dead, and is dropped. If we may not publish, its own timer will tell it.
-local function offer(entry)
-  local _, client, claim, value = parse(entry)
+-- Sends a message to a waiter's client. One that is not subscribed is dead, and its entry is dropped.
+-- If we may not publish, its own timer will do instead.
+local function reach(entry, message)
+  local _, client, claim = parse(entry)
   local prefix = string.sub(queue, 1, string.find(queue, 'latchkey:{', 1, true) - 1)
-  if not value or tonumber(claim) < 1
-      or redis.pcall('PUBLISH', prefix .. 'latchkey:wake:' .. client, string.match(value, '^%S*')) == 0 then
-    redis.call('ZREM', queue, entry)
-    return nil
+  if client and tonumber(claim) >= 1
+      and redis.pcall('PUBLISH', prefix .. 'latchkey:wake:' .. client, message) ~= 0 then
+    return true
   end
+  redis.call('ZREM', queue, entry, check_of(entry))
+  return false
+end
+
+-- Tells a waiter that its turn has come, and returns its value and its time to claim. Nil if it is dead.
+local function offer(entry)
+  local _, _, claim, value = parse(entry)
+  if not reach(entry, string.match(value or '', '^%S*')) then return nil end
   redis.call('ZADD', queue, digits(-(now + claim)), entry)
+  redis.call('ZREM', queue, check_of(entry))
   return value, claim
+end
+
+-- Whether a waiter whose turn has not come may go on holding up others. The empty message wakes
+-- nobody. A frozen client passes until its check lapses.
+local function still_waits(entry)
+  if not reach(entry, '') then return false end
+  redis.call('ZADD', queue, 'NX', digits(-(now + 1000)), check_of(entry))
+  return true
 end
 
 -- Gives the free key to the first live waiter ahead of `me`, whatever its kind: a reader or a permit
