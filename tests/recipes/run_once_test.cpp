@@ -1,0 +1,145 @@
+#include "recipes/fixture.hpp"
+#include "support/fault_proxy.hpp"
+
+namespace recipes {
+namespace {
+
+class RunOnceTest : public WithRedis {
+ protected:
+  bool runs(RunOnceOptions options = {}) const {
+    return run_once(
+        client, "job", 1h, [] {}, std::move(options));
+  }
+
+  std::vector<std::string> markers() const { return server.keys("latchkey:{*}:once:job"); }
+  std::chrono::milliseconds marker_left() const {
+    return std::chrono::milliseconds{server.call({"PTTL", markers().at(0)}).integer};
+  }
+
+  /// Ages the marker as the server's clock would.
+  void let_pass(std::chrono::milliseconds time) const {
+    if (markers().empty()) return;
+    server.call({"PEXPIRE", markers().at(0), std::to_string((marker_left() - time).count())});
+  }
+};
+
+TEST_F(RunOnceTest, A20msJobFiresOnThreeHosts100msApartAndRunsOncePerPeriod) {
+  const Shared<std::atomic<int>> count;
+  for (int period = 1; period <= 3; ++period) {
+    in_processes(3, [&](int host) {
+      std::this_thread::sleep_for(host * 100ms);
+      run_once(client, "job", 1h, [&] {
+        std::this_thread::sleep_for(20ms);
+        ++*count;
+      });
+    });
+    EXPECT_EQ(*count, period);
+    let_pass(1h - 200ms);
+  }
+}
+
+TEST_F(RunOnceTest, TheNextPeriodComesByTheServersClock) {
+  const auto began = std::chrono::steady_clock::now();
+  const auto attempt = [&] { return run_once(client, "job", 1s, [] {}, {.tolerance = 200ms}); };
+  EXPECT_TRUE(attempt());
+  ASSERT_EVENTUALLY(attempt());
+  EXPECT_GE(std::chrono::steady_clock::now() - began, 799ms);
+}
+
+TEST_F(RunOnceTest, HostsOnEitherSideOfABoundaryRunItOnce) {
+  EXPECT_TRUE(runs());  // A fast clock, five minutes before the hour.
+  let_pass(10min);
+  EXPECT_FALSE(runs());
+  let_pass(43min);
+  EXPECT_FALSE(runs());
+}
+
+TEST_F(RunOnceTest, JitterWithinTheToleranceSkipsNoPeriod) {
+  for (const auto gap : {55min, 65min, 55min, 55min}) {
+    EXPECT_TRUE(runs());
+    let_pass(gap);
+  }
+}
+
+TEST_F(RunOnceTest, WithNoToleranceItRefusesDuplicatesForTheWholeWindow) {
+  const Shared<std::atomic<int>> accepted;
+  in_processes(4, [&](int) { *accepted += runs({.tolerance = 0ms}) ? 1 : 0; });
+  EXPECT_EQ(*accepted, 1);
+  let_pass(59min);
+  EXPECT_FALSE(runs({.tolerance = 0ms}));
+  let_pass(1min);
+  EXPECT_TRUE(runs({.tolerance = 0ms}));
+}
+
+TEST_F(RunOnceTest, AJobLongerThanItsPeriodIsRenewedAndNeverOverlapsItself) {
+  const auto job = [&](Lock& lock) {
+    EXPECT_GT(lock.fence(), 0);
+    let_pass(1h);
+    EXPECT_TRUE(succeeds(fork_test([&] { EXPECT_FALSE(runs()); })));
+    EXPECT_THAT(markers(), testing::IsEmpty());
+    auto last = lock.remaining();
+    wait_until("a renewal", [&] {
+      const auto before = std::exchange(last, lock.remaining());
+      return last > before;
+    });
+  };
+  EXPECT_TRUE(run_once(client, "job", 1h, job, {.lock = {.ttl = brief.ttl, .fencing = true}}));
+  EXPECT_TRUE(runs()) << "the skipped call must not have spent the period";
+}
+
+TEST_F(RunOnceTest, AJobThatThrowsSpendsThePeriodAndFreesTheLock) {
+  EXPECT_THROW(run_once(client, "job", 1h, [] { throw std::logic_error{"job"}; }),
+               std::logic_error);
+  EXPECT_EQ(server.call({"EXISTS", "job"}), 0);
+  EXPECT_FALSE(runs());
+}
+
+TEST_F(RunOnceTest, AHostThatDiesSpendsOnlyItsOwnPeriod) {
+  const Shared<std::atomic<bool>> started;
+  const auto job = [&] {
+    *started = true;
+    hang();
+  };
+  Process host = fork_test([&] { run_once(client, "job", 1h, job, {.lock = brief}); });
+  await(*started);
+  host.kill();
+  ASSERT_EVENTUALLY(server.call({"EXISTS", "job"}) == 0);
+  EXPECT_FALSE(runs());
+  let_pass(1h);
+  EXPECT_TRUE(runs());
+}
+
+TEST_F(RunOnceTest, ALostReplyToTheMarkerStillRunsTheJob) {
+  support::FaultProxy proxy{server.port()};
+  const auto rule = proxy.on_next(":once:", support::Fault::close_before_reply);
+  EXPECT_TRUE(run_once(Client{proxy.url(), {.timeout = 20s}}, "job", 1h, [] {}));
+  EXPECT_TRUE(rule.fired());
+  EXPECT_FALSE(runs());
+}
+
+TEST_F(RunOnceTest, AnErrorBeforeTheJobGivesThePeriodBack) {
+  server.call({"ACL", "SETUSER", "narrow", "on", ">pw", "+@all", "~latchkey:*"});
+  const Client narrow{"redis://narrow:pw@" + server.address()};
+  EXPECT_ERROR_SAYING(denied, "\"job\"", run_once(narrow, "job", 1h, [] { ADD_FAILURE(); }));
+  EXPECT_TRUE(runs());
+}
+
+TEST_F(RunOnceTest, EveryHoldThatListenersHearOfEnds) {
+  EXPECT_TRUE(run_once(Client{server.url(), {.on_event = log.sink()}}, "job", 1h, [] {}));
+  EXPECT_EQ(log.of(Kind::acquired).size(), 2);
+  EXPECT_EQ(log.of(Kind::released).size(), 2);
+}
+
+TEST_F(RunOnceTest, BadArgumentsAreNamedEvenWhenThePeriodIsSpent) {
+  EXPECT_TRUE(runs());
+  EXPECT_ERROR_SAYING(invalid_argument, "period", run_once(client, "job", 0s, [] {}));
+  EXPECT_ERROR_SAYING(invalid_argument, "tolerance", runs({.tolerance = -1ms}));
+  EXPECT_ERROR_SAYING(invalid_argument, "tolerance", runs({.tolerance = 1h}));
+  EXPECT_ERROR_SAYING(invalid_argument, "TTL", runs({.lock = {.ttl = 1ms}}));
+  const Client careful{server.url(), {.restart_grace = 1min}};
+  EXPECT_ERROR_SAYING(invalid_argument, "use a client without restart_grace",
+                      run_once(careful, "job", 1h, [] {}));
+}
+
+}  // namespace
+}  // namespace recipes
