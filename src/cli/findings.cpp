@@ -1,5 +1,7 @@
 #include "cli/findings.hpp"
 
+#include <map>
+
 #include "url.hpp"
 
 namespace latchkey::cli {
@@ -12,6 +14,10 @@ using Level = Finding::Level;
 std::string field(const Facts& facts, std::string_view name) {
   const auto found = facts.find(name);
   return found == facts.end() ? "" : detail::printable(found->second);
+}
+
+std::int64_t number(const Facts& facts, std::string_view name) {
+  return detail::parse_number(field(facts, name)).value_or(0);
 }
 
 Finding untold(const std::string& topic, const std::string& name) {
@@ -62,7 +68,7 @@ Finding judge_replication(const Facts& info) {
             "this is a replica, which grants no locks; name the primary"};
   }
   const std::string replicas = field(info, "connected_slaves");
-  if (detail::parse_number(replicas).value_or(0) == 0) {
+  if (number(info, "connected_slaves") == 0) {
     return {
         Level::ok, "replication",
         "no replicas: no failover can lose a lock, and none is granted while the server is down"};
@@ -74,9 +80,83 @@ Finding judge_replication(const Facts& info) {
               replicas + " waits for the copy"};
 }
 
+/// Gives each finding once, after the addresses of the nodes that it is true of.
+void judge_nodes(const std::vector<Facts>& nodes, Finding (*judge_one)(const Facts&),
+                 std::vector<Finding>& findings) {
+  std::map<std::string, Finding> by_text;
+  for (const Facts& node : nodes) {
+    const Finding finding = judge_one(node);
+    std::string& addresses =
+        by_text.try_emplace(finding.text, Finding{finding.level, finding.topic, {}})
+            .first->second.text;
+    addresses += (addresses.empty() ? "" : ", ") + field(node, "address");
+  }
+  for (auto& [text, finding] : by_text) {
+    finding.text += ": " + text;
+    findings.push_back(std::move(finding));
+  }
+}
+
+std::vector<Finding> judge_redlock(const Facts& facts) {
+  std::vector<Finding> findings;
+  std::vector<Facts> usable;
+  const std::int64_t count = number(facts, "nodes");
+  for (std::int64_t index = 1; index <= count; ++index) {
+    const std::string prefix = "node." + std::to_string(index) + '.';
+    Facts node;
+    for (const auto& [name, value] : facts) {
+      if (name.starts_with(prefix)) node.emplace(name.substr(prefix.size()), value);
+    }
+    if (const auto error = node.find("error"); error != node.end()) {
+      findings.push_back({Level::warn, "node", field(node, "address") + ": " + error->second});
+    } else {
+      usable.push_back(std::move(node));
+    }
+  }
+
+  const std::int64_t spare = std::ssize(usable) - number(facts, "quorum");
+  const Level level = spare < 0                    ? Level::fail
+                      : std::ssize(usable) < count ? Level::warn
+                                                   : Level::ok;
+  findings.push_back({level, "quorum",
+                      std::to_string(usable.size()) + " of " + std::to_string(count) +
+                          " nodes answer and a lock needs " + field(facts, "quorum") + ", so " +
+                          (spare < 0    ? "none can be taken"
+                           : spare == 0 ? "one more failure stops all locks"
+                                        : std::to_string(spare) + " more can fail")});
+  judge_nodes(usable, judge_eviction, findings);
+  judge_nodes(usable, judge_persistence, findings);
+  return findings;
+}
+
+Finding judge_members(const Facts& status) {
+  const std::int64_t members = number(status, "members");
+  if (members == 0) return untold("replication", "its members");
+  const std::string count = std::to_string(members) + (members == 1 ? " member" : " members");
+  if (members < 3) {
+    return {Level::warn, "replication",
+            count + ": while any is down, no lock is granted or renewed; run three"};
+  }
+  return {Level::ok, "replication",
+          count + ": a majority has every grant, so locks outlive the failure of " +
+              std::to_string((members - 1) / 2)};
+}
+
+std::vector<Finding> judge_etcd(const Facts& status) {
+  const std::string errors = field(status, "errors");
+  return {{Level::ok, "eviction", "etcd never drops a lock to make room"},
+          errors.empty()
+              ? Finding{Level::ok, "persistence", "etcd writes a grant to disk before it answers"}
+              : Finding{Level::fail, "persistence",
+                        "etcd reports " + errors + ": it may refuse locks until that is cleared"},
+          judge_members(status)};
+}
+
 }  // namespace
 
-std::vector<Finding> judge(Store::Kind /*kind*/, const Facts& facts) {
+std::vector<Finding> judge(Store::Kind kind, const Facts& facts) {
+  if (kind == Store::Kind::etcd) return judge_etcd(facts);
+  if (kind == Store::Kind::redlock) return judge_redlock(facts);
   return {judge_eviction(facts), judge_persistence(facts), judge_replication(facts)};
 }
 
