@@ -18,7 +18,7 @@ struct Rule {
 constexpr std::string_view acl =
     "the user's ACL needs the commands and keys in docs/deployments.md";
 
-// `unavailable` passes, and so is retried. None of these is raised after a script has taken a lock.
+// `unavailable` passes, and so is retried.
 constexpr std::array rules{
     Rule{"NOSCRIPT ", Errc::unavailable, {}, Kind::no_script},
     Rule{"MOVED ", Errc::unavailable, {}, Kind::moved},
@@ -60,7 +60,10 @@ ServerError ServerError::parse(std::string_view text) {
   for (const Rule& rule : rules) {
     if (!matches(rule, text)) continue;
     if (!rule.remedy.empty()) cause.append("; ").append(rule.remedy);
-    return {rule.kind, {rule.code, std::move(cause), rule.code == Errc::unavailable}};
+    // The others come before a script has taken a lock. This one comes when it touches a key that
+    // it has just emptied.
+    const bool may_have_run = rule.kind == Kind::migrating && !text.starts_with(rule.mark);
+    return {rule.kind, {rule.code, std::move(cause), rule.code == Errc::unavailable, may_have_run}};
   }
   // A script that failed half-way is not rolled back.
   return {Kind::other, {Errc::refused, std::move(cause), false, true}};
