@@ -1,0 +1,15 @@
+latchkey_add_test(deployments_test SOURCES
+  acl_test.cpp hostile_test.cpp replicas_test.cpp sentinel_test.cpp server_test.cpp)
+if(LATCHKEY_WITH_TLS)
+  target_sources(deployments_test PRIVATE tls_test.cpp)
+endif()
+
+latchkey_add_test(cluster_test SOURCES cluster_test.cpp ONE_PROCESS TIMEOUT 300)
+
+foreach(target IN ITEMS deployments_test cluster_test)
+  target_compile_definitions(${target} PRIVATE MANUAL="${PROJECT_SOURCE_DIR}/docs/deployments.md")
+endforeach()
+
+# A build without TLS differs in one file, which here takes the place of the library's.
+latchkey_add_test(no_tls_test SOURCES no_tls_test.cpp ${PROJECT_SOURCE_DIR}/src/redis/tls_none.cpp)
+target_link_options(no_tls_test PRIVATE LINKER:--allow-multiple-definition)
