@@ -116,10 +116,23 @@ class [[nodiscard]] ReleaseAwaiter {
 /// suspended here: cancel through `stop`.
 template <class Rep, class Period>
 detail::AcquireAwaiter co_acquire(const Client& client, Resource resource,
-                                  std::chrono::duration<Rep, Period> wait, LockOptions options = {},
-                                  std::stop_token stop = {}) {
-  return {client, std::move(resource), detail::clamped(wait), std::move(options), std::move(stop)};
+                                  std::chrono::duration<Rep, Period> wait,
+                                  const LockOptions& options, std::stop_token stop = {}) {
+  return {client, std::move(resource), detail::clamped(wait), options, std::move(stop)};
 }
+
+template <class Rep, class Period>
+detail::AcquireAwaiter co_acquire(const Client& client, Resource resource,
+                                  std::chrono::duration<Rep, Period> wait,
+                                  std::stop_token stop = {}) {
+  return {client, std::move(resource), detail::clamped(wait), LockOptions{}, std::move(stop)};
+}
+
+/// Put the options in a variable. g++ 12 corrupts the heap when a temporary aggregate with a string
+/// in it, even a default argument, is part of a `co_await` expression.
+template <class Rep, class Period>
+void co_acquire(const Client& client, Resource resource, std::chrono::duration<Rep, Period> wait,
+                LockOptions&& options, std::stop_token stop = {}) = delete;
 
 /// `co_await` gives what `Lock::release` would.
 inline detail::ReleaseAwaiter co_release(Lock lock) {
