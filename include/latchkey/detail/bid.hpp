@@ -55,6 +55,12 @@ class Bid final : public Operation, private Waiters::Waiter {
   void cancel() { give_up({Outcome::cancelled}); }
 
  private:
+  static Verdict failure(Fault fault) {
+    Verdict verdict{Outcome::failed};
+    verdict.fault = std::move(fault);
+    return verdict;
+  }
+
   void send() {
     sent_ = now();
     attempt_ = {!std::exchange(tried_, true), sent_ < limits_.wait_until, line() != nullptr};
@@ -69,7 +75,7 @@ class Bid final : public Operation, private Waiters::Waiter {
     if (now() >= limits_.answer_by) {
       // With a request out, the store is to blame. With none and no fault, this process was paused.
       if (in_flight_ || last_fault_) {
-        return give_up({Outcome::failed, {}, timed_out(last_fault_, engine().timeout())});
+        return give_up(failure(timed_out(last_fault_, engine().timeout())));
       }
       return give_up({Outcome::busy});
     }
@@ -121,9 +127,8 @@ class Bid final : public Operation, private Waiters::Waiter {
   void on_fault(Fault fault) {
     may_hold_ = may_hold_ || fault.may_have_run;
     if (!done_) return clean_up();
-    if (fault.code == Errc::not_replicated)
-      return withdraw({Outcome::failed, {}, std::move(fault)});
-    if (!fault.transient) return give_up({Outcome::failed, {}, std::move(fault)});
+    if (fault.code == Errc::not_replicated) return withdraw(failure(std::move(fault)));
+    if (!fault.transient) return give_up(failure(std::move(fault)));
     last_fault_ = std::move(fault);
     timer_.set(std::min(limits_.answer_by, now() + backoff_.next()));
   }
