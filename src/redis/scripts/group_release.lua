@@ -20,7 +20,11 @@ else
   return 0
 end
 
-if queue then drop_lapsed() end
-if group and size() > 0 then admit(group, nil) end
-if not (group and seal(group)) then hand_over(nil) end
+-- It is released whatever happens to the waiters: on a slot that is being moved, a script may not
+-- touch a key that it has just emptied.
+pcall(function()
+  if queue then drop_lapsed() end
+  if group and size() > 0 then admit(group, nil) end
+end)
+if not (group and seal(group)) then pcall(hand_over, nil) end
 return released
