@@ -17,7 +17,7 @@ if group and size() == 0 then
   held, group = false, nil
 end
 if not group then redis.call('DEL', holders) end
-if group and group.kind ~= kind and group.kind ~= 'shared' and kind ~= 'shared' then
+if group and group.capacity < math.huge and kind ~= 'shared' and kind ~= group.kind then
   return {3, group.capacity}
 end
 
