@@ -45,7 +45,7 @@ const std::vector<Scenario>& scenarios() {
       {"sentinel_replicas", sentinel, {.replicas = 1}},
       {"cluster", cluster},
 #ifdef TORTURE_ETCD
-      {"etcd", etcd, {.backend = Backend::etcd, .ttl = 2s, .timeout = 2s, .groups = false}},
+      {"etcd", etcd, {.backend = Backend::etcd, .ttl = 1700ms, .timeout = 2s, .groups = false}},
 #endif
 #ifdef TORTURE_REDLOCK
       {"redlock",
