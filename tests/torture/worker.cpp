@@ -70,6 +70,9 @@ class Contender {
   void choose() {
     Hold hold = identity_;
     hold.name = dice_.below(workload_.counters);
+    // Faults aim at parked holders, and a broken promise shows only if a rival is trying.
+    const Board::Seat& other = board_.seats.at(dice_.below(kWorkers));
+    if (other.parking == Board::Parking::parked) hold.name = other.parked_name;
     const std::size_t roll = dice_.below(20);
     if (roll == 0 && workload_.several) hold.kind = Kind::all;
     if (roll == 1 && workload_.groups) hold.kind = Kind::reader;
