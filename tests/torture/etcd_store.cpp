@@ -29,10 +29,13 @@ class Etcd final : public Store {
         on_holder("lose the quorum", [this](Stage& stage, std::size_t) { kill(stage, 2); }));
     faults.push_back(on_holder("pause the leader", [this](Stage& stage, std::size_t) {
       const std::size_t leader = etcd_.leader();
-      etcd_.freeze(leader);
-      stage.linger();
-      etcd_.thaw(leader);
-      etcd_.wait_until_healthy();
+      // On waking, a deposed leader may revoke leases that its successor has renewed.
+      stage.forget(false, [&] {
+        etcd_.freeze(leader);
+        stage.linger();
+        etcd_.thaw(leader);
+        etcd_.wait_until_healthy();
+      });
     }));
     return faults;
   }
