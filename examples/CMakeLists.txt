@@ -36,6 +36,8 @@ function(latchkey_add_example source)
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE ${libraries})
   if(LATCHKEY_BUILD_TESTS)
+    # Only for its flags, without which GCC refuses the precompiled header.
+    target_link_libraries(example_${name} PRIVATE latchkey_test_main)
     target_precompile_headers(example_${name} REUSE_FROM latchkey_test_main)
     add_test(NAME Example.${name} COMMAND run_example ${store} $<TARGET_FILE:example_${name}>)
     set_tests_properties(Example.${name} PROPERTIES TIMEOUT 120)
