@@ -67,10 +67,13 @@ class Doctor {
     std::sort(times.begin(), times.end());
     const std::chrono::duration<double, std::milli> median = times[times.size() / 2];
     const bool slow = median > 20ms;
+    const char* advice = store_.kind == Store::Kind::redlock
+                             ? "; a node is far away, or down"
+                             : "; use a nearer server, or long TTLs and few locks";
     std::ostringstream text;
     text << std::fixed << std::setprecision(2) << median.count() << " ms to "
          << core().backend().address() << ": taking a lock costs at least that, and so does "
-         << "releasing it" << (slow ? "; use a nearer server, or long TTLs and few locks" : "");
+         << "releasing it" << (slow ? advice : "");
     tell({slow ? Level::warn : Level::ok, "round trip", text.str()});
   }
 

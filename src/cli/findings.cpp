@@ -108,7 +108,7 @@ std::vector<Finding> judge_redlock(const Facts& facts) {
       if (name.starts_with(prefix)) node.emplace(name.substr(prefix.size()), value);
     }
     if (const auto error = node.find("error"); error != node.end()) {
-      findings.push_back({Level::warn, "node", field(node, "address") + ": " + error->second});
+      findings.push_back({Level::warn, "node", error->second});
     } else {
       usable.push_back(std::move(node));
     }

@@ -130,8 +130,12 @@ class Supervisor {
     say("suspended, and not renewing the lock: the command is ended unless it is resumed within " +
         format_duration(lock_.remaining()));
     if (Signals::suspend(needs_terminal ? signal : SIGTSTP, had_terminal || needs_terminal)) return;
-    if (!needs_terminal) return resume();
-    end_group(grace_, "stopping the command, which waits for a terminal that it cannot get");
+    if (needs_terminal) {
+      return end_group(grace_,
+                       "stopping the command, which waits for a terminal that it cannot get");
+    }
+    say("resumed at once, because there is no shell to return to");
+    resume();
   }
 
   void resume() {

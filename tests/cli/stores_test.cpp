@@ -75,6 +75,7 @@ TEST_F(CliStores, RedlockIsChosenByItsFlag) {
   const Finished doctor = latchkey({"doctor", "--redlock"});
   EXPECT_TRUE(ended(doctor, 1, "warn  fencing"));
   EXPECT_TRUE(ended(doctor, 1, "FAIL  eviction     " + nodes[1].address()));
+  EXPECT_TRUE(ended(doctor, 1, "warn  node         " + nodes[2].address()));
   EXPECT_TRUE(ended(doctor, 1, "2 of 3"));
 }
 

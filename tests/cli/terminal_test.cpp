@@ -129,6 +129,23 @@ TEST_F(CliTerminal, ABackgroundCommandThatReadsStopsUntilFg) {
   answer("one");
 }
 
+TEST_F(CliTerminal, WithNoShellToReturnToCtrlZDoesNotHang) {
+  type("exec $L run job -- sh -c \"$ASK\"\n");
+  see("ask 1");
+  type("\x1a");
+  see("resumed at once");
+  answer("one");
+}
+
+TEST_F(CliTerminal, AnOrphanThatReadsTheTerminalDoesNotKeepTheLock) {
+  Process holder = hold({"job"});
+  type("($L run job -- sh -c \"$ASK\" &)\n");
+  see("prompt 0>");
+  holder.signal(SIGTERM);
+  see("a terminal that it cannot get");
+  EXPECT_EVENTUALLY(redis.call({"EXISTS", "job"}) == 0);
+}
+
 TEST_F(CliTerminal, APagerAfterTheCommandKeepsTheTerminal) {
   type("$L run job -- yes | sh -c \"read line; $ASK\"\n");
   see("ask 1");
