@@ -52,7 +52,7 @@ class Run {
                                          " was not held to the end; the command's status was " +
                                          std::to_string(ending.status)};
     }
-    if (ending.interrupted) throw Interrupted{*ending.interrupted};
+    if (ending.interrupted) throw Interrupted{SIGINT, ending.by_terminal};
     return ending.status;
   }
 

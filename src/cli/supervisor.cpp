@@ -151,11 +151,10 @@ class Supervisor {
     const int signal = !exit_ ? SIGKILL : WIFSIGNALED(*exit_) ? WTERMSIG(*exit_) : 0;
     if (signal == 0) return {WEXITSTATUS(*exit_), lost_};
     if (had_terminal) terminal_.restore_modes();
-    Ending ending{exit_code::signalled + signal, lost_};
-    if (signal == SIGINT && (interrupted_ || had_terminal)) {
-      ending.interrupted = Interrupted{SIGINT, !interrupted_};
-    }
-    return ending;
+    return {.status = exit_code::signalled + signal,
+            .lost = lost_,
+            .interrupted = signal == SIGINT && (interrupted_ || had_terminal),
+            .by_terminal = !interrupted_};
   }
 
   const Lock& lock_;

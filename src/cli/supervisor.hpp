@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <chrono>
 
 #include <latchkey/lock.hpp>
 
@@ -14,9 +13,10 @@ namespace latchkey::cli {
 std::chrono::milliseconds stopping_margin(const LockOptions& options);
 
 struct Ending {
-  int status = 0;                               ///< As a shell gives it.
-  bool lost = false;                            ///< The lock didn't last as long as the command.
-  std::optional<Interrupted> interrupted = {};  ///< Ctrl-C ended it.
+  int status = 0;            ///< As a shell gives it.
+  bool lost = false;         ///< The lock didn't last as long as the command.
+  bool interrupted = false;  ///< Ctrl-C ended it.
+  bool by_terminal = false;  ///< That went straight to the command, and not through us.
 };
 
 /// Runs the command for no longer than `lock` is held, standing in for it towards signals and job
