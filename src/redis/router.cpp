@@ -101,6 +101,8 @@ void Router::on_error(TripRef trip, std::string_view text) {
   }
   // The address may lead to the new primary by now, through DNS, a proxy or the sentinels.
   if (error.kind == Kind::read_only) trip->node->disconnect(error.fault);
+  // A primary that is cut off from its Cluster stays connected, and never hears of its successor.
+  if (error.kind == Kind::other && error.fault.transient) topology_->on_lost(*trip->node);
   fail(trip, std::move(error));
 }
 

@@ -32,6 +32,7 @@ class Topology {
   /// Asks nobody, so it may be out of date, or null.
   [[nodiscard]] virtual Node* last_known(Slot slot) const = 0;
   virtual void on_ready(Node& /*node*/, Connection& /*connection*/) {}
+  /// `node` doesn't answer, or says that it can't serve for now.
   virtual void on_lost(Node& node) = 0;
   /// `node` has the slot now.
   virtual void on_moved(Slot /*slot*/, Node& /*node*/) {}

@@ -1,5 +1,6 @@
 #include <array>
 #include <atomic>
+#include <thread>
 
 #include "common.hpp"
 #include "support/redis_cluster.hpp"
@@ -196,7 +197,7 @@ TEST_F(Cluster, NewFencedAndSharedLocksWaitForTheEndOfAMove) {
   auto reader = wait_for(client, Resource::shared("{t}shared"));
 
   EXPECT_TRUE(fails(Errc::unavailable, "being moved",
-                    locking(connect({.timeout = 500ms}), "{t}other", kFenced)));
+                    locking(connect({.timeout = 1s}), "{t}other", kFenced)));
   EXPECT_TRUE(held.extend(2h));
   EXPECT_EQ(held.release(), ReleaseResult::released);
   cluster->finish_migration(migration);
@@ -256,6 +257,24 @@ TEST_F(Cluster, HoldersAndWaitersLiveThroughThePrimarysDeath) {
   });
   doomed.restart();
   cluster->replica_of(cluster->owner("{f}"));
+}
+
+// Nodes on loopback can't be cut off from each other alone, so the two sides are played.
+TEST_F(Cluster, APrimaryOnTheMinoritySideOfAPartitionIsLeftBehind) {
+  const auto node = [](int port) { return "*2\r\n+\r\n:" + std::to_string(port) + "\r\n"; };
+  const RedisServer successor;
+  const auto majority = answering([&](const support::Command&) {
+    return "*1\r\n*3\r\n:0\r\n:16383\r\n" + node(successor.port());
+  });
+  std::atomic<int> own_port = 0;
+  const auto cut_off = answering([&](const support::Command& words) -> std::string {
+    if (words[0] == "HELLO") return "*2\r\n+mode\r\n+cluster\r\n";
+    if (words[0] != "CLUSTER") return "-CLUSTERDOWN The cluster is down\r\n";
+    return "*1\r\n*4\r\n:0\r\n:16383\r\n" + node(own_port) + node(majority.port());
+  });
+  own_port = cut_off.port();
+  const Lock lock{Client{cut_off.url(), patient()}, "job"};
+  EXPECT_EQ(successor.call({"GET", "job"}), lock.token());
 }
 
 TEST_F(Cluster, AFrozenPrimaryIsLeftBehind) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <functional>
@@ -11,6 +13,7 @@
 #include <latchkey/inspect.hpp>
 #include <latchkey/lock.hpp>
 
+#include "support/fake_server.hpp"
 #include "support/outcomes.hpp"
 #include "support/redis_server.hpp"
 
@@ -117,6 +120,17 @@ inline void expect_every_hand_over(const Client& client, const Client& observer,
   expect_hand_over(client, observer, name, name, Resource::shared(name), kFenced);
   expect_hand_over(client, observer, name, Resource::shared(name), name, kFenced);
   expect_hand_over(client, observer, name, permit, permit);
+}
+
+/// A server that sends whatever bytes `answer` makes of each request.
+inline support::FakeServer answering(std::function<std::string(const support::Command&)> answer) {
+  return support::FakeServer{[answer = std::move(answer)](const support::Fd& client) {
+    support::RedisConnection requests{support::Fd{dup(client.get())}};
+    for (auto words = requests.receive().texts(); !words.empty();
+         words = requests.receive().texts()) {
+      support::send_all(client, answer(words));
+    }
+  }};
 }
 
 inline support::Command words_of(const std::string& line) {

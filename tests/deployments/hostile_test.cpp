@@ -1,9 +1,8 @@
 // Servers that are not Redis, or are broken. The clients are patient, so each message that names
 // the defect also shows that the call didn't just time out.
 
-#include <unistd.h>
-
 #include <atomic>
+#include <thread>
 
 #include "common.hpp"
 #include "support/fake_server.hpp"
@@ -41,14 +40,10 @@ void expect_rejected(const std::string& reply, const std::string& why) {
 }
 
 /// Gives every request but HELLO the same reply.
-FakeServer always(std::function<std::string()> reply, const std::string& hello = "*0\r\n") {
-  return FakeServer{[reply = std::move(reply), hello](const support::Fd& client) {
-    support::RedisConnection requests{support::Fd{dup(client.get())}};
-    for (auto words = requests.receive().texts(); !words.empty();
-         words = requests.receive().texts()) {
-      support::send_all(client, words[0] == "HELLO" ? hello : reply());
-    }
-  }};
+FakeServer always(std::function<std::string()> reply) {
+  return answering([reply = std::move(reply)](const support::Command& words) {
+    return words[0] == "HELLO" ? "*0\r\n" : reply();
+  });
 }
 
 TEST(Hostile, EndlessRepliesAreCutShort) {

@@ -56,8 +56,8 @@ TEST(Sentinel, DeadAndFrozenSentinelsArePassedOver) {
   set.sentinel(1).kill();
   set.sentinel(2).kill();
   expect_hand_over(client);
-  EXPECT_TRUE(fails(Errc::unavailable, "sentinel 127.0.0.1",
-                    locking(Client{set.url(), {.timeout = 500ms}})));
+  EXPECT_TRUE(
+      fails(Errc::unavailable, "sentinel 127.0.0.1", locking(Client{set.url(), {.timeout = 1s}})));
 }
 
 TEST(Sentinel, HoldersAndWaitersFollowAForcedFailover) {

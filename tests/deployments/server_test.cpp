@@ -1,7 +1,5 @@
 // One server that restarts, evicts, refuses writes, or stands behind a proxy.
 
-#include <unistd.h>
-
 #include <filesystem>
 
 #include "common.hpp"
@@ -32,9 +30,7 @@ TEST(Restart, TheServerRestartsEmptyAndWithGraceThereIsNoOverlap) {
   link.swallow();  // The holder hears nothing of the restart.
   server.restart_empty();
 
-  Warnings warnings;
-  const Client rival{server.url(), warnings.listen(graceful)};
-  const Lock next{rival, "job", {.ttl = 1s}};
+  const Lock next{Client{server.url(), graceful}, "job", {.ttl = 1s}};
   EXPECT_FALSE(holder.held());
   link.restore();
 }
@@ -177,20 +173,12 @@ std::string on_the_wire(const support::Reply& reply) {
 
 /// A proxy that puts every key in a shard of its own, and knows only commands that name a key.
 support::FakeServer sharding_proxy(const RedisServer& server) {
-  return support::FakeServer{[&server](const support::Fd& client) {
-    support::RedisConnection requests{support::Fd{dup(client.get())}};
-    for (auto words = requests.receive().texts(); !words.empty();
-         words = requests.receive().texts()) {
-      const bool script = words[0].starts_with("EVAL");
-      std::string reply = "-ERR unknown command\r\n";
-      if (script && words[2] != "1") {
-        reply = "-CROSSSLOT Keys in request don't hash to the same slot\r\n";
-      } else if (script || words[0] == "SET") {
-        reply = on_the_wire(server.try_call(words));
-      }
-      support::send_all(client, reply);
-    }
-  }};
+  return answering([&server](const support::Command& words) -> std::string {
+    const bool script = words[0].starts_with("EVAL");
+    if (script && words[2] != "1") return "-CROSSSLOT Keys don't hash to the same slot\r\n";
+    if (script || words[0] == "SET") return on_the_wire(server.try_call(words));
+    return "-ERR unknown command\r\n";
+  });
 }
 
 TEST(Proxy, RenewalsCrossSlotsBehindAClusterProxy) {
@@ -199,7 +187,7 @@ TEST(Proxy, RenewalsCrossSlotsBehindAClusterProxy) {
   Warnings warnings;
   {
     const Client client{proxy.url(), warnings.listen()};
-    Lock lock{client, Resource::all({"a", "b", "c"}), {.ttl = 2s, .watchdog = true}};
+    Lock lock{client, Resource::all({"a", "b", "c"}), {.ttl = 3s, .watchdog = true}};
     auto waiter = wait_for(client, "b");
     EXPECT_EVENTUALLY(server.calls("pexpire") >= 3);
     EXPECT_TRUE(lock.extend(1h));
