@@ -49,8 +49,13 @@ TEST_F(Async, CompletesOnALibraryThreadWithMoveOnlyCallbacks) {
 TEST_F(Async, BadArgumentsThrowAtOnceAndOutagesGoToTheCallback) {
   EXPECT_ERROR(invalid_argument, ask(redis, "job", {.ttl = 0s}));
   server.kill();
-  auto failed = ask(Client{server.url(), {.timeout = 50ms}}, "job");
-  EXPECT_ERROR_SAYING(unavailable, "job", outcome(failed));
+  std::promise<void> called;
+  const Client client{server.url(), {.timeout = 50ms}};
+  latchkey::async_acquire(client, "job", 1h, {}, [&](const std::exception_ptr& error, Lock) {
+    EXPECT_ERROR_SAYING(unavailable, "job", error ? std::rethrow_exception(error) : void());
+    called.set_value();
+  });
+  outcome(called.get_future());
 }
 
 TEST_F(Async, ReleasingAnEmptyLockSaysNotHeld) {
@@ -207,6 +212,15 @@ Task expect_nothing(Client client, Resource resource, std::stop_token stop) {
   EXPECT_FALSE(lock.held());
 }
 
+Task expect_error(Client client, Resource resource, latchkey::Errc code) {
+  try {
+    const Lock lock = co_await latchkey::co_acquire(client, resource, 1h);
+    ADD_FAILURE() << "nothing was thrown";
+  } catch (const latchkey::Error& error) {
+    EXPECT_EQ(error.code(), code);
+  }
+}
+
 TEST_F(Async, ACoroutineIsCancelledOrGetsTheException) {
   const Lock holder{redis, "job", lasting};
   std::stop_source stop;
@@ -215,9 +229,9 @@ TEST_F(Async, ACoroutineIsCancelledOrGetsTheException) {
   stop.request_stop();
   outcome(task.end);
 
-  EXPECT_ERROR(invalid_argument, outcome(expect_nothing(redis, "", {}).end));
+  outcome(expect_error(redis, "", latchkey::Errc::invalid_argument).end);
   server.call({"HSET", "hash", "field", "value"});
-  EXPECT_ERROR(refused, outcome(expect_nothing(redis, "hash", {}).end));
+  outcome(expect_error(redis, "hash", latchkey::Errc::refused).end);
 }
 
 // g++ 12 miscompiles a temporary LockOptions inside a co_await expression.

@@ -29,7 +29,9 @@ using support::kPatience;
 /// Far longer than a test's patience, so that nothing passes by waiting out a lease.
 inline const LockOptions lasting{.ttl = 1h};
 
-/// Starts to wait for `resource`, as long as it takes.
+/// Starts to wait for `resource`, as long as it takes. Not for calls that are meant to fail: TSan
+/// can't see how libstdc++ counts references to an exception, and reports one that two threads
+/// free.
 inline std::future<Lock> ask(const Client& client, Resource resource, LockOptions options = lasting,
                              std::stop_token stop = {}) {
   std::promise<Lock> promise;

@@ -125,7 +125,10 @@ TEST_F(Permits, AreGivenInOrderOfArrivalAndNeverTooMany) {
 TEST_F(Permits, CallersThatDisagreeOnTheCountAreTold) {
   Lock writer{redis, "job", lasting};
   auto two = enqueue(redis, one_of_two);
-  auto three = enqueue(connect(), Resource::permit("job", 3));
+  auto three = std::async(std::launch::async, [&] {
+    return Lock{connect(), Resource::permit("job", 3)};
+  });
+  wait_for_waiters(2);
   writer.release();
   const Lock holder = outcome(two);
   const std::string why = "3 permits, but its holders use 2";
