@@ -52,9 +52,7 @@ void one_thread(benchmark::State& state) {
   Raw raw{server.url()};
   const std::string key = server.prefix() + "lock";
   const auto listener = [](const latchkey::Event&) {};
-  compare(
-      state,
-      {{"raw", [&] { raw.cycle(key); }},
+  compare(state, {{"raw", [&] { raw.cycle(key); }},
        {"plain", cycle_of(server.client(), "lock")},
        {"listener", cycle_of(server.client({.on_event = listener}), "lock")},
        {"watchdog", cycle_of(server.client(), "lock", {.watchdog = true})},

@@ -11,8 +11,7 @@ namespace {
 
 constexpr Millis reconnect_spacing{20};
 constexpr Millis short_round_trip{1};
-/// So many requests go out at once, and the server works on them while the next lot gathers.
-constexpr std::size_t full_batch = 24;
+constexpr std::size_t smallest_batch = 24;
 
 struct Lookup {
   Result<std::vector<Address>> addresses;
@@ -73,7 +72,9 @@ void Connection::send(const Command& command, Duration patience, Handler handler
       !sent_.empty() && round_trip_ < short_round_trip && login_.quorum == nullptr;
   sent_.push_back({std::move(handler), now, patience});
   stream_.write(command.bytes());
-  if (++unwritten_ == full_batch) {
+  // A full batch goes at once, and the server works on it while the next one gathers.
+  if (++unwritten_ >= std::max(smallest_batch, sent_.size() / 3)) {
+    unwritten_ = 0;
     loop_.defer([this] { flush(); });
   } else if (!wait_for_company) {
     flush_soon();

@@ -3,10 +3,13 @@
 -- ARGV: value, [queue entry to remove]
 -- Returns 1 if the lock held this value, or 0.
 local key, queue = KEYS[1], KEYS[2]
---#include parts/read.lua
 
 if ARGV[2] then redis.call('ZREM', queue, ARGV[2]) end
-if read(key) ~= ARGV[1] then return 0 end
+if redis.pcall('GET', key) ~= ARGV[1] then
+--#include parts/read.lua
+  read(key) -- Raises any error but that of another type.
+  return 0
+end
 redis.call('DEL', key)
 if not queue or redis.pcall('EXISTS', queue) ~= 1 then return 1 end
 
