@@ -7,6 +7,7 @@ endif()
 
 add_executable(latchkey_bench ${sources})
 target_include_directories(latchkey_bench PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(latchkey_bench SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/src/generated)
 target_link_libraries(latchkey_bench PRIVATE
   $<TARGET_NAME_IF_EXISTS:latchkey::etcd> $<TARGET_NAME_IF_EXISTS:latchkey::redlock>
   $<TARGET_NAME_IF_EXISTS:CURL::libcurl> latchkey::latchkey latchkey::hiredis latchkey_support

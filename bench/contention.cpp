@@ -87,10 +87,11 @@ void one_name(benchmark::State& state) {
 
   std::vector<Raw> raw;
   while (raw.size() < contenders) raw.emplace_back(server.url());
+  std::vector<Raw::Name> names(contenders, {server.prefix(), "lock"});
   report(state, server, "polling", [&](std::size_t contender, const std::function<void()>& inside) {
-    while (!raw[contender].try_acquire(key)) std::this_thread::sleep_for(1ms);
+    while (!raw[contender].try_acquire(names[contender])) std::this_thread::sleep_for(1ms);
     inside();
-    raw[contender].release(key);
+    raw[contender].release(names[contender]);
   });
 
   std::vector<Raw> listeners;
@@ -104,9 +105,9 @@ void one_name(benchmark::State& state) {
           ->str;
   report(state, server, "broadcast",
          [&](std::size_t contender, const std::function<void()>& inside) {
-           while (!raw[contender].try_acquire(key)) listeners[contender].receive();
+           while (!raw[contender].try_acquire(names[contender])) listeners[contender].receive();
            inside();
-           raw[contender].call({"EVALSHA", broadcast, "1", key, raw[contender].token()});
+           raw[contender].call({"EVALSHA", broadcast, "1", key, names[contender].token});
          });
 }
 

@@ -50,9 +50,12 @@ void one_thread(benchmark::State& state) {
   Server server;
   server.will_fence("lock");
   Raw raw{server.url()};
-  const std::string key = server.prefix() + "lock";
+  Raw::Name name{server.prefix(), "lock"};
   const auto listener = [](const latchkey::Event&) {};
-  compare(state, {{"raw", [&] { raw.cycle(key); }},
+  compare(
+      state,
+      {{"raw", [&] { raw.cycle(name); }},
+       {"bare", [&] { raw.bare_cycle(name); }},
        {"plain", cycle_of(server.client(), "lock")},
        {"listener", cycle_of(server.client({.on_event = listener}), "lock")},
        {"watchdog", cycle_of(server.client(), "lock", {.watchdog = true})},

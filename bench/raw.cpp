@@ -1,16 +1,19 @@
 #include "raw.hpp"
 
 #include <array>
+#include <lua_scripts.hpp>
 #include <stdexcept>
 
 #include "harness.hpp"
 #include "redis/config.hpp"
+#include "redis/keys.hpp"
 
 namespace bench {
 
-Raw::Raw(const std::string& url)
-    : context_{nullptr, redisFree}, token_{latchkey::detail::random_uuid()} {
-  const auto config = latchkey::detail::redis::Config::parse(url, {});
+namespace redis = latchkey::detail::redis;
+
+Raw::Raw(const std::string& url) : context_{nullptr, redisFree} {
+  const auto config = redis::Config::parse(url, {});
   require(!config.tls && config.service.empty() && config.endpoints.size() == 1,
           "one server without TLS, for the raw hiredis baseline");
   const auto& [host, port] = config.endpoints.front();
@@ -20,10 +23,11 @@ Raw::Raw(const std::string& url)
     call({"AUTH", login->username.empty() ? "default" : login->username, login->password});
   }
   if (config.database != 0) call({"SELECT", std::to_string(config.database)});
-  release_sha_ = call({"SCRIPT", "LOAD",
-                       "if redis.call('GET', KEYS[1]) == ARGV[1] then "
-                       "return redis.call('DEL', KEYS[1]) end return 0"})
-                     ->str;
+  call({"SCRIPT", "LOAD", redis::scripts::release.source});
+  bare_release_sha_ = call({"SCRIPT", "LOAD",
+                            "if redis.call('GET', KEYS[1]) == ARGV[1] then "
+                            "return redis.call('DEL', KEYS[1]) end return 0"})
+                          ->str;
 }
 
 void Raw::send(Words words) {
@@ -50,19 +54,40 @@ Raw::Reply Raw::call(Words words) {
   return receive();
 }
 
-bool Raw::try_acquire(std::string_view key) {
-  send_acquire(key);
+Raw::Name::Name(const std::string& prefix, const std::string& name)
+    : key{prefix + name},
+      queue{redis::side_key(prefix, redis::slot_of(key), "queue", key)},
+      token{latchkey::detail::random_uuid()} {}
+
+void Raw::send_acquire(Name& name) {
+  name.token = latchkey::detail::random_uuid();
+  send({"SET", name.key, name.token, "NX", "PX", "30000"});
+}
+
+void Raw::send_release(const Name& name) {
+  send({"EVALSHA", redis::scripts::release.sha, "2", name.key, name.queue, name.token});
+}
+
+bool Raw::try_acquire(Name& name) {
+  send_acquire(name);
   return receive()->type == REDIS_REPLY_STATUS;
 }
 
-void Raw::release(std::string_view key) {
-  send_release(key);
+void Raw::release(const Name& name) {
+  send_release(name);
   require(receive()->integer == 1, "a release");
 }
 
-void Raw::cycle(std::string_view key) {
-  require(try_acquire(key), "a free lock");
-  release(key);
+void Raw::cycle(Name& name) {
+  require(try_acquire(name), "a free lock");
+  release(name);
+}
+
+void Raw::bare_cycle(const Name& name) {
+  require(call({"SET", name.key, name.token, "NX", "PX", "30000"})->type == REDIS_REPLY_STATUS,
+          "a free lock");
+  require(call({"EVALSHA", bare_release_sha_, "1", name.key, name.token})->integer == 1,
+          "a release");
 }
 
 }  // namespace bench

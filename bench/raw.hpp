@@ -9,8 +9,7 @@
 
 namespace bench {
 
-/// The baseline: one blocking hiredis connection, and the usual hand-written lock on it. Its token
-/// is made once and its script only compares and deletes, so it does less than latchkey must.
+/// The baseline: one blocking hiredis connection that sends the same two commands as a plain Lock.
 class Raw {
  public:
   using Reply = std::unique_ptr<redisReply, void (*)(void*)>;
@@ -24,20 +23,28 @@ class Raw {
   Reply receive();
   Reply call(Words words);
 
+  /// One lock's keys, worked out beforehand, and its latest token.
+  struct Name {
+    Name(const std::string& prefix, const std::string& name);
+
+    std::string key;
+    std::string queue;
+    std::string token;
+  };
+
   /// Each of these sends; `receive` gives OK or nil, and 1 or 0.
-  void send_acquire(std::string_view key) { send({"SET", key, token_, "NX", "PX", "30000"}); }
-  void send_release(std::string_view key) { send({"EVALSHA", release_sha_, "1", key, token_}); }
+  void send_acquire(Name& name);
+  void send_release(const Name& name);
 
-  bool try_acquire(std::string_view key);
-  void release(std::string_view key);
-  void cycle(std::string_view key);
-
-  [[nodiscard]] const std::string& token() const { return token_; }
+  bool try_acquire(Name& name);
+  void release(const Name& name);
+  void cycle(Name& name);
+  /// The least that a cycle can be: the token is reused, and the script looks for no waiters.
+  void bare_cycle(const Name& name);
 
  private:
   std::unique_ptr<redisContext, void (*)(redisContext*)> context_;
-  std::string token_;
-  std::string release_sha_;
+  std::string bare_release_sha_;
 };
 
 }  // namespace bench

@@ -12,9 +12,15 @@ namespace {
 
 constexpr auto turn_length = 300ms;
 
-std::vector<std::string> names(const std::string& prefix, std::size_t count) {
+std::vector<std::string> names(std::size_t count) {
   std::vector<std::string> list(count);
-  for (std::size_t index = 0; index < count; ++index) list[index] = prefix + std::to_string(index);
+  for (std::size_t index = 0; index < count; ++index) list[index] = std::to_string(index);
+  return list;
+}
+
+std::vector<Raw::Name> raw_names(const Server& server, std::size_t count) {
+  std::vector<Raw::Name> list;
+  for (const std::string& name : names(count)) list.emplace_back(server.prefix(), name);
   return list;
 }
 
@@ -35,8 +41,8 @@ void many_threads(benchmark::State& state) {
   const auto threads = static_cast<std::size_t>(state.range(0));
   const Server server;
   const latchkey::Client client = server.client();
-  const auto keys = names(server.prefix(), threads);
-  const auto own_names = names("", threads);
+  auto keys = raw_names(server, threads);
+  const auto own_names = names(threads);
   std::vector<Raw> raw;
   while (raw.size() < threads) raw.emplace_back(server.url());
 
@@ -54,7 +60,7 @@ void many_threads(benchmark::State& state) {
 class Chains {
  public:
   Chains(const latchkey::Client& client, std::size_t count)
-      : client_{client}, names_{names("", count)}, ended_{static_cast<std::ptrdiff_t>(count)} {}
+      : client_{client}, names_{names(count)}, ended_{static_cast<std::ptrdiff_t>(count)} {}
 
   double rate() {
     const auto start = Clock::now();
@@ -90,14 +96,14 @@ void asynchronous(benchmark::State& state) {
   const auto depth = static_cast<std::size_t>(state.range(0));
   const Server server;
   const latchkey::Client client = server.client();
-  const auto keys = names(server.prefix(), depth);
+  auto keys = raw_names(server, depth);
   Raw raw{server.url()};
 
   const auto pipeline = [&](std::size_t) {
-    for (const std::string& key : keys) raw.send_acquire(key);
+    for (Raw::Name& key : keys) raw.send_acquire(key);
     for (std::size_t index = 0; index < depth; ++index)
       require(raw.receive()->type == REDIS_REPLY_STATUS, "a free lock");
-    for (const std::string& key : keys) raw.send_release(key);
+    for (Raw::Name& key : keys) raw.send_release(key);
     for (std::size_t index = 0; index < depth; ++index)
       require(raw.receive()->integer == 1, "a release");
   };

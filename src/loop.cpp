@@ -168,8 +168,10 @@ void Loop::wake(Sleeper& sleeper) {
 
 void Loop::unlock_and_wake(Guard& guard) {
   Sleeper* sleeper = std::exchange(to_wake_, nullptr);
+  const auto work = std::exchange(after_unlock_, {});
   guard.unlock();
   while (sleeper != nullptr) std::exchange(sleeper, sleeper->next_to_wake)->wake();
+  for (const auto& each : work) each();
 }
 
 void Loop::hand_to_background() {

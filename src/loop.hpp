@@ -50,6 +50,10 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   /// a millisecond. Many come straight back with another request, which can then share the write.
   void defer_write(std::function<void()> write);
 
+  /// In the loop: has this thread run `work`, which must not block, as soon as it lets go of the
+  /// mutex.
+  void after_unlock(std::function<void()> work) { after_unlock_.push_back(std::move(work)); }
+
   /// Nothing runs in the loop after this returns. No caller may be inside.
   void stop();
 
@@ -95,6 +99,7 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   std::vector<std::function<void()>> writes_;
   std::atomic<bool> has_writes_{false};
   Time write_by_ = never;
+  std::vector<std::function<void()>> after_unlock_;
 
   // The background thread.
   std::thread background_;

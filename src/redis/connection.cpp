@@ -241,11 +241,9 @@ void Connection::on_bytes(std::string_view bytes) {
   // The lowest seen, slowly forgotten: queueing makes a link look longer than it is.
   round_trip_ =
       std::min(now - oldest, round_trip_ + round_trip_ / 64 + std::chrono::microseconds{10});
-  flush_soon();
-  if (sent_.empty() && held_.empty()) {
-    attention_.set(false);
-    progress_timer_.cancel();
-  }
+  if (!sent_.empty()) return flush_soon();
+  attention_.set(false);
+  progress_timer_.cancel();
 }
 
 void Connection::on_reply(Reply reply) {

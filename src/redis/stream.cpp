@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstring>
 
@@ -46,6 +47,34 @@ Result<std::vector<Address>> resolve(const Endpoint& endpoint, bool may_block) {
   return addresses;
 }
 
+/// Sending happens outside the loop: it wakes the server, which may take this very core, and every
+/// other caller would wait at the mutex meanwhile.
+struct Stream::Socket {
+  explicit Socket(Descriptor descriptor) : fd{std::move(descriptor)} {}
+
+  /// Ends `sending`. False if anything is left to send.
+  bool send_some() {
+    const ssize_t count = send(fd.get(), bytes.data() + sent, bytes.size() - sent, MSG_NOSIGNAL);
+    if (count >= 0) {
+      sent += static_cast<std::size_t>(count);
+    } else if (errno != EAGAIN && errno != EINTR) {
+      // Reading reports it, after whatever the server said before it closed.
+      shutdown(fd.get(), SHUT_RDWR);
+      sent = bytes.size();
+    }
+    if (sent >= bytes.size() / 2) bytes.erase(0, std::exchange(sent, 0));
+    const bool all_sent = bytes.empty();
+    sending = false;
+    return !more_to_send.exchange(false) && all_sent;
+  }
+
+  const Descriptor fd;
+  std::atomic<bool> sending{false};  ///< While set, the rest belongs to the sending thread.
+  std::atomic<bool> more_to_send{false};
+  std::string bytes;
+  std::size_t sent = 0;
+};
+
 void Stream::open(std::vector<Address> addresses, std::unique_ptr<TlsSession> tls,
                   Duration timeout) {
   untried_.assign(addresses.rbegin(), addresses.rend());
@@ -74,8 +103,8 @@ void Stream::try_next_address(int last_error) {
       set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
       set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 3);
     }
-    socket_ = std::move(socket);
-    watch_.set(socket_.get(), POLLOUT);
+    socket_ = std::make_shared<Socket>(std::move(socket));
+    watch_.set(socket_->fd.get(), POLLOUT);
     if (!untried_.empty()) address_timer_.set(loop_.now() + time_per_address_);
     return;
   }
@@ -86,7 +115,7 @@ void Stream::on_ready(int events) {
   if (!connected_) {
     int error = 0;
     socklen_t size = sizeof error;
-    getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+    getsockopt(socket_->fd.get(), SOL_SOCKET, SO_ERROR, &error, &size);
     if (error != 0) return try_next_address(error);
     connected_ = true;
     address_timer_.cancel();
@@ -97,7 +126,7 @@ void Stream::on_ready(int events) {
 
 void Stream::read() {
   std::array<char, 16384> buffer;  // NOLINT(*-member-init): written before it is read.
-  const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
+  const ssize_t count = recv(socket_->fd.get(), buffer.data(), buffer.size(), 0);
   if (count == 0) return owner_.on_failure(outage("the server closed the connection"));
   if (count < 0) {
     if (errno == EAGAIN || errno == EINTR) return;
@@ -117,19 +146,23 @@ void Stream::flush() {
   if (tls_) {
     if (auto fault = tls_->encrypt(plain_out_, out_)) return owner_.on_failure(std::move(*fault));
   }
-  if (sent_ < out_.size()) {
-    const ssize_t count =
-        send(socket_.get(), out_.data() + sent_, out_.size() - sent_, MSG_NOSIGNAL);
-    if (count >= 0) {
-      sent_ += static_cast<std::size_t>(count);
-    } else if (errno != EAGAIN && errno != EINTR) {
-      // Reading reports it, after whatever the server said before it closed.
-      shutdown(socket_.get(), SHUT_RD);
-      sent_ = out_.size();
-    }
-    if (sent_ >= out_.size() / 2) out_.erase(0, std::exchange(sent_, 0));
+  watch_.set(socket_->fd.get(), POLLIN);
+  if (socket_->sending) {
+    socket_->more_to_send = true;  // Before the second look: the sender sees it, or we see that.
+    if (socket_->sending) return;
   }
-  watch_.set(socket_.get(), out_.empty() ? POLLIN : POLLIN | POLLOUT);
+  socket_->bytes.empty() ? socket_->bytes.swap(out_)
+                         : static_cast<void>(socket_->bytes.append(out_));
+  out_.clear();
+  if (socket_->bytes.empty()) return;
+
+  socket_->sending = true;
+  loop_.after_unlock([this, &loop = loop_, socket = socket_] {
+    if (socket->send_some()) return;
+    loop.run([&] {
+      if (socket == socket_) watch_.set(socket->fd.get(), POLLIN | POLLOUT);
+    });
+  });
 }
 
 void Stream::close() {
@@ -137,7 +170,6 @@ void Stream::close() {
   tls_.reset();
   plain_out_ = {};
   out_ = {};
-  sent_ = 0;
 }
 
 void Stream::close_socket() {
@@ -145,8 +177,8 @@ void Stream::close_socket() {
   address_timer_.cancel();
   watch_.clear();
   // Closing is not enough while a forked child, or a thread in poll, still refers to the socket.
-  if (socket_) shutdown(socket_.get(), SHUT_RDWR);
-  socket_ = Descriptor{};
+  if (socket_) shutdown(socket_->fd.get(), SHUT_RDWR);
+  socket_.reset();
 }
 
 }  // namespace latchkey::detail::redis

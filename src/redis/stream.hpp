@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 
-#include <cstddef>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -49,10 +48,11 @@ class Stream {
   void write(std::string_view bytes) { (tls_ ? plain_out_ : out_).append(bytes); }
   void flush();
 
-  [[nodiscard]] std::size_t queued() const { return plain_out_.size() + out_.size() - sent_; }
   [[nodiscard]] bool connected() const { return connected_; }
 
  private:
+  struct Socket;
+
   void try_next_address(int last_error);
   void on_ready(int events);
   void read();
@@ -60,7 +60,7 @@ class Stream {
 
   Loop& loop_;
   Owner& owner_;
-  Descriptor socket_;
+  std::shared_ptr<Socket> socket_;
   Watch watch_{loop_, [this](int events) { on_ready(events); }};
   Timer address_timer_{loop_, [this] { try_next_address(ETIMEDOUT); }};
   std::vector<Address> untried_;
@@ -69,7 +69,6 @@ class Stream {
   std::unique_ptr<TlsSession> tls_;
   std::string plain_out_;
   std::string out_;
-  std::size_t sent_ = 0;  // Of out_.
 };
 
 }  // namespace latchkey::detail::redis

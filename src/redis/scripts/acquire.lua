@@ -6,7 +6,7 @@
 --
 -- Every path writes, so that a replica refuses instead of saying busy, and WAIT has a write to cover.
 local key, queue, counter = KEYS[1], KEYS[2], KEYS[3]
-local value, ttl, entry, ticket = ARGV[1], ARGV[2], ARGV[4], tonumber(ARGV[5]) or 0
+local value, ttl, entry, ticket = ARGV[1], ARGV[2], ARGV[4], ARGV[5] and tonumber(ARGV[5]) or 0
 --#include parts/clock.lua
 --#include parts/fence.lua
 
