@@ -93,11 +93,13 @@ TEST_F(Peers, AReleaseOffersTheKeyToAWaiterOfAnyVersionAndKind) {
 }
 
 TEST_F(Peers, ReadersDoNotPassAWaiterOfAnUnknownKind) {
-  const support::RedisConnection channel = subscribe();
+  support::RedisConnection channel = subscribe();
   const Lock reader{client, Resource::shared("job")};
   queue_first("7 upgradable:3 peer 1000 token");
   EXPECT_FALSE(Lock::try_acquire(client, Resource::shared("job")).held());
-  EXPECT_THAT(members(kQueue), ElementsAre("7 upgradable:3 peer 1000 token"));
+  EXPECT_THAT(members(kQueue), ElementsAre("1 check peer 0 -", "7 upgradable:3 peer 1000 token"));
+  EXPECT_LT(score(kQueue, "1 check peer 0 -"), 0);
+  EXPECT_THAT(channel.receive().texts(), ElementsAre("message", "app:latchkey:wake:peer", ""));
 }
 
 TEST_F(Peers, EntriesThatCannotBeServedAreDroppedAndBlockNobody) {
