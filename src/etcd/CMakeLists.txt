@@ -6,6 +6,7 @@ endif()
 latchkey_add_library(latchkey_etcd EXPORT_NAME etcd SOURCES
   backend.cpp
   config.cpp
+  contest.cpp
   gateway.cpp
   http.cpp
   inspect.cpp

@@ -18,6 +18,7 @@ class Queue {
   /// Notes that at revision `seen` the claim stood right behind `ahead`. Gives how soon to read
   /// again unprompted, since a watch can be missing, or miss a deletion.
   Duration wait(const ClaimPtr& claim, std::string ahead, Revision seen);
+  [[nodiscard]] bool crowded(const std::string& name) const { return lines_.contains(name); }
   /// The claim holds the lock, or no longer wants it. Before its `created` changes.
   void leave(Claim& claim);
 

@@ -28,9 +28,8 @@ std::string range_fields(std::string_view name) {
   return key_field(std::string{name} + '/') + ',' + range_end_field(name);
 }
 
-/// `keys` is one key or a range. A key that doesn't exist was created at 0.
-std::string created_at(const std::string& keys, Revision revision) {
-  return R"({"target":"CREATE",)" + keys + ',' + number_field("create_revision", revision) + '}';
+std::string created_at(const std::string& key, Revision revision) {
+  return R"({"target":"CREATE",)" + key + ',' + number_field("create_revision", revision) + '}';
 }
 
 std::string newest_in(const std::string& range, std::size_t limit) {
@@ -38,10 +37,14 @@ std::string newest_in(const std::string& range, std::size_t limit) {
          range + ',' + number_field("limit", limit) + "}}";
 }
 
-Request transaction(const std::string& compare, const std::string& success,
-                    const std::string& failure = {}) {
-  return {"kv/txn", R"({"compare":[)" + compare + R"(],"success":[)" + success +
-                        (failure.empty() ? "" : R"(],"failure":[)" + failure) + "]}"};
+std::string put_of(std::string_view key, std::string_view owner, LeaseId lease) {
+  return R"({"request_put":{)" + key_field(key) + ',' +
+         (owner.empty() ? "" : bytes_field("value", owner) + ',') + number_field("lease", lease) +
+         "}}";
+}
+
+Request transaction(const std::string& compare, const std::string& success) {
+  return {"kv/txn", R"({"compare":[)" + compare + R"(],"success":[)" + success + "]}"};
 }
 
 Request about_lease(std::string_view path, LeaseId lease) {
@@ -95,14 +98,18 @@ Request revoke(LeaseId lease) {
   return about_lease("lease/revoke", lease);
 }
 
-Request enter(std::string_view name, std::string_view key, std::string_view owner, LeaseId lease,
-              bool even_if_busy) {
-  const std::string range = range_fields(name);
-  const std::string put = R"({"request_put":{)" + key_field(key) + ',' +
-                          (owner.empty() ? "" : bytes_field("value", owner) + ',') +
-                          number_field("lease", lease) + "}}";
-  return transaction(created_at(range, 0), put,
-                     (even_if_busy ? put + ',' : "") + newest_in(range, first_page));
+// A comparison's default is that the version is 0, which it is only for keys that don't exist.
+Request take(std::string_view name, std::string_view key, std::string_view owner, LeaseId lease) {
+  return transaction('{' + range_fields(name) + '}', put_of(key, owner, lease));
+}
+
+Request join(std::string_view name, std::string_view key, std::string_view owner, LeaseId lease) {
+  return transaction({},
+                     put_of(key, owner, lease) + ',' + newest_in(range_fields(name), first_page));
+}
+
+Request peek(std::string_view name) {
+  return transaction({}, newest_in(range_fields(name), first_page));
 }
 
 Request read_older(std::string_view name, std::string_view key, Revision created, Revision before,

@@ -42,10 +42,13 @@ Request keep_alive(LeaseId lease);
 Request time_to_live(LeaseId lease);
 Request revoke(LeaseId lease);
 
-/// Puts `key` and succeeds if the lock's range is empty. Otherwise it reads the `first_page` newest
-/// keys, after putting `key` all the same if `even_if_busy`.
-Request enter(std::string_view name, std::string_view key, std::string_view owner, LeaseId lease,
-              bool even_if_busy);
+/// Puts `key` and succeeds if the lock's range is empty. It has no other branch, which the
+/// gateway would spend time decoding in every uncontended cycle.
+Request take(std::string_view name, std::string_view key, std::string_view owner, LeaseId lease);
+/// Puts `key`, and reads the `first_page` newest keys.
+Request join(std::string_view name, std::string_view key, std::string_view owner, LeaseId lease);
+/// Reads the `first_page` newest keys.
+Request peek(std::string_view name);
 /// If `key` is still the one that was `created`, reads the newest keys older than `before`.
 Request read_older(std::string_view name, std::string_view key, Revision created, Revision before,
                    std::size_t limit);
