@@ -1,5 +1,6 @@
 #include "etcd/reply.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -14,7 +15,7 @@ constexpr std::string_view base64_digits =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 constexpr int max_json_depth = 16;
 /// Bounds the memory of a parsed reply, which is many times its text if the values are tiny.
-constexpr int max_json_events = 200'000;
+constexpr int max_json_values = 200'000;
 constexpr std::int64_t max_lease_seconds = 1'000'000'000;
 
 enum GrpcCode : std::int64_t {
@@ -30,6 +31,21 @@ enum GrpcCode : std::int64_t {
 
 void require_of_reply(bool condition) {
   if (!condition) throw std::runtime_error{"not an etcd reply"};
+}
+
+void check_shape(std::string_view json) {
+  int depth = 0;
+  int values = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < json.size(); ++at) {
+    const char c = json[at];
+    if (c == '\\') ++at;
+    if (c == '"') in_string = !in_string;
+    if (in_string) continue;
+    if (c == '{' || c == '[') require_of_reply(++depth <= max_json_depth);
+    if (c == '}' || c == ']') --depth;
+    if (c == ',') require_of_reply(++values <= max_json_values);
+  }
 }
 
 std::string from_base64(std::string_view text) {
@@ -186,11 +202,8 @@ Fault unexpected_reply() {
 }
 
 std::variant<Reply, Refusal> parse_reply(long status, std::string_view body) try {
-  int events = 0;
-  const Json json = Json::parse(body, [&events](int depth, Json::parse_event_t, Json&) {
-    require_of_reply(depth <= max_json_depth && ++events <= max_json_events);
-    return true;
-  });
+  check_shape(body);
+  const Json json = Json::parse(body);
   const auto error = json.find("error");
   if (status == 200 && error == json.end()) {
     return reply_in(json.contains("result") ? json.at("result") : json);

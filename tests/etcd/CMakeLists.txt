@@ -6,4 +6,4 @@ include(../contract/contract.cmake)
 latchkey_add_contract_test(etcd_contract_test SOURCES etcd_store.cpp LIBRARIES latchkey::etcd
                            ONE_PROCESS TIMEOUT 300)
 latchkey_add_test(etcd_test SOURCES cluster_test.cpp connect_test.cpp interop_test.cpp lease_test.cpp
-                  LIBRARIES latchkey::etcd ONE_PROCESS TIMEOUT 300)
+                  LIBRARIES latchkey::etcd CURL::libcurl ONE_PROCESS TIMEOUT 300)

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "etcd/contest.hpp"
 #include "fixture.hpp"
 #include "support/fault_proxy.hpp"
 
@@ -200,17 +201,39 @@ TEST_F(Etcd, AWaiterGetsItsTurnThoughItsWatchIsSilent) {
   EXPECT_TRUE(waiter.get().held());
 }
 
-TEST_F(Etcd, AWatchEndsWithTheLastWaiter) {
+// On the back end alone, where no periodic read can stand in for the watch.
+TEST_F(Etcd, AWatchWakesTheWaiterAndEndsWithIt) {
+  using namespace latchkey::detail;
+  using namespace latchkey::detail::etcd;
+  struct Hints final : Listener {
+    void wake(std::string_view token) override { woken = token == "waiter"; }
+    void wake_first_waiters() override {}
+    void check_leases() override {}
+    void report(latchkey::Event /*event*/) override {}
+    std::atomic<bool> woken = false;
+  } hints;
   FaultProxy proxy{cluster->port()};
-  const Client through = connect_to(proxy.address());
+  const ClientOptions options{.timeout = kPatience};
+  const auto loop = std::make_shared<Loop>(0s);
+  Http::prepare(false);
+  Gateway gateway{*loop, Config::parse("etcd://" + proxy.address(), options), options};
+  Leases leases{*loop, gateway};
+  Contest contest{*loop, hints, gateway, leases, 0};
+
   Lock holder{rival, "job", kLasting};
-  const auto watch = proxy.on_next("/v3/watch", Fault::hold_reply);
-  auto waiter = queue_up(through, rival, "job");
-  watch.wait();
+  const auto watch = proxy.on_next("/v3/watch", support::Fault::hold_reply);
+  const auto claim = std::make_shared<Claim>(Claim{prefix + "job", "waiter", {.ttl = 5min}});
+  loop->run([&] { contest.acquire(claim, true, [](const Result<Answer>&) {}); });
+  EXPECT_EVENTUALLY(watch.fired());
   watch.release();
+  EXPECT_FALSE(hints.woken);
   holder.release();
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_EVENTUALLY(hints.woken);
+
+  loop->run([&] { contest.release(claim, [](const Result<bool>&) {}); });
   EXPECT_EVENTUALLY(proxy.open_connections() < proxy.accepted());
+  EXPECT_EVENTUALLY(keys_of("job").empty());
+  loop->stop();
 }
 
 }  // namespace
