@@ -80,9 +80,10 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
 }
 
 std::string Config::address() const {
-  std::string list;
-  for (const Endpoint& endpoint : endpoints) list += (list.empty() ? "" : ",") + endpoint.text();
-  return "etcd " + list;
+  std::string text = "etcd ";
+  for (const Endpoint& endpoint : endpoints) text.append(endpoint.text()).push_back(',');
+  text.pop_back();
+  return text;
 }
 
 }  // namespace latchkey::detail::etcd
