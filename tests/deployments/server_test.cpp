@@ -135,7 +135,7 @@ TEST(Refusal, AFullServerRefusesNewLocksButRenewsAndReleases) {
 }
 
 TEST(Refusal, ReleaseIsRefusedWithMisconfSoItIsUnknownWithAnEvent) {
-  const RedisServer server{{.args = {"--save", "3600 1"}}};
+  const RedisServer server{{.config = "save 3600 1"}};
   Warnings warnings;
   const Client client{server.url(), warnings.listen()};
   Lock lock{client, "job", kLong};
@@ -144,13 +144,6 @@ TEST(Refusal, ReleaseIsRefusedWithMisconfSoItIsUnknownWithAnEvent) {
   ASSERT_EVENTUALLY(server.info("rdb_last_bgsave_status") == "err");
   EXPECT_TRUE(fails(Errc::refused, "MISCONF", locking(client, "other")));
 
-  // Redis 6.2.6 lets scripts write regardless, so there the release must succeed.
-  if (!server.try_call({"EVAL", "return redis.call('DEL', KEYS[1])", "1", "other"}).is_error()) {
-    EXPECT_THAT(server.info("redis_version"), testing::StartsWith("6.2."));
-    EXPECT_EQ(lock.release(), ReleaseResult::released);
-    EXPECT_THAT(server.keys(), testing::IsEmpty());
-    return;
-  }
   EXPECT_EQ(lock.release(), ReleaseResult::unknown);
   EXPECT_THAT(warnings.of(Kind::release_failed),
               testing::ElementsAre(testing::HasSubstr("MISCONF")));
