@@ -13,7 +13,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
   )
   declare -ra test_packages=(
     "${bench_packages[@]}" git lld libgtest-dev libgmock-dev libasio-dev libcli11-dev
-    libsqlite3-dev mariadb-server-core mariadb-client-core libmariadb-dev faketime python3-redis
+    libsqlite3-dev mariadb-server-core mariadb-client-core libmariadb-dev python3-redis
   )
   declare -ra lint_packages=(
     "${test_packages[@]}" clang libclang-rt-14-dev llvm-14 clang-format clang-tidy shellcheck
