@@ -21,7 +21,8 @@ class CliTerminal : public ProgramOnRedis {
         ::ptsname_r(master_.get(), device.data(), device.size()) != 0) {
       support::throw_errno("open a pseudo-terminal");
     }
-    env = env + Words{"L=" LATCHKEY_PROGRAM, "TERM=dumb", "HISTFILE=", "PROMPT_COMMAND",
+    env = env + Words{std::string{"L="} + LATCHKEY_PROGRAM, "TERM=dumb",
+                      "HISTFILE=", "PROMPT_COMMAND",
                       "ASK=for n in 1 2; do echo ask $n; read x </dev/tty; echo got $x; done"};
     // A session leader adopts the first terminal that it opens.
     bash_.emplace(
