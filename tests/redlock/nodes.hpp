@@ -1,17 +1,36 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <deque>
 #include <string>
 #include <vector>
 
+#include <latchkey/latchkey.hpp>
 #include <latchkey/redlock.hpp>
 
 #include "support/fault_proxy.hpp"
+#include "support/outcomes.hpp"
 #include "support/redis_server.hpp"
 
 namespace redlock_test {
+
+using namespace std::chrono_literals;
+using latchkey::Client;
+using latchkey::Lock;
+using latchkey::ReleaseResult;
+
+/// A client timeout that no test should ever have to wait out.
+inline constexpr std::chrono::seconds kLongTimeout{20};
+/// A TTL that outlasts every wait, so that a key which goes was released.
+inline constexpr std::chrono::minutes kLongTtl{10};
+
+inline latchkey::detail::Facts describe(const Client& client) {
+  latchkey::detail::Core& core = *latchkey::detail::Access::core(client);
+  return core.ask<latchkey::detail::Facts>(
+      "cannot describe", "", [&](auto done) { core.backend().describe(std::move(done)); });
+}
 
 /// Independent servers.
 class Nodes {
@@ -32,8 +51,19 @@ class Nodes {
     return made;
   }
 
-  latchkey::Client client(latchkey::ClientOptions options = {}) const {
+  Client client(latchkey::ClientOptions options = {}) const {
     return latchkey::redlock::connect(urls_, std::move(options));
+  }
+
+  /// A client that has had an answer from every node.
+  Client warm_client(latchkey::ClientOptions options = {.timeout = kLongTimeout}) const {
+    Client made = client(std::move(options));
+    support::wait_until("every node to answer", [&] {
+      const auto facts = describe(made);
+      return std::none_of(facts.begin(), facts.end(),
+                          [](const auto& fact) { return fact.first.ends_with(".error"); });
+    });
+    return made;
   }
 
   /// How many nodes have the key. All must be running.
