@@ -81,8 +81,10 @@ void Member::release(const SeatPtr& seat, Done<bool> done) {
     return;
   }
   const Time now = loop_.now();
-  hold_shutdown(true);
-  shutdown_timer_.set(now + straggle_limit(options_));
+  if (!stalled()) {
+    hold_shutdown(true);
+    shutdown_timer_.set(now + straggle_limit(options_));
+  }
   ++seat->releases;
   pay({seat, now + seat->longest + options_.timeout}, std::move(done));
 }
@@ -94,6 +96,8 @@ void Member::pay(Debt debt, Done<bool> done) {
     Seat& seat = *debt.seat;
     --paying_;
     const Fault* fault = std::get_if<Fault>(&result);
+    // One failure may be a stale connection. After two, the node is not worth waiting for.
+    const bool hopeless = fault != nullptr && debt.retried;
     refusing_ = fault != nullptr;
     if (fault == nullptr) {
       seat.freed = seat.freed || std::get<bool>(result);
@@ -105,12 +109,12 @@ void Member::pay(Debt debt, Done<bool> done) {
     }
     // One debt for a seat is enough.
     const bool owed = fault != nullptr && seat.may_hold && seat.releases == 1;
-    owed ? debts_.push_back(debt) : static_cast<void>(--seat.releases);
+    owed ? debts_.push_back({debt.seat, debt.expiry, true}) : static_cast<void>(--seat.releases);
 
     if (!debts_.empty() && (fault == nullptr || retry_timer_.at() == never)) {
       retry_timer_.set(loop_.now() + (fault == nullptr ? Duration{} : backoff_.next()));
     }
-    if (debts_.empty() && paying_ == 0) hold_shutdown(false);
+    if (hopeless || (debts_.empty() && paying_ == 0)) hold_shutdown(false);
     if (done) done(std::move(result));
   };
   backend_->release(claim, watched<bool>(std::move(on_answer)));
@@ -157,6 +161,16 @@ std::optional<Fault> Member::vet(const Result<Facts>& facts) {
     }
   }
   return std::nullopt;
+}
+
+void Member::report(Event event) {
+  if (event.kind != Event::Kind::restart_grace) {
+    // The rest are promised once for a client.
+    const auto has_warned = [&](const Member& peer) { return peer.warnings_.contains(event.kind); };
+    if (std::any_of(peers_.begin(), peers_.end(), has_warned)) return;
+    warnings_.insert(event.kind);
+  }
+  listener_.report(std::move(event));
 }
 
 // Even one node's loss can end a lease that had a bare majority, so none is ignored.

@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -71,6 +72,7 @@ class Member final : private Listener {
   struct Debt {
     SeatPtr seat;
     Time expiry;
+    bool retried = false;
   };
 
   template <class T>
@@ -89,7 +91,7 @@ class Member final : private Listener {
 
   std::optional<Fault> vet(const Result<Facts>& facts) override;
   void check_leases() override;
-  void report(Event event) override { listener_.report(std::move(event)); }
+  void report(Event event) override;
   void wake(std::string_view /*token*/) override {}
   void wake_first_waiters() override {}
 
@@ -102,6 +104,7 @@ class Member final : private Listener {
 
   std::string run_id_;
   std::optional<Fault> flaw_;
+  std::set<Event::Kind> warnings_;
 
   std::size_t outstanding_ = 0;
   Time heard_at_{};

@@ -173,13 +173,22 @@ TEST(Restart, RedlockKeepsTheLockOverTwoOfFive) {
   expect_kept(holder, nodes.client());
 }
 
+TEST(Restart, RedlockForgetsTheLockOverThreeOfFive) {
+  Nodes nodes{5};
+  const Lock holder{nodes.warm_client(), "job", {.ttl = kLongTtl}};
+  ASSERT_EVENTUALLY(nodes.having("job") == 5);
+  for (const std::size_t node : {0U, 1U, 2U}) nodes[node].restart();
+  expect_forgotten(holder, nodes.client({.timeout = kLongTimeout}));
+}
+
 TEST(Restart, RedlockForgetsALockWithABareMajorityOverOneOfFive) {
   Nodes nodes{5};
-  nodes[3].kill();
-  nodes[4].kill();
+  const Client rival = nodes.client({.timeout = kLongTimeout});
+  nodes.proxy(3).refuse();
+  nodes.proxy(4).refuse();
   const Lock holder{nodes.client(), "job", watched()};
-  for (const std::size_t node : {3U, 4U, 0U}) nodes[node].restart();
-  expect_forgotten(holder, nodes.client());
+  nodes[0].restart();
+  expect_forgotten(holder, rival);
 }
 
 TEST(Restart, EtcdKeepsTheLockOverAllThree) {

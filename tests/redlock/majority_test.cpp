@@ -110,7 +110,7 @@ TEST(Redlock, RestoresAMinorityOnRenewalButNeverAMajority) {
 
 TEST(Redlock, TellsAHolderThatLosesItsMajorityBeforeTheLeaseEnds) {
   Nodes nodes{3};
-  const Client client = nodes.warm_client();
+  const Client client = nodes.warm_client({.timeout = 500ms});
   const Lock lock{client, "job", {.ttl = 1s, .watchdog = true}};
   const std::stop_token lost = lock.lost();
   nodes[0].kill();
@@ -211,6 +211,13 @@ TEST(Redlock, InspectsByMajorityAndBreaksWhatItSaw) {
   EXPECT_FALSE(break_lock());
   EXPECT_FALSE(lock.extend(1min));
   EXPECT_EVENTUALLY(nodes.having("job") == 1);
+}
+
+TEST(Redlock, WarnsOfEvictionOnceForAClient) {
+  Nodes nodes{3, {.args = {"--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru"}}};
+  support::EventRecorder events;
+  nodes.warm_client({.on_event = events.sink()});
+  EXPECT_THAT(events.kinds(), testing::ElementsAre("eviction_risk"));
 }
 
 TEST(Redlock, DescribesEachNode) {
