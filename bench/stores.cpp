@@ -1,0 +1,139 @@
+// The four stores of docs/choosing.md side by side, and Redlock and etcd beside their baselines.
+// It always starts servers of its own.
+
+#include <curl/curl.h>
+
+#include <deque>
+#include <memory>
+
+#include <latchkey/etcd.hpp>
+#include <latchkey/redlock.hpp>
+
+#include "harness.hpp"
+#include "raw.hpp"
+#include "support/etcd_cluster.hpp"
+#include "support/fault_proxy.hpp"
+#include "support/replica_set.hpp"
+
+namespace bench::stores {
+namespace {
+
+constexpr std::size_t threads = 16;
+constexpr int rounds = 40;
+constexpr auto latency_turn = 50ms;
+constexpr auto throughput_turn = 400ms;
+
+/// The least that an etcd lock needs: a put under a lease and a delete, on a kept-alive connection.
+class BareEtcd {
+ public:
+  explicit BareEtcd(const std::string& address) : base_{"http://" + address + "/v3/"} {
+    require(curl_ != nullptr, "a libcurl handle");
+    const curl_write_callback discard = [](char*, std::size_t, std::size_t size, void*) {
+      return size;
+    };
+    curl_easy_setopt(curl_.get(), CURLOPT_WRITEFUNCTION, discard);
+    curl_easy_setopt(curl_.get(), CURLOPT_FAILONERROR, 1L);
+    curl_easy_setopt(curl_.get(), CURLOPT_PROXY, "");
+    post("lease/grant", R"({"ID":"1","TTL":"600"})");
+  }
+
+  void cycle() {
+    post("kv/put", R"({"key":"YmFyZQ==","lease":"1"})");
+    post("kv/deleterange", R"({"key":"YmFyZQ=="})");
+  }
+
+ private:
+  void post(const char* path, const char* body) {
+    curl_easy_setopt(curl_.get(), CURLOPT_URL, (base_ + path).c_str());
+    curl_easy_setopt(curl_.get(), CURLOPT_POSTFIELDS, body);
+    require(curl_easy_perform(curl_.get()) == CURLE_OK, "an answer from etcd");
+  }
+
+  std::string base_;
+  std::unique_ptr<CURL, void (*)(CURL*)> curl_{curl_easy_init(), curl_easy_cleanup};
+};
+
+/// One acquire and one release, of a name that is the given thread's own.
+using Cycle = std::function<void(std::size_t)>;
+
+Cycle locking(const latchkey::Client& client, const latchkey::LockOptions& options = {}) {
+  client.ping();
+  return [=](std::size_t thread) {
+    latchkey::Lock lock{client, "lock" + std::to_string(thread), options};
+    require(lock.release() == latchkey::ReleaseResult::released, "a release");
+  };
+}
+
+struct Entrant {
+  std::string name;
+  Cycle cycle;
+  bool many_threads = false;
+  /// Alternates with `cycle`, call for call, so that both find the machine equally warm.
+  std::function<void()> baseline = {};
+  Samples samples = {};
+  Samples baseline_samples = {};
+  std::vector<double> rates = {};
+};
+
+/// In short turns, so that all meet the same moods of the machine.
+void race(benchmark::State& state, std::vector<Entrant> entrants) {
+  for (int round = 0; round < rounds; ++round) {
+    for (Entrant& entrant : entrants) {
+      const auto cycle = [&entrant] { entrant.cycle(0); };
+      Samples{}.measure(2, cycle);
+      const auto end = Clock::now() + (entrant.baseline ? 3 : 1) * latency_turn;
+      while (Clock::now() < end) {
+        if (entrant.baseline) entrant.baseline_samples.measure(1, entrant.baseline);
+        entrant.samples.measure(1, cycle);
+      }
+      if (entrant.many_threads && round % 8 == 0) {
+        entrant.rates.push_back(rate_of(threads, throughput_turn, entrant.cycle));
+      }
+    }
+  }
+  for (Entrant& entrant : entrants) {
+    state.counters[entrant.name + ".p50_us"] = entrant.samples.percentile(50);
+    state.counters[entrant.name + ".p99_us"] = entrant.samples.percentile(99);
+    if (entrant.many_threads) state.counters[entrant.name + ".per_s"] = median(entrant.rates);
+    if (!entrant.baseline) continue;
+    const double baseline = entrant.baseline_samples.percentile(50);
+    state.counters[entrant.name + ".baseline_p50_us"] = baseline;
+    state.counters[entrant.name + ".ratio"] = entrant.samples.percentile(50) / baseline;
+  }
+}
+
+void side_by_side(benchmark::State& state) {
+  const support::RedisServer redis;
+  support::ReplicaSet replicated;
+  const support::EtcdCluster etcd{{.nodes = 3, .quick = false}};
+  BareEtcd bare_etcd{etcd.address(0)};  // The node that a client asks first.
+
+  const std::deque<support::RedisServer> nodes(5);
+  std::deque<support::FaultProxy> links;
+  std::vector<std::string> near;
+  std::vector<std::string> far;
+  std::vector<Raw> in_turn;
+  for (const support::RedisServer& node : nodes) {
+    links.emplace_back(node.port()).delay(500us);  // Each way.
+    near.push_back(node.url());
+    far.push_back(links.back().url());
+    in_turn.emplace_back(far.back());
+  }
+  const auto ask_in_turn = [&] {
+    for (Raw& node : in_turn) require(node.try_acquire("in_turn"), "a free key");
+    for (Raw& node : in_turn) node.release("in_turn");
+  };
+
+  race(state,
+       {{"redis", locking(latchkey::Client{redis.url()}), true},
+        {"replica", locking(latchkey::Client{replicated.primary().url()}, {.replicas = 1}), true},
+        {"redlock", locking(latchkey::redlock::connect(near)), true},
+        {"redlock_1ms", locking(latchkey::redlock::connect(far, {.prefix = "far:"})), false,
+         ask_in_turn},
+        {"etcd", locking(latchkey::etcd::connect(etcd.url())), true, [&] { bare_etcd.cycle(); }}});
+}
+
+const auto* const side_by_side_case = add_case("stores", side_by_side);
+
+}  // namespace
+}  // namespace bench::stores
