@@ -59,7 +59,7 @@ using Cycle = std::function<void(std::size_t)>;
 Cycle locking(const latchkey::Client& client, const latchkey::LockOptions& options = {}) {
   client.ping();
   return [=](std::size_t thread) {
-    latchkey::Lock lock{client, "lock" + std::to_string(thread), options};
+    latchkey::Lock lock{client, std::to_string(thread), options};
     require(lock.release() == latchkey::ReleaseResult::released, "a release");
   };
 }
