@@ -119,9 +119,12 @@ void side_by_side(benchmark::State& state) {
     far.push_back(links.back().url());
     in_turn.emplace_back(far.back());
   }
+  std::vector<Raw::Name> names(nodes.size(), {"", "in_turn"});
   const auto ask_in_turn = [&] {
-    for (Raw& node : in_turn) require(node.try_acquire("in_turn"), "a free key");
-    for (Raw& node : in_turn) node.release("in_turn");
+    for (std::size_t node = 0; node < nodes.size(); ++node) {
+      require(in_turn[node].try_acquire(names[node]), "a free key");
+    }
+    for (std::size_t node = 0; node < nodes.size(); ++node) in_turn[node].release(names[node]);
   };
 
   race(state,
