@@ -62,7 +62,10 @@ void Member::acquire(const SeatPtr& seat, Millis ttl, Done<bool> done) {
 }
 
 void Member::renew(const SeatPtr& seat, Renewal renewal, Done<bool> done) {
-  if (seat->asking) return seat->held_renewals.push_back({renewal, std::move(done)});
+  if (seat->asking) {
+    seat->held_renewals.emplace_back(renewal, std::move(done));
+    return;
+  }
   if (!seat->may_hold) return done(false);
   seat->longest = std::max(seat->longest, renewal.ttl);
   backend_->renew(claim_of(seat), renewal,

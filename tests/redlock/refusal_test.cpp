@@ -72,7 +72,8 @@ TEST(RedlockRefuses, ANodeThatComesBackAsAnotherAndRelentsWhenThatIsPutRight) {
   EXPECT_TRUE(held.extend(kLongTtl));
 
   moving.retarget(nodes[2].port());
-  EXPECT_TRUE(Lock::try_acquire(client, "job").held());
+  // A connection that was opened before this may have yet to name the wrong server.
+  EXPECT_EVENTUALLY(!support::error_from([&] { (void)Lock{client, "job"}; }));
   EXPECT_EQ(held.release(), ReleaseResult::released);
 }
 
