@@ -26,6 +26,8 @@ struct Board {
 
   Workload workload;
   std::atomic<Phase> phase;
+  /// When the faults ended; zero until then.
+  std::atomic<Time> calm;
   std::atomic<std::size_t> acquisitions;
   std::array<Seat, kWorkers> seats;
   /// Like a seat's `last_asked`: when a recent acquisition of each name and Kind was asked for.

@@ -70,6 +70,7 @@ void Crew::wait_for_write(std::size_t name) {
 }
 
 void Crew::wait_for_recovery(Time time) {
+  board_->calm = time;
   std::vector<const std::atomic<Time>*> pending;
   for (const Board::Seat& seat : board_->seats) pending.push_back(&seat.last_asked);
   for (std::size_t name = 0; name < board_->workload.names(); ++name) {

@@ -70,6 +70,11 @@ class Contender {
   void choose() {
     Hold hold = identity_;
     hold.name = dice_.below(workload_.counters);
+    // After the faults, the names that are yet to be granted come first: chance takes too long.
+    for (std::size_t passed = 0; passed < workload_.counters; ++passed) {
+      if (board_.name_asked.at(hold.name).load() >= board_.calm.load()) break;
+      hold.name = (hold.name + 1) % workload_.counters;
+    }
     // Faults aim at parked holders, and a broken promise shows only if a rival is trying.
     const Board::Seat& other = board_.seats.at(dice_.below(kWorkers));
     if (other.parking == Board::Parking::parked) hold.name = other.parked_name;
