@@ -29,6 +29,8 @@ struct Board {
   /// When the faults ended; zero until then.
   std::atomic<Time> calm;
   std::atomic<std::size_t> acquisitions;
+  /// Workers slow down once there have been this many.
+  std::atomic<std::size_t> wanted;
   std::array<Seat, kWorkers> seats;
   /// Like a seat's `last_asked`: when a recent acquisition of each name and Kind was asked for.
   std::array<std::atomic<Time>, kMaxNames> name_asked;

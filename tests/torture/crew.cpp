@@ -8,6 +8,10 @@
 namespace torture {
 namespace {
 
+/// Acquisitions beyond those awaited that still go at full speed, so that a fault begins under
+/// load.
+constexpr std::size_t kLead = 100;
+
 std::runtime_error death_of(support::Process& worker) {
   return std::runtime_error("a worker ended with status " + std::to_string(worker.wait()) + ":\n" +
                             worker.err());
@@ -57,6 +61,7 @@ void Crew::replace(std::size_t worker) {
 }
 
 void Crew::wait_for_acquisitions(std::size_t total) {
+  board_->wanted = total + kLead;
   while (acquisitions() < total) {
     const std::size_t step = std::min(total, acquisitions() + 20);
     wait_until("locks to be granted", [&] { return acquisitions() >= step; });

@@ -59,10 +59,15 @@ class Contender {
 
   void run() {
     while (board_.phase == Board::Phase::work) {
+      // Ahead of the run's quota, more speed would only take CPU from the other scenarios.
+      if (board_.acquisitions >= board_.wanted) std::this_thread::sleep_for(workload_.ttl / 25);
       choose();
-      if (!acquire()) continue;
-      work();
-      release();
+      if (acquire()) {
+        work();
+        release();
+      } else {
+        std::this_thread::sleep_for(workload_.ttl / 200);
+      }
     }
   }
 
@@ -129,7 +134,6 @@ class Contender {
       lock_ = latchkey::Lock::try_acquire_for(client_, resource(), wait, options);
     } catch (const latchkey::Error& error) {
       tolerate(error);
-      std::this_thread::sleep_for(5ms);
     }
     if (lock_.token().empty()) return false;
 
