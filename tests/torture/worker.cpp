@@ -60,13 +60,13 @@ class Contender {
   void run() {
     while (board_.phase == Board::Phase::work) {
       // Ahead of the run's quota, more speed would only take CPU from the other scenarios.
-      if (board_.acquisitions >= board_.wanted) std::this_thread::sleep_for(workload_.ttl / 25);
+      if (board_.acquisitions >= board_.wanted) std::this_thread::sleep_for(scale() / 25);
       choose();
       if (acquire()) {
         work();
         release();
       } else {
-        std::this_thread::sleep_for(workload_.ttl / 200);
+        std::this_thread::sleep_for(scale() / 200);
       }
     }
   }
@@ -77,7 +77,7 @@ class Contender {
     hold.name = dice_.below(workload_.counters);
     // After the faults, the names that are yet to be granted come first: chance takes too long.
     for (std::size_t passed = 0; passed < workload_.counters; ++passed) {
-      if (board_.name_asked.at(hold.name).load() >= board_.calm.load()) break;
+      if (board_.name_asked.at(hold.name).load() < board_.calm.load()) break;
       hold.name = (hold.name + 1) % workload_.counters;
     }
     // Faults aim at parked holders, and a broken promise shows only if a rival is trying.
@@ -112,14 +112,17 @@ class Contender {
     return latchkey::Resource::all(std::move(names));
   }
 
+  /// The TTL, unless that is meant never to run out.
+  Time scale() const { return std::min(workload_.ttl, 2000ms); }
+
   /// True about once in ten TTLs, however fast the machine is.
   bool rarely(Time& next) {
     if (now() < next) return false;
-    return std::exchange(next, now() + dice_.up_to(20 * std::min(workload_.ttl, 1000ms))) != 0s;
+    return std::exchange(next, now() + dice_.up_to(20 * scale())) != 0s;
   }
 
   /// A time that may outlast a lease.
-  Time long_time() { return dice_.up_to(std::min(workload_.ttl, 2000ms) * 3 / 2); }
+  Time long_time() { return dice_.up_to(scale() * 3 / 2); }
 
   bool acquire() {
     const Kind kind = holds_.front().kind;
