@@ -227,6 +227,19 @@ TEST_F(AcquisitionMachine, HoldsNoLaterKeyWhileItWaitsAndKeepsEarlierOnesAlive) 
   EXPECT_FALSE(world.store.taken("a"));
 }
 
+TEST_F(AcquisitionMachine, KeepsEarlierKeysAliveUnderAShortMaxHold) {
+  Call& holder = take(rival, {"b"});
+  const Call& call = node.acquire({"a", "b"}, 1h, {.ttl = 30s, .max_hold = 1s});
+  world.run_for(5s);
+  EXPECT_TRUE(world.store.taken("a"));
+  rival.release(holder);
+  world.run_for(10ms);
+  ASSERT_TRUE(call.granted);
+  EXPECT_GT(call.lease->remaining(), 950ms);
+  world.run_for(1s);
+  EXPECT_FALSE(world.store.taken("a"));
+}
+
 TEST_F(AcquisitionMachine, RidesOutOutagesThatCostItTheKeysItHadGathered) {
   Call* holder = &take(rival, {"b"}, {.ttl = 1h});
   const Call& call = node.acquire({"a", "b"}, 1h, {.ttl = 1s});

@@ -144,7 +144,10 @@ class Lease final : public Operation {
                       ttl);
   }
 
-  [[nodiscard]] bool at_cap() const { return expiry() + Millis{1} >= since_ + terms_.max_hold; }
+  /// `max_hold` counts from the end of gathering.
+  [[nodiscard]] bool at_cap() const {
+    return !gathering_ && expiry() + Millis{1} >= since_ + terms_.max_hold;
+  }
 
   void on_renewed(Tally& tally, std::size_t index, Time sent, Millis ttl,
                   const Result<bool>& result) {
