@@ -27,7 +27,8 @@ class Dispatcher {
   /// In the loop.
   void post(std::function<void()> task);
 
-  /// Outside the loop: waits until no task is queued or running, except the caller's own.
+  /// Outside the loop: waits until no task is queued or running, except the caller's own. Tasks
+  /// that have outlasted one such wait don't hold up the next.
   void wait_until_idle(Time deadline);
 
  private:

@@ -122,6 +122,29 @@ TEST_F(Async, ACallbackThatBlocksHoldsUpNoCompletionRenewalOrLoss) {
   EXPECT_EVENTUALLY(server.keys().empty());
 }
 
+TEST_F(Async, ACallbackThatBlocksHoldsUpTheClientsDestructionForOneTimeout) {
+  constexpr auto timeout = 1500ms;
+  auto client = std::make_unique<Client>(server.url(), latchkey::ClientOptions{.timeout = timeout});
+  Lock lock{*client, "job", lasting};
+  std::promise<void> blocking;
+  std::promise<void> go_on;
+  const std::stop_callback on_loss{lock.lost(), [&, gate = go_on.get_future()] {
+                                     blocking.set_value();
+                                     gate.wait();
+                                   }};
+  server.call({"DEL", "job"});
+  EXPECT_FALSE(lock.extend(1h));
+  outcome(blocking.get_future());
+  lock = {};
+
+  const auto began = std::chrono::steady_clock::now();
+  client.reset();
+  const auto took = std::chrono::steady_clock::now() - began;
+  go_on.set_value();
+  EXPECT_GT(took, timeout / 2);
+  EXPECT_LT(took, 2 * timeout);
+}
+
 TEST_F(Async, ACallbackMayMakeBlockingCalls) {
   std::promise<ReleaseResult> result;
   latchkey::async_acquire(redis, "job", 0s, {}, [&](const std::exception_ptr&, Lock lock) {
