@@ -49,6 +49,9 @@ unsigned fork_generation() noexcept {
   return generation.load(std::memory_order_relaxed);
 }
 
+// Before main: a child forked while another thread initialises a static waits for it for ever.
+[[maybe_unused]] const unsigned first_generation = fork_generation();
+
 std::thread spawn(const char* name, std::function<void()> body) noexcept {
   sigset_t all;
   sigset_t before;
