@@ -89,7 +89,7 @@ class [[nodiscard]] Lock {
   }
 
   /// Fires when the lease is lost or runs out, also while I/O hangs; not on `release()`. Callbacks
-  /// run on a library thread, and may block or call the library.
+  /// run on a library thread, and may block or call the library. An empty Lock's never fires.
   [[nodiscard]] std::stop_token lost() const {
     if (!lease_) return {};
     std::optional<std::stop_token> token;
