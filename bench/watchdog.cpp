@@ -45,7 +45,7 @@ std::vector<latchkey::Lock> take(const latchkey::Client& client, std::size_t cou
   std::counting_semaphore<> room{in_flight};
   for (std::size_t index = 0; index < count; ++index) {
     room.acquire();
-    latchkey::async_acquire(client, "lock:" + std::to_string(index), 0s, options,
+    latchkey::async_acquire(client, std::to_string(index), 0s, options,
                             [&, index](const std::exception_ptr&, latchkey::Lock lock) {
                               locks[index] = std::move(lock);
                               room.release();

@@ -74,7 +74,7 @@ class RedisBackend final : public Backend {
 
 BackendFactory backend_factory(Config config) {
   auto tls = config.tls ? TlsContext::create(*config.tls) : nullptr;
-  // Built on first use, and a fork in the middle of that would hang the child.
+  // Both build tables on first use, which is better done here than in the loop.
   side_key({}, 0, {});
   const ReplyReader warm_up;
   return [config = std::move(config), tls = std::move(tls)](Loop& loop, Listener& listener,

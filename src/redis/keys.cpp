@@ -1,6 +1,7 @@
 #include "redis/keys.hpp"
 
 #include <array>
+#include <atomic>
 
 #include <latchkey/detail/order.hpp>
 
@@ -18,15 +19,17 @@ constexpr auto crc_table = [] {  // CRC-16/XMODEM
 }();
 
 std::uint32_t smallest_number_in(Slot slot) {
-  static const auto numbers = [] {
+  // Each is one more than the number, or 0 until known. Any thread may fill them in: a child forked
+  // during a static's initialisation would wait for it for ever.
+  static constinit std::array<std::atomic<std::uint32_t>, slot_count> numbers{};
+  if (numbers[slot] == 0) {
     constexpr std::uint32_t last_needed = 109757;
-    std::array<std::uint32_t, slot_count> table{};
-    for (std::uint32_t number = last_needed + 1; number-- > 0;) {
-      table[slot_of(std::to_string(number))] = number;
+    for (std::uint32_t number = 0; number <= last_needed; ++number) {
+      auto& entry = numbers[slot_of(std::to_string(number))];
+      if (entry == 0) entry = number + 1;
     }
-    return table;
-  }();
-  return numbers[slot];
+  }
+  return numbers[slot] - 1;
 }
 
 }  // namespace
