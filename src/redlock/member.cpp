@@ -66,7 +66,7 @@ void Member::renew(const SeatPtr& seat, Renewal renewal, Done<bool> done) {
     seat->held_renewals.emplace_back(renewal, std::move(done));
     return;
   }
-  if (!seat->may_hold) return done(false);
+  if (!seat->may_hold || seat->given_up) return done(false);
   seat->longest = std::max(seat->longest, renewal.ttl);
   backend_->renew(claim_of(seat), renewal,
                   watched<bool>([seat, done = std::move(done)](Result<bool> result) {

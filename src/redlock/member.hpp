@@ -27,7 +27,7 @@ struct Seat {
   bool asking = false;    ///< An acquire is out.
   bool may_hold = false;  ///< The node may have the key for this claim, or get it yet.
   bool granted = false;   ///< Its last word was that it has.
-  /// A release may land at any time from now on, so no later grant here can be counted.
+  /// A release may land at any time from now on, so no later grant or renewal here can be counted.
   bool given_up = false;
   bool freed = false;  ///< A release found the key, or may have.
   int releases = 0;    ///< That are out, or wait for a retry.

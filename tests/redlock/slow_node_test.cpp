@@ -98,6 +98,34 @@ TEST(RedlockSlowNode, CannotHaveAGrantDeletedByALateUndo) {
   EXPECT_TRUE(lock.extend(kLongTtl));
 }
 
+// On the back end alone: only a wait's last attempt goes on under a token that has been undone.
+TEST(RedlockSlowNode, HasNoVoteInARenewalWhileItsUndoIsUnderWay) {
+  using namespace latchkey::detail;
+  Nodes nodes{3};
+  support::FaultProxy& slow = nodes.proxy(0);
+  const Client client = nodes.warm_client();
+  Core& core = *Access::core(client);
+  const auto claim = std::make_shared<Claim>(Claim{"job", "token", {.ttl = kLongTtl}});
+  const auto granted = [&](Attempt attempt) {
+    const auto send = [&](auto done) { core.backend().acquire(claim, attempt, std::move(done)); };
+    return core.ask<Answer>("cannot acquire", "job", send).granted;
+  };
+  nodes[1].call({"SET", "job", "other"});
+  nodes[2].call({"SET", "job", "other"});
+  const auto undo = slow.on_next("evalsha", support::Fault::hold_request);
+  ASSERT_FALSE(granted({.first = true, .wait = true}));
+  undo.wait();
+  nodes[1].call({"DEL", "job"});
+  nodes[2].call({"DEL", "job"});
+  ASSERT_TRUE(granted({}));
+
+  nodes[1].call({"DEL", "job"});
+  EXPECT_FALSE(core.ask<bool>("cannot renew", "job", [&](auto done) {
+    core.backend().renew(claim, {kLongTtl, kLongTimeout}, std::move(done));
+  }));
+  undo.release();
+}
+
 TEST(RedlockSlowNode, HasAGrantReleasedThatItsReleaseOvertook) {
   Nodes nodes{3};
   // With restart_grace, an acquire is held back until a PING shows that the connection is ready.
