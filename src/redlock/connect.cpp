@@ -12,11 +12,14 @@ redis::Config node_config(const std::string& url, std::size_t index, const Clien
   try {
     config = redis::Config::parse(url, options);
   } catch (const Error& error) {
+    const std::string node = "Redlock node " + std::to_string(index + 1);
+    if (url.find("://") != url.rfind("://")) {
+      reject(node + " has several URLs; make each an element of the list");
+    }
     // Without the code's name, which the new error appends again.
     const std::string message = error.what();
     throw Error{static_cast<Errc>(error.code().value()),
-                "Redlock node " + std::to_string(index + 1) + ": " +
-                    message.substr(0, message.rfind(": "))};
+                node + ": " + message.substr(0, message.rfind(": "))};
   }
   if (!config.service.empty()) {
     reject(config.address() +

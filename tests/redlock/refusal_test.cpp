@@ -36,6 +36,8 @@ TEST(RedlockRefuses, ABadListBeforeAnyIo) {
                       connect({a, b, "redis+sentinel://" + c + "/locks"}));
   EXPECT_ERROR_SAYING(invalid_argument, "Redlock node 2: bad URL: it is empty",
                       connect({a, "", b}));
+  EXPECT_ERROR_SAYING(invalid_argument, "node 1 has several URLs",
+                      connect({"redis://" + a + ",redis://" + b + ",redis://" + c}));
   EXPECT_ERROR(unsupported, connect({a, b, c}, {.fence_base = 1}));
 }
 
