@@ -18,4 +18,4 @@ latchkey_add_library(latchkey_etcd EXPORT_NAME etcd SOURCES
   requests.cpp)
 target_link_libraries(latchkey_etcd
   PUBLIC latchkey::latchkey
-  PRIVATE CURL::libcurl $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE CURL::libcurl ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <curl/curl.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -8,11 +9,22 @@
 
 #include <array>
 #include <csignal>
+#include <cstdint>
 
 #include "os.hpp"
 
-// Two habits of older libcurls that a guest in someone else's process can't have.
+// Habits of libcurl that a guest in someone else's process can't have.
 namespace latchkey::detail::etcd {
+
+/// `curl_global_init`, which would let OpenSSL tear itself down in an exit handler, while releases
+/// and renewals may still need it. Looked up by name, since libcurl may use another TLS library.
+inline CURLcode init_curl() {
+  constexpr std::uint64_t no_atexit = 0x00080000;  // OPENSSL_INIT_NO_ATEXIT
+  if (void* init = dlsym(RTLD_DEFAULT, "OPENSSL_init_crypto")) {
+    reinterpret_cast<int (*)(std::uint64_t, const void*)>(init)(no_atexit, nullptr);
+  }
+  return curl_global_init(CURL_GLOBAL_DEFAULT);
+}
 
 /// Swallows a SIGPIPE that this thread raises meanwhile. Before 7.87, libcurl lets the TLS library
 /// write to the socket by itself, without MSG_NOSIGNAL.

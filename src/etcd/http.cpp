@@ -150,7 +150,7 @@ struct Http::Callbacks {
 };
 
 void Http::prepare(bool tls) {
-  static const CURLcode result = curl_global_init(CURL_GLOBAL_DEFAULT);
+  static const CURLcode result = init_curl();
   if (result != CURLE_OK) {
     throw Error{Errc::unsupported,
                 std::string{"cannot set up libcurl: "} + curl_easy_strerror(result)};

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 
+#include <cstdlib>
 #include <filesystem>
+#include <functional>
 #include <set>
 
 #include "fixture.hpp"
@@ -103,6 +105,25 @@ TEST(EtcdTls, ChecksBothSides) {
                   }).ping());
   EXPECT_ERROR_SAYING(unavailable, "etcds://",
                       connect("etcd://" + etcd.address(), {.timeout = 1s}).ping());
+}
+
+/// Older than every exit handler that a library registers, and so destroyed after they have run.
+struct LastWords {
+  ~LastWords() {
+    if (say) std::_Exit(say() ? 0 : 1);
+  }
+  std::function<bool()> say;
+} last_words;
+
+TEST(EtcdTls, StillConnectsFromAStaticDestructor) {
+  const support::Certificates ours;
+  const support::EtcdCluster etcd{{.tls = &ours}};
+  EXPECT_TRUE(support::succeeds(support::fork_test([&] {
+    last_words.say = [client = connect(etcd.url() + "?ssl_ca_certs=" + ours.ca())] {
+      return Lock{client, "job", kLasting}.release() == ReleaseResult::released;
+    };
+    std::exit(2);  // NOLINT(concurrency-mt-unsafe): the child has one thread.
+  })));
 }
 
 TEST(EtcdPassword, LogsInAndAgainWhenTheTokenIsVoid) {
