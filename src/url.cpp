@@ -67,6 +67,8 @@ std::string take_scheme(std::string_view& text) {
     text = rest.substr(2);
   } else if (scheme == "unix" && rest.starts_with('/')) {
     text = rest;
+  } else if (rest.starts_with('/')) {
+    bad_url("the scheme must be followed by ://");
   } else {
     return {};
   }
@@ -150,6 +152,11 @@ Url Url::parse(std::string_view text) {
 
   Url url;
   url.scheme = take_scheme(text);
+  if (text.substr(0, text.find('?')).find("://") != absent) {
+    bad_url(url.scheme.empty()
+                ? "there is more than a scheme before ://; are there quotes around it?"
+                : "it has :// twice; list hosts after one scheme, as in scheme://host1,host2");
+  }
   url.credentials = take_credentials(text, url.scheme == "unix");
   if (text.find('#') != absent) bad_url("it has a fragment; write # as %23");
   std::string_view path = next_part(text, '?');

@@ -38,6 +38,10 @@ int take_database(Url& url) {
 
 void take_service(Url& url, Config& config) {
   if (url.path.empty()) bad_url("the service is missing, as in redis+sentinel://host/mymaster");
+  // The service is shown in messages, so a password must not pass for a part of it.
+  if (url.path.front().find('=') != std::string::npos) {
+    bad_url("the service has a =; parameters start with ?, as in /mymaster?sentinel_password=...");
+  }
   config.service = std::move(url.path.front());
   url.path.erase(url.path.begin());
   const auto username = url.take("sentinel_username");

@@ -93,6 +93,10 @@ TEST(Url, EachErrorNamesItsPartAndNeverThePassword) {
       {"redis://:s3cret@" + std::string(8192, 'h'), "8 KiB"},
       {"http://:s3cret@db", "scheme \"http\""},
       {"://:s3cret@db", "scheme"},
+      {"redis:/db:6379", "followed by ://"},
+      {"\"redis://:s3cret@db\"", "quotes"},
+      {"redis://a:7000,redis://b:7000", "after one scheme"},
+      {"redis://:s3cret@a redis://:s3cret@b", "after one scheme"},
       {"etcd://:s3cret@db", "etcd::connect"},
       {"redis://", "host is missing"},
       {"redis://:s3cret@", "host is missing"},
@@ -140,6 +144,7 @@ TEST(Url, EachErrorNamesItsPartAndNeverThePassword) {
       {"unix:///a%00b", "NUL"},
       {"unix:///" + std::string(107, 'p'), "107 bytes"},
       {"redis+sentinel://:s3cret@a", "service"},
+      {"redis+sentinel://a/main&sentinel_password=s3cret", "start with ?"},
       {"redis+sentinel://a/main?sentinel_password=s3cret&s3cret", "%26"},
   };
   for (const auto& row : table) {
