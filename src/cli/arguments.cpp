@@ -112,8 +112,6 @@ void refuse_extras(const CLI::App& app, bool runs) {
   const std::vector<std::string> extras = app.remaining(true);
   if (extras.empty()) return;
   const std::string& word = extras.front();
-  // A URL may hold a password, so it is not repeated.
-  if (word.find("://") != std::string::npos) fail_usage("a URL goes after --url");
   if (word.starts_with('-')) fail_usage("unknown option " + detail::quote(word) + "; see --help");
   if (app.get_subcommands().empty()) {
     fail_usage("unknown subcommand " + detail::quote(word) + "; use run, status, break or doctor");
@@ -122,9 +120,16 @@ void refuse_extras(const CLI::App& app, bool runs) {
              (runs ? "; put -- before the command" : "; see --help"));
 }
 
-}  // namespace
+/// For "--prefix=", as a script with an empty variable writes it, CLI11 would take the next word.
+void split_empty_values(std::vector<std::string>& words) {
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (!word->starts_with("--") || word->find('=') != word->size() - 1) continue;
+    word->pop_back();
+    word = words.emplace(word + 1);
+  }
+}
 
-std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
+std::optional<Arguments> parse(std::vector<std::string> words) {
   using Action = Arguments::Action;
   Arguments arguments;
   std::optional<std::string> name;
@@ -159,6 +164,7 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   const auto dashes = std::find(words.begin(), words.end(), "--");
   std::vector<std::string> tail{dashes == words.end() ? dashes : dashes + 1, words.end()};
   words.erase(dashes, words.end());
+  split_empty_values(words);
   std::reverse(words.begin(), words.end());
   try {
     app.parse(words);
@@ -189,6 +195,24 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   arguments.run.command = std::move(tail);
   if (nonblock) arguments.run.wait = {};
   return arguments;
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
+  try {
+    return parse(std::move(words));
+  } catch (const Failure& failure) {
+    // Complaints repeat the word at fault, and cron would mail them.
+    for (const char* sign : {"://", "@", "password"}) {
+      if (std::string_view{failure.what()}.find(sign) != std::string_view::npos) {
+        fail_usage(
+            "an argument that may hold a password is out of place; a URL, with its password, goes "
+            "after --url");
+      }
+    }
+    throw;
+  }
 }
 
 }  // namespace latchkey::cli

@@ -83,6 +83,24 @@ TEST_F(CliArguments, MistakesExitWith64AndNameTheCause) {
   for (const auto& [words, cause] : cases) EXPECT_TRUE(ended(latchkey(words), 64, cause));
 }
 
+TEST_F(CliArguments, AMisplacedPasswordIsNotRepeated) {
+  const std::string url = "redis://:s3cret@" + redis.address();
+  for (const Words& words :
+       {Words{"doctor", "--redlock=" + url}, Words{"doctor", "--", url},
+        Words{"doctor", ":s3cret@" + redis.address()}, Words{"doctor", "--password=s3cret"},
+        Words{"run", "-w", "--url=" + url, "job", "--", "true"}}) {
+    const Finished result = latchkey(words);
+    EXPECT_TRUE(ended(result, 64, "goes after --url"));
+    EXPECT_THAT(result.err, Not(HasSubstr("s3cret")));
+  }
+}
+
+TEST_F(CliArguments, AnEmptyValueDoesNotSwallowTheNextWord) {
+  const Process holder = hold({"job"});
+  EXPECT_EQ(latchkey({"run", "--prefix=", "-n", "job", "--", "true"}).status, 1);
+  EXPECT_TRUE(ended(latchkey({"run", "--ttl=", "job", "--", "true"}), 64, "--ttl \"\" is not"));
+}
+
 TEST_F(CliArguments, HelpAndVersionNeedNoServer) {
   env.clear();
   EXPECT_TRUE(ended(latchkey({"--help"}), 0, "doctor"));
