@@ -35,6 +35,8 @@ class Supervisor {
   void start(const Command& command, std::optional<std::int64_t> fence) {
     command.start(fence, group_, [this] {
       if (interactive_) terminal_.pass(our_group_, ::getpid());
+      // This signal is how the command asks for the terminal, and a shell ignores it inside $(...).
+      if (terminal_.was_ours()) std::signal(SIGTTIN, SIG_DFL);
       signals_.restore();
       return guardian_.enrol();
     });

@@ -19,6 +19,9 @@ class Terminal {
   /// whose other programs may need it.
   [[nodiscard]] static bool interactive();
 
+  /// Whether our process group had it at the start.
+  [[nodiscard]] bool was_ours() const noexcept { return modes_.has_value(); }
+
   /// Moves the foreground from one group to another. False if `from` doesn't have it. Safe in a
   /// forked child.
   bool pass(pid_t from, pid_t to) const noexcept;  // NOLINT(*-use-nodiscard)

@@ -75,6 +75,14 @@ TEST_F(CliTerminal, TheCommandIsInTheForegroundAndAScriptGetsTheTerminalBack) {
   answer("one");
 }
 
+TEST_F(CliTerminal, ACommandWhoseOutputIsCapturedCanStillPrompt) {
+  type("output=$($L run job -- sh -c \"exec >&2; $ASK\")\n");
+  see("ask 1");
+  answer("one");
+  answer("two");
+  see("prompt 0>");
+}
+
 TEST_F(CliTerminal, CtrlCEndsTheCommandAndTheScriptAroundIt) {
   for (const std::string input : {"", "</dev/null"}) {
     type("bash -c '$L run job -- sh -c \"echo up \\$((1+1)); exec sleep 100\" " + input +
