@@ -26,6 +26,7 @@ struct Guardian::Orders {
   detail::Deadline term;
   std::atomic<Time> kill;
   std::atomic<pid_t> group = 0;
+  std::atomic<bool> parent_had_term = false;
 
   void kill_by(Time time) { kill = std::min(kill.load(), time); }
 };
@@ -84,6 +85,10 @@ Time Guardian::kill_time() const {
   return orders_->kill;
 }
 
+void Guardian::note_term() {
+  orders_->parent_had_term = true;
+}
+
 bool Guardian::reaped(pid_t child) {
   if (child != pid_) return false;
   pid_ = -1;
@@ -112,7 +117,7 @@ void Guardian::keep_watch() noexcept {
   ::kill(-group, SIGTERM);
   ::kill(-group, SIGCONT);
   while (::kill(-group, 0) == 0) {
-    if (Clock::now() >= kill_time()) {
+    if (Clock::now() >= kill_time() || (orders_->parent_had_term && ::getppid() != parent_)) {
       ::kill(-group, SIGKILL);
       break;
     }

@@ -34,6 +34,9 @@ class Guardian {
   /// Sends TERM now, unless that has been done, and KILL within `grace`.
   void end_group(detail::Duration grace);
   [[nodiscard]] detail::Time kill_time() const;
+  /// This process has had TERM. Whoever kills it after that, such as an outer `latchkey` that has
+  /// lost its lock, has given the group its grace, so KILL then comes at once.
+  void note_term();
 
   /// To be told of each child that has been reaped. True if it was the guardian.
   bool reaped(pid_t child);
@@ -50,6 +53,7 @@ class Guardian {
   detail::Duration grace_;
   Pipe lifeline_ = make_pipe();  // Only this process can write, and closes it to say "now".
   Pipe tripwire_ = make_pipe();  // Both processes hold both ends.
+  pid_t parent_ = ::getpid();
   pid_t pid_ = -1;
 };
 

@@ -113,6 +113,7 @@ class Supervisor {
       }
       signal = SIGTSTP;
     }
+    if (signal == SIGTERM) guardian_.note_term();
     ::kill(-group_, signal);
     if (signal == SIGTSTP) suspending_ = true;
     if (signal == SIGINT) interrupted_ = true;

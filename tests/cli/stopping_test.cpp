@@ -88,6 +88,15 @@ TEST_F(CliStopping, TheGroupEndsWhenLatchkeyIsKilled) {
   EXPECT_EQ(redis.call({"EXISTS", "job"}), 1);
 }
 
+TEST_F(CliStopping, AnInnerRunAddsNoGraceOfItsOwnWhenTheOuterLockIsLost) {
+  Process job =
+      start_stubborn({"--ttl", "3s", "--", LATCHKEY_PROGRAM, "run", "inner", "--ttl", "1h"});
+  redis.call({"SET", "job", "rival"});
+  EXPECT_EQ(job.wait(), 75);
+  // The inner run's grace is 10 s.
+  EXPECT_TRUE(support::eventually([&] { return gone(child); }, std::chrono::seconds{5}));
+}
+
 TEST_F(CliStopping, TheGroupEndsWhenTheGuardianIsKilled) {
   Process job = start_stubborn({});
   const pid_t guardian = guardian_of(job);
