@@ -122,6 +122,11 @@ class Doctor {
       if (queued && !polls_) {
         return tell({Level::ok, "waiting", "waiters queue, and get the lock in order of arrival"});
       }
+      if (!polls_ && store_.kind == Store::Kind::redis) {
+        return tell({Level::warn, "waiting",
+                     "a waiter got the lock, but was not seen in the queue; without +zcount in "
+                     "this user's ACL, status shows no waiters, readers or permit holders"});
+      }
       tell({Level::warn, "waiting",
             std::string{"waiters poll, so they are slower and can be overtaken"} +
                 (polls_ ? "; allow this user the library's channels and side keys" : "")});

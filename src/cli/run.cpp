@@ -42,8 +42,8 @@ class Run {
     Lock lock = take_turn();
     if (lock.token().empty()) return run_.busy_code;
     if (fence_denied_) {
-      say("LATCHKEY_FENCE is not set, because this user may not make fences; see `latchkey "
-          "doctor`");
+      say("LATCHKEY_FENCE is not set, because this user may not make fences; if it is limited to "
+          "some keys, give their --prefix");
     }
 
     const Ending ending = supervise(command, lock, options_, signals_);

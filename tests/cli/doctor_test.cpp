@@ -45,6 +45,13 @@ TEST_F(CliDoctor, SaysWhatAnAclTakesAway) {
   EXPECT_TRUE(ended(latchkey({"doctor"}), 0, "warn  fencing"));
 }
 
+TEST_F(CliDoctor, AQueueThatTheUserMayNotCountIsNotTakenForPolling) {
+  use_acl({"~*", "allchannels", "+@all", "-zcount"});
+  const Finished result = latchkey({"doctor"});
+  EXPECT_TRUE(ended(result, 0, "+zcount"));
+  EXPECT_THAT(result.out, Not(HasSubstr("waiters poll")));
+}
+
 TEST_F(CliDoctor, WarnsOfADistantServer) {
   support::FaultProxy proxy{redis.port()};
   proxy.delay(std::chrono::milliseconds{11});
