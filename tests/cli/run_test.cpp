@@ -38,6 +38,18 @@ TEST_F(CliRun, OutageDenialAndRefusalHaveTheirOwnCodes) {
   EXPECT_TRUE(ended(latchkey(job), 69, redis.address()));
 }
 
+TEST_F(CliRun, AWaiterRidesOutAPrimaryThatIsShortOfReplicas) {
+  Process holder = hold({"job"});
+  Process waiter = start({"run", "job", "--", "true"});
+  wait_for_waiters("job", 1);
+  redis.call({"CONFIG", "SET", "min-replicas-to-write", "1"});
+  const auto scripts = redis.calls("evalsha");
+  ASSERT_EVENTUALLY(redis.calls("evalsha") >= scripts + 2 || !waiter.running());
+  redis.call({"CONFIG", "SET", "min-replicas-to-write", "0"});
+  ::kill(holder.pid(), SIGTERM);
+  EXPECT_EQ(waiter.wait(), 0) << waiter.err();
+}
+
 TEST_F(CliRun, ACommandThatCannotRunGives126Or127AndLeavesNoLock) {
   const support::TempDir dir;
   const std::string script = dir.file("script");
