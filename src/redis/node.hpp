@@ -17,7 +17,9 @@ struct LaneId {
   bool renewals = false;
   int replicas = 0;
 
-  auto operator<=>(const LaneId&) const = default;
+  bool operator<(const LaneId& other) const {
+    return std::pair{renewals, replicas} < std::pair{other.renewals, other.replicas};
+  }
 };
 
 /// A connection, and the confirmation of its writes by replicas.
