@@ -11,7 +11,7 @@ namespace {
 
 constexpr Millis reconnect_spacing{20};
 constexpr Millis short_round_trip{1};
-constexpr std::size_t smallest_batch = 24;
+constexpr std::size_t smallest_batch = 16;
 
 struct Lookup {
   Result<std::vector<Address>> addresses;
@@ -73,7 +73,7 @@ void Connection::send(const Command& command, Duration patience, Handler handler
   sent_.push_back({std::move(handler), now, patience});
   stream_.write(command.bytes());
   // A full batch goes at once, and the server works on it while the next one gathers.
-  if (++unwritten_ >= std::max(smallest_batch, sent_.size() / 3)) {
+  if (++unwritten_ >= std::max(smallest_batch, sent_.size() / 4)) {
     unwritten_ = 0;
     loop_.defer([this] { flush(); });
   } else if (!wait_for_company) {
