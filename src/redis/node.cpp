@@ -1,12 +1,12 @@
 #include "redis/node.hpp"
 
+#include <algorithm>
+
 #include "redis/server_error.hpp"
 
 namespace latchkey::detail::redis {
 namespace {
 
-/// Each WAIT is short, so that the requests behind it move on when replicas lag.
-constexpr std::string_view wait_slice_ms = "50";
 constexpr Millis subscription_check_interval{1000};
 constexpr Millis denial_memory{10'000};
 
@@ -26,7 +26,10 @@ void Lane::confirm(Time deadline, Done<bool> done) {
 void Lane::ask() {
   asking_ = true;
   asked_ = std::exchange(unasked_, {});
-  connection_.send({"WAIT", std::to_string(replicas_), wait_slice_ms}, timeout_,
+  Time until = loop_.now() + slice_;
+  for (const Write& write : asked_) until = std::min(until, write.deadline);
+  const Millis length = std::max(std::chrono::ceil<Millis>(until - loop_.now()), Millis{1});
+  connection_.send({"WAIT", std::to_string(replicas_), std::to_string(length.count())}, timeout_,
                    [this](const Result<Reply>& result) { on_answer(result); });
 }
 
@@ -65,6 +68,7 @@ void Lane::on_answer(const Result<Reply>& result) {
     }
   }
   asking_ = false;
+  slice_ = *count >= replicas_ || unasked_.empty() ? first_slice : std::min(2 * slice_, timeout_);
   if (!unasked_.empty()) ask();
 }
 

@@ -49,6 +49,10 @@ class Lane {
   std::vector<Write> asked_;  // Covered by the one WAIT in flight.
   std::vector<Write> unasked_;
   bool asking_ = false;
+  // A WAIT starts short, so that the requests behind it move on. But each also covers the newest
+  // write, so it has to grow to the replicas' lag, or steady traffic would never be confirmed.
+  static constexpr Duration first_slice = Millis{50};
+  Duration slice_ = first_slice;
 };
 
 /// This client's channel on one server, where releases say whose turn it is.

@@ -1,3 +1,8 @@
+#include <stop_token>
+#include <thread>
+
+#include <latchkey/async.hpp>
+
 #include "common.hpp"
 #include "support/fault_proxy.hpp"
 #include "support/replica_set.hpp"
@@ -35,6 +40,21 @@ TEST_F(Replicas, EveryKindOfGrantAndExtensionIsOnTheReplicaWhenItReturns) {
     ASSERT_TRUE(lock.extend(1h));
     EXPECT_GT(replica.call({"PTTL", "job"}).integer, 60'000);
   }
+}
+
+TEST_F(Replicas, ALaggingReplicaConfirmsALockWhileOthersKeepComing) {
+  const Client client{primary.url(), patient()};
+  link.delay(150ms);
+  const std::jthread traffic{[&](const std::stop_token& stop) {
+    for (int name = 0; !stop.stop_requested(); ++name) {
+      latchkey::async_acquire(client, std::to_string(name), 0s, replicated,
+                              [](const std::exception_ptr&, Lock) {});
+      std::this_thread::sleep_for(20ms);
+    }
+  }};
+  ASSERT_EVENTUALLY(waits());
+  const Lock lock{client, "job", replicated};
+  EXPECT_EQ(replica.call({"GET", "job"}), lock.token());
 }
 
 TEST_F(Replicas, AHandedOverLockWaitsForThemToo) {
