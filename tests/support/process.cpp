@@ -25,6 +25,13 @@ extern "C" const char* __tsan_default_options() {  // NOLINT
   return "die_after_fork=0 halt_on_error=1";
 }
 
+// LeakSanitizer asks this at exit. A forked child has lost its parent's other threads, so whatever
+// they owned would look leaked.
+static const pid_t first_process = getpid();
+extern "C" int __lsan_is_turned_off() {
+  return getpid() != first_process ? 1 : 0;
+}
+
 namespace support {
 namespace {
 
