@@ -212,6 +212,10 @@ TEST_F(Waiting, ALongWaitTakesFewRequestsAndLittleCpu) {
   std::stop_source stop;
   for (int count = 0; count < 200; ++count) ask(client, "job", lasting, stop.get_token());
   wait_for_waiters(200);
+  // Queued is not yet idle: once the subscription is up, the first waiter has all the others ask
+  // again. Each ping follows one step down the connection: its answer, their requests, their
+  // repeats.
+  for (int step = 0; step < 3; ++step) client.ping();
 
   support::RequestLog log{server};
   const auto began = std::chrono::steady_clock::now();
