@@ -1,14 +1,14 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# The tests' main(), and the precompiled header that they all share.
+# The tests' main(), and the precompiled header that they all share. The lint preset goes without
+# it, and so finds a missing #include.
 add_library(latchkey_test_main STATIC support/test_main.cpp)
-target_link_libraries(latchkey_test_main PUBLIC GTest::gmock GTest::gtest)
-target_compile_features(latchkey_test_main PUBLIC cxx_std_20)
+target_link_libraries(latchkey_test_main PUBLIC latchkey::latchkey GTest::gmock GTest::gtest)
 target_precompile_headers(latchkey_test_main PRIVATE
   <gmock/gmock.h> <gtest/gtest.h> <algorithm> <atomic> <chrono> <condition_variable> <deque>
   <filesystem> <functional> <future> <map> <mutex> <optional> <random> <shared_mutex> <stop_token>
-  <string> <thread> <unordered_map> <variant> <vector>)
+  <string> <thread> <unordered_map> <variant> <vector> <latchkey/latchkey.hpp>)
 
 # latchkey_add_test(<name> SOURCES <file>... [LIBRARIES <target>...]
 #                   [LABEL <label>] [TIMEOUT <seconds>] [ONE_PROCESS])
