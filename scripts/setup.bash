@@ -16,7 +16,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
     libsqlite3-dev mariadb-server-core mariadb-client-core libmariadb-dev python3-redis
   )
   declare -ra lint_packages=(
-    "${test_packages[@]}" clang libclang-rt-14-dev llvm-14 clang-format clang-tidy shellcheck
+    "${test_packages[@]}" clang libclang-rt-14-dev llvm-14 clang-format clang-tidy-22 shellcheck
   )
 }
 

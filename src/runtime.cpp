@@ -15,8 +15,7 @@ namespace {
 void tell(const ClientOptions& options, const Event& event) noexcept {
   try {
     if (options.on_event) options.on_event(event);
-  } catch (...) {
-    // There is nobody left to tell.
+  } catch (...) {  // NOLINT(bugprone-empty-catch): there is nobody left to tell.
   }
 }
 

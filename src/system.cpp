@@ -63,7 +63,7 @@ std::thread spawn(const char* name, std::function<void()> body) noexcept {
       pthread_setname_np(pthread_self(), name);
       body();
     }};
-  } catch (const std::exception&) {
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // The caller sees that it is not joinable.
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);

@@ -45,6 +45,7 @@ class Machine : public testing::Test {
 
   [[nodiscard]] std::vector<Kind> event_kinds() const {
     std::vector<Kind> kinds;
+    kinds.reserve(node.events.size());
     for (const auto& event : node.events) kinds.push_back(event.kind);
     return kinds;
   }

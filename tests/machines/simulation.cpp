@@ -41,7 +41,8 @@ Call& Node::acquire(std::vector<std::string> names, Duration wait, latchkey::Loc
     require_by(call.began + wait + timeout, "an acquire ends within its wait and the timeout");
     if (auto* fault = std::get_if<detail::Fault>(&result)) {
       call.fault = std::move(*fault);
-    } else if ((call.lease = std::get<detail::LeasePtr>(result))) {
+    } else if (const auto& lease = std::get<detail::LeasePtr>(result)) {
+      call.lease = lease;
       call.granted = true;
       world_.holds_.emplace_back(this, &call);
       world_.require(call.lease->held(), "a new lease is held");

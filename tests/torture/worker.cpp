@@ -250,6 +250,7 @@ void run_worker(const std::vector<std::string>& args) {
   const latchkey::Client client = connect(board->workload, {args.begin() + 3, args.end()});
 
   std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
   for (std::uint32_t thread = 0; thread < kThreads; ++thread) {
     // An exception ends the process with its message, and that fails the run.
     threads.emplace_back([&, thread, seed = dice.seed()] {

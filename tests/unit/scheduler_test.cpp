@@ -35,7 +35,7 @@ TEST(Scheduler, TheHeapAgreesWithAPlainListOfTimes) {
     timers.emplace_back(scheduler, [&fired, index] { fired = index; });
   }
 
-  std::mt19937 random{1};
+  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (int step = 0; step < 20'000; ++step) {
     const Time earliest = *std::min_element(due.begin(), due.end());
     ASSERT_EQ(scheduler.next_timer(), earliest) << "step " << step;

@@ -58,6 +58,7 @@ TEST_F(Readers, EnterWhenTheWriterAheadOfThemGivesUp) {
   auto writer = enqueue(connect(), "job", lasting, stop.get_token());
   auto next = enqueue(connect(), reading);
   stop.request_stop();
+  EXPECT_FALSE(held(outcome(writer)));
   EXPECT_TRUE(held(outcome(next)));
 }
 
