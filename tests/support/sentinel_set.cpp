@@ -63,8 +63,10 @@ SentinelSet::SentinelSet(SentinelOptions options)
                                          .tls = options_.redis.tls,
                                          .config = configs[i]},
                             std::move(ports[i]));
-    // Redis 6.2 lacks this command, and is merely slower for it.
-    sentinels_.back().try_call({"SENTINEL", "DEBUG", "info-period", "300", "ping-period", "200",
+    // Redis 6.2 lacks this command, and is merely slower for it. A replica that is cut off is asked
+    // for INFO once a second, so three info periods and five ping periods, after which its answer
+    // is stale, must both be longer than that.
+    sentinels_.back().try_call({"SENTINEL", "DEBUG", "info-period", "500", "ping-period", "300",
                                 "ask-period", "200", "publish-period", "500", "tilt-period",
                                 "1000"});
   }
@@ -120,11 +122,17 @@ RedisServer& SentinelSet::wait_for_new_primary(const RedisServer& old) {
 
 RedisServer& SentinelSet::fail_over() {
   const RedisServer& old = primary();
-  wait_until("a sentinel to accept the failover", [&] {
+  wait_until("a sentinel to carry out the failover", [&] {
     // Only the first live sentinel is asked, lest two failovers run at once.
     for (const auto& sentinel : sentinels_) {
-      const Reply answer = sentinel.try_call({"SENTINEL", "FAILOVER", kService});
-      if (!answer.contains("no answer")) return answer == "OK";
+      const Reply state = sentinel.try_call({"SENTINEL", "MASTER", kService});
+      if (state.elements.empty()) continue;
+      if (field_of(state, "port") != std::to_string(old.port())) return true;
+      // A sentinel drops an order that it accepted if, a tick later, the replica's INFO is stale.
+      if (field_of(state, "flags").find("failover_in_progress") == std::string::npos) {
+        sentinel.try_call({"SENTINEL", "FAILOVER", kService});
+      }
+      break;
     }
     return false;
   });
