@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <iomanip>
 #include <sstream>
 #include <stdexcept>
@@ -43,6 +44,7 @@ RedisServer::RedisServer(RedisOptions options, Port port)
   }
   config << options_.config << '\n';
   write_file(dir_.file("redis.conf"), config.str());
+  if (options_.own_clock) write_file(dir_.file("clock"), std::string(sizeof(std::int64_t), '\0'));
   restart();
 }
 
@@ -99,7 +101,11 @@ void RedisServer::restart() {
   process_.reset();
   std::vector<std::string> argv{redis_program(), dir_.file("redis.conf")};
   argv.insert(argv.end(), options_.args.begin(), options_.args.end());
-  process_.emplace(argv);
+  ProcessOptions process;
+  if (options_.own_clock) {
+    process.env = {"LD_PRELOAD=" CLOCK_SHIM, "LATCHKEY_TEST_CLOCK=" + dir_.file("clock")};
+  }
+  process_.emplace(argv, process);
 
   const auto ready = [&] {
     const Reply pong = try_call({"PING"});
@@ -107,6 +113,14 @@ void RedisServer::restart() {
   };
   if (!eventually([&] { return !process_->running() || ready(); }) || !process_->running()) {
     throw std::runtime_error(argv[0] + " did not start:\n" + process_->err() + log());
+  }
+}
+
+void RedisServer::set_clock(std::chrono::microseconds ahead) const {
+  const std::int64_t count = ahead.count();
+  std::fstream file{dir_.file("clock"), std::ios::in | std::ios::out | std::ios::binary};
+  if (!file.write(reinterpret_cast<const char*>(&count), sizeof count).flush()) {
+    throw std::runtime_error("set_clock needs RedisOptions::own_clock");
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -25,6 +26,8 @@ struct RedisOptions {
   bool ipv6 = false;
   /// Further lines for the configuration file, which the server may rewrite, unlike `args`.
   std::string config = {};
+  /// Allow RedisServer::set_clock().
+  bool own_clock = false;
 };
 
 /// A private Redis on loopback, ready when the constructor returns. The program is $REDIS_SERVER,
@@ -71,6 +74,9 @@ class RedisServer {
   void restart();
   /// The same, but without its data.
   void restart_empty();
+  /// Steps the server's wall clock to this far ahead of the real one. It needs `own_clock`, and
+  /// lasts over restarts.
+  void set_clock(std::chrono::microseconds ahead) const;
   pid_t pid() const { return process_->pid(); }
 
  private:
