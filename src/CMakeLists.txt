@@ -3,12 +3,12 @@ file(GLOB scripts CONFIGURE_DEPENDS redis/scripts/*.lua)
 latchkey_embed_lua(${CMAKE_CURRENT_BINARY_DIR}/generated/lua_scripts.hpp ${scripts})
 
 latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
-  dispatcher.cpp
-  loop.cpp
-  runtime.cpp
-  system.cpp
-  text.cpp
-  url.cpp
+  net/address.cpp
+  net/resolver.cpp
+  net/stream.cpp
+  net/survey.cpp
+  net/url.cpp
+  platform/system.cpp
   redis/backend.cpp
   redis/cluster.cpp
   redis/command.cpp
@@ -22,14 +22,17 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   redis/router.cpp
   redis/sentinel.cpp
   redis/server_error.cpp
-  redis/stream.cpp
-  redis/values.cpp)
+  redis/values.cpp
+  runtime/callback_pool.cpp
+  runtime/client_state.cpp
+  runtime/loop.cpp
+  runtime/text.cpp)
 target_include_directories(latchkey SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(latchkey PRIVATE latchkey::hiredis Threads::Threads)
 
 if(LATCHKEY_WITH_TLS)
-  target_sources(latchkey PRIVATE redis/tls_openssl.cpp)
+  target_sources(latchkey PRIVATE net/tls_openssl.cpp)
   target_link_libraries(latchkey PRIVATE OpenSSL::SSL)
 else()
-  target_sources(latchkey PRIVATE redis/tls_none.cpp)
+  target_sources(latchkey PRIVATE net/tls_none.cpp)
 endif()

@@ -34,13 +34,13 @@ void async_acquire(const Client& client, Resource resource, std::chrono::duratio
     }
     std::move(done)(std::move(error), std::move(lock));
   };
-  using Errand = detail::Errand<detail::AcquireCall, decltype(then)>;
+  using AsyncCall = detail::AsyncCall<detail::AcquireCall, decltype(then)>;
   auto errand =
-      std::make_unique<Errand>(std::move(then), detail::Access::core(client),
-                               detail::Access::order(client, std::move(resource),
-                                                     std::move(options), detail::clamped(wait)));
+      std::make_unique<AsyncCall>(std::move(then), detail::Access::core(client),
+                                  detail::Access::order(client, std::move(resource),
+                                                        std::move(options), detail::clamped(wait)));
   errand->call.cancel_on(std::move(stop));
-  Errand::launch(std::move(errand));
+  AsyncCall::launch(std::move(errand));
 }
 
 /// As `Lock::release`, but `done(result)` gets the outcome, exactly once. An empty Lock has no

@@ -40,17 +40,17 @@ class Client {
   friend struct detail::Access;
 
   struct Handle {
-    explicit Handle(std::shared_ptr<detail::Core> shared) : core{std::move(shared)} {}
+    explicit Handle(std::shared_ptr<detail::ClientState> shared) : core{std::move(shared)} {}
     Handle(const Handle&) = delete;
     Handle& operator=(const Handle&) = delete;
     ~Handle() { core->settle(); }
 
-    std::shared_ptr<detail::Core> core;
+    std::shared_ptr<detail::ClientState> core;
   };
 
   Client(ClientOptions options, detail::BackendFactory factory)
       : handle_{std::make_shared<const Handle>(
-            std::make_shared<detail::Core>(std::move(options), std::move(factory)))} {}
+            std::make_shared<detail::ClientState>(std::move(options), std::move(factory)))} {}
 
   std::shared_ptr<const Handle> handle_;
 };

@@ -12,7 +12,7 @@
 
 #include <latchkey/client.hpp>
 #include <latchkey/detail/access.hpp>
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 
 // The resource's half of fencing. Each of these remembers the highest fence that has touched the
 // resource, accepts that one or a higher one, and throws `stale_fence` for a lower one. Reads
@@ -42,19 +42,15 @@ class FenceGuard {
 
 namespace detail {
 
-inline Backend::Values& values_of(Core& core) {
+inline Backend::Values& values_of(ClientState& core) {
   if (Backend::Values* values = core.backend().values()) return *values;
   throw Error{Errc::unsupported, core.backend().address() +
                                      " keeps no values for latchkey; use a client of one Redis"};
 }
 
-inline std::string fenced_key(const Core& core, std::string_view name, std::int64_t fence) {
-  // Scripts count in doubles.
-  if (fence < 1 || fence >= std::int64_t{1} << 53) {
-    reject("the fence for " + quote(name) + " is " + std::to_string(fence) +
-           "; it must be from 1 to 2^53 - 1, as Lock::fence() gives");
-  }
-  return key_for(core.options(), std::string{name});
+inline std::string fenced_key(ClientState& core, std::string_view name, std::int64_t fence) {
+  values_of(core).validate_fence(name, fence);
+  return key_for(core.backend(), core.options(), std::string{name});
 }
 
 }  // namespace detail
@@ -63,7 +59,7 @@ inline std::string fenced_key(const Core& core, std::string_view name, std::int6
 /// key is a hash that only these two functions should write, and is not the lock's own key.
 inline std::optional<std::string> fenced_get(const Client& client, std::string_view name,
                                              std::int64_t fence) {
-  detail::Core& core = *detail::Access::core(client);
+  detail::ClientState& core = *detail::Access::core(client);
   detail::Backend::Values& values = detail::values_of(core);
   const std::string key = detail::fenced_key(core, name, fence);
   return core.ask<detail::Value>("cannot read", key, [&](detail::Done<detail::Value> done) {
@@ -76,7 +72,7 @@ inline std::optional<std::string> fenced_get(const Client& client, std::string_v
 inline void fenced_set(const Client& client, std::string_view name, std::string_view value,
                        std::int64_t fence) {
   static std::atomic<std::uint64_t> writes{0};
-  detail::Core& core = *detail::Access::core(client);
+  detail::ClientState& core = *detail::Access::core(client);
   detail::Backend::Values& values = detail::values_of(core);
   detail::check_value(name, value);
   const detail::Write write{detail::fenced_key(core, name, fence), std::string{value}, fence,

@@ -12,9 +12,9 @@ namespace latchkey {
 
 /// Who holds `name`, for how much longer, and how many wait. Changes nothing.
 inline LockInfo inspect(const Client& client, std::string_view name) {
-  detail::Core& core = *detail::Access::core(client);
+  detail::ClientState& core = *detail::Access::core(client);
   detail::Backend& backend = core.backend();
-  const std::string key = detail::key_for(core.options(), std::string{name});
+  const std::string key = detail::key_for(backend, core.options(), std::string{name});
   return core.ask<LockInfo>("cannot inspect", key, [&](detail::Done<LockInfo> done) {
     backend.inspect(key, std::move(done));
   });

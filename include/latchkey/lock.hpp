@@ -106,7 +106,7 @@ class [[nodiscard]] Lock {
 
   /// This acquisition's UUID; empty for an empty Lock.
   [[nodiscard]] std::string_view token() const noexcept {
-    return lease_ ? lease_->grants().front().claim->token() : std::string_view{};
+    return lease_ ? lease_->grants().front().claim->token : std::string_view{};
   }
 
   /// A number above that of every earlier holder, for the resource to check. Throws
@@ -156,13 +156,14 @@ class [[nodiscard]] Lock {
  private:
   friend struct detail::LockAccess;
 
-  Lock(std::shared_ptr<detail::Core> core, detail::LeasePtr lease, bool asynchronous) noexcept
+  Lock(std::shared_ptr<detail::ClientState> core, detail::LeasePtr lease,
+       bool asynchronous) noexcept
       : core_{lease ? std::move(core) : nullptr},
         lease_{std::move(lease)},
         generation_{detail::fork_generation()},
         asynchronous_{asynchronous} {}
 
-  static Lock acquire(const Client& client, detail::Order order, std::stop_token stop,
+  static Lock acquire(const Client& client, detail::AcquireRequest order, std::stop_token stop,
                       bool must_hold) {
     detail::AcquireCall call{detail::Access::core(client), std::move(order)};
     call.cancel_on(std::move(stop));
@@ -188,12 +189,12 @@ class [[nodiscard]] Lock {
     auto then = [done = std::move(done)](detail::ReleaseCall& call) mutable {
       done(call.finish());
     };
-    using Errand = detail::Errand<detail::ReleaseCall, decltype(then)>;
-    auto errand = std::make_unique<Errand>(std::move(then), core_, ours() ? lease_ : nullptr);
+    using AsyncCall = detail::AsyncCall<detail::ReleaseCall, decltype(then)>;
+    auto errand = std::make_unique<AsyncCall>(std::move(then), core_, ours() ? lease_ : nullptr);
     errand->call.runtime().need_background();
     lease_.reset();
     core_.reset();
-    Errand::launch(std::move(errand));
+    AsyncCall::launch(std::move(errand));
   }
 
   void release_in_background() noexcept {
@@ -205,7 +206,7 @@ class [[nodiscard]] Lock {
     }
   }
 
-  std::shared_ptr<detail::Core> core_;
+  std::shared_ptr<detail::ClientState> core_;
   detail::LeasePtr lease_;  // After core_: it must go first.
   unsigned generation_ = 0;
   bool asynchronous_ = false;
@@ -215,11 +216,12 @@ namespace detail {
 
 /// The recipes' way into Lock.
 struct LockAccess {
-  static Lock acquire(const Client& client, Order order, std::stop_token stop, bool must_hold) {
+  static Lock acquire(const Client& client, AcquireRequest order, std::stop_token stop,
+                      bool must_hold) {
     return Lock::acquire(client, std::move(order), std::move(stop), must_hold);
   }
 
-  static Lock adopt(std::shared_ptr<Core> core, LeasePtr lease) {
+  static Lock adopt(std::shared_ptr<ClientState> core, LeasePtr lease) {
     return {std::move(core), std::move(lease), true};
   }
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/marker.hpp>
+#include <latchkey/detail/period_lock.hpp>
 #include <latchkey/lock.hpp>
 #include <latchkey/options.hpp>
 
@@ -43,9 +43,9 @@ bool run_once(const Client& client, std::string_view name, std::chrono::millisec
               Job&& job, RunOnceOptions options = {}) {
   options.lock.watchdog = true;
   // First, so that bad options fail on every host and not only on the one whose turn it is.
-  detail::Order order = detail::Access::order(client, name, options.lock, {});
+  detail::AcquireRequest order = detail::Access::order(client, name, options.lock, {});
 
-  detail::Marker marker{client, name, period, options.tolerance, options.lock};
+  detail::PeriodLock marker{client, name, period, options.tolerance, options.lock};
   if (!marker.taken()) return false;
   Lock lock = detail::LockAccess::acquire(client, std::move(order), {}, false);
   if (!lock) return false;

@@ -60,24 +60,24 @@ class Flight {
   [[nodiscard]] bool await_builder(Duration wait) const {
     // Short, because a reader that dies in the moment it holds delays the next build this long.
     const Millis ttl = std::min(order_.mode.ttl, std::max(core_.options().timeout, Millis{1000}));
-    Order order = order_;
+    AcquireRequest order = order_;
     order.mode = {.sharing = Sharing::shared, .ttl = ttl};
     order.terms = {.ttl = ttl};
     return !acquire(std::move(order), wait).token().empty();
   }
 
  private:
-  Lock acquire(Order order, Duration wait) const {
+  Lock acquire(AcquireRequest order, Duration wait) const {
     order.keys.front() = core_.backend().side_key("flight", key_);
     order.wait = wait;
     return LockAccess::acquire(client_, std::move(order), stop_, false);
   }
 
   const Client& client_;
-  Core& core_;
+  ClientState& core_;
   Backend::Values& values_;
   std::stop_token stop_;
-  Order order_;
+  AcquireRequest order_;
   std::string key_;
 };
 

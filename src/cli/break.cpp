@@ -7,15 +7,6 @@
 #include "cli/store.hpp"
 
 namespace latchkey::cli {
-namespace {
-
-detail::Mode mode_of(const LockInfo& info) {
-  if (info.kind == LockInfo::Kind::shared) return {.sharing = detail::Sharing::shared};
-  if (info.kind == LockInfo::Kind::permits) return {detail::Sharing::permit, info.permits};
-  return {};
-}
-
-}  // namespace
 
 int break_lock(const Arguments& arguments) {
   const Store store = open_store(arguments.store);
@@ -30,13 +21,11 @@ int break_lock(const Arguments& arguments) {
                                      ": " + summary(arguments.name, info)};
   }
 
-  detail::Core& core = *detail::Access::core(store.client);
+  detail::ClientState& core = *detail::Access::core(store.client);
   detail::Backend& backend = core.backend();
-  const auto claim = std::make_shared<detail::Claim>(detail::Claim{
-      detail::key_for(core.options(), arguments.name),
-      holder->owner.empty() ? holder->token : holder->token + ' ' + holder->owner, mode_of(info)});
-  const bool released = core.ask<bool>("cannot break", claim->key, [&](detail::Done<bool> done) {
-    backend.release(claim, std::move(done));
+  const std::string key = detail::key_for(backend, core.options(), arguments.name);
+  const bool released = core.ask<bool>("cannot break", key, [&](detail::Done<bool> done) {
+    backend.break_lock(key, info.kind, *holder, std::move(done));
   });
   // "No" is also the answer if the holder has just left, or if a first reply was lost.
   if (!released) {

@@ -167,7 +167,7 @@ class Doctor {
       tell(finding);
   }
 
-  [[nodiscard]] detail::Core& core() const { return *detail::Access::core(store_.client); }
+  [[nodiscard]] detail::ClientState& core() const { return *detail::Access::core(store_.client); }
 
   std::atomic<bool> polls_ = false;
   const Store store_;

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 
 #include "cli/report.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "url.hpp"
+#include "net/url.hpp"
 
 namespace latchkey::cli {
 namespace {

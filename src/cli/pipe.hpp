@@ -6,7 +6,7 @@
 #include <array>
 
 #include "cli/report.hpp"
-#include "os.hpp"
+#include "platform/os.hpp"
 
 namespace latchkey::cli {
 

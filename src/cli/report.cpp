@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "os.hpp"
+#include "platform/os.hpp"
 
 namespace latchkey::cli {
 

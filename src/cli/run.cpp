@@ -3,7 +3,7 @@
 #include <array>
 #include <climits>
 
-#include <latchkey/detail/marker.hpp>
+#include <latchkey/detail/period_lock.hpp>
 #include <latchkey/inspect.hpp>
 
 #include "cli/actions.hpp"
@@ -60,7 +60,7 @@ class Run {
   /// Empty if the command is not to run.
   Lock take_turn() {
     Cancellation cancellation{signals_};
-    std::optional<detail::Marker> period;
+    std::optional<detail::PeriodLock> period;
     if (run_.once_per) period.emplace(store_.client, name_, *run_.once_per, std::nullopt, options_);
 
     Lock lock;

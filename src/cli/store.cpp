@@ -5,7 +5,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "url.hpp"
+#include "net/url.hpp"
 
 #ifdef LATCHKEY_CLI_ETCD
 #include <latchkey/etcd.hpp>

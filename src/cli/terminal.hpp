@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "os.hpp"
+#include "platform/os.hpp"
 
 namespace latchkey::cli {
 

@@ -4,6 +4,7 @@
 #include "etcd/contest.hpp"
 #include "etcd/inspect.hpp"
 #include "etcd/keeper.hpp"
+#include "net/reserved_keys.hpp"
 
 namespace latchkey::detail::etcd {
 namespace {
@@ -19,7 +20,7 @@ class EtcdBackend final : public Backend {
 
   [[nodiscard]] std::string address() const override { return address_; }
 
-  void admit(const Mode& mode, std::size_t /*keys*/) const override {
+  void validate(const Mode& mode, std::size_t /*keys*/) const override {
     if (mode.sharing != Sharing::exclusive) {
       throw Error{Errc::unsupported,
                   "etcd has no shared locks or permits; use an exclusive lock, or Redis"};
@@ -30,6 +31,8 @@ class EtcdBackend final : public Backend {
     }
   }
 
+  void validate_key(std::string_view key) const override { reject_if_reserved("key", key); }
+
   // Users' keys can't contain the mark.
   [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override {
     return std::string{key}.append(":").append(side_key_mark).append(kind).append("}");
@@ -37,16 +40,27 @@ class EtcdBackend final : public Backend {
 
   [[nodiscard]] Millis longest_lease(Millis ttl) const override { return leases_.longest(ttl); }
 
+  [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
+    return std::make_shared<Stake>(std::move(claim));
+  }
+
   void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) override {
     contest_.acquire(claim, attempt.wait, std::move(done));
   }
 
-  void renew(const ClaimPtr& claim, Renewal renewal, Done<bool> done) override {
-    keeper_.renew(claim, renewal, std::move(done));
+  void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override {
+    if (renewal.check) renewal.ttl = {};  // etcd counts a lease by no wall clock.
+    const auto then = [](bool held, const Done<Renewed>& to) { to(Renewed{held}); };
+    keeper_.renew(claim, renewal, unless_failed<bool>(std::move(done), then));
   }
 
   void release(const ClaimPtr& claim, Done<bool> done) override {
     contest_.release(claim, std::move(done));
+  }
+
+  void break_lock(const std::string& key, LockInfo::Kind /*kind*/, const LockInfo::Holder& holder,
+                  Done<bool> done) override {
+    contest_.break_lock(key, holder.token, std::move(done));
   }
 
   void ping(Done<bool> done) override {

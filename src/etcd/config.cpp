@@ -4,9 +4,10 @@
 
 #include <cerrno>
 
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 
-#include "os.hpp"
+#include "net/reserved_keys.hpp"
+#include "platform/os.hpp"
 
 namespace latchkey::detail::etcd {
 namespace {
@@ -47,6 +48,7 @@ void check_tls(const TlsOptions& tls) {
 }  // namespace
 
 Config Config::parse(std::string_view text, const ClientOptions& options) {
+  reject_if_reserved("prefix", options.prefix);
   Url url = Url::parse(text);
   const bool secure = url.scheme == "etcds";
   if (!secure && url.scheme != "etcd") {

@@ -8,7 +8,7 @@
 
 #include <latchkey/options.hpp>
 
-#include "url.hpp"
+#include "net/url.hpp"
 
 namespace latchkey::detail::etcd {
 

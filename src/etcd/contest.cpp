@@ -27,7 +27,6 @@ void Contest::acquire(const ClaimPtr& claim, bool wait, Done<Answer> done) {
 }
 
 void Contest::release(const ClaimPtr& claim, Done<bool> done) {
-  if (!claim->state) return break_lock(*claim, std::move(done));
   Stake& stake = stake_of(*claim);
   queue_.leave(*claim);
   if (stake.put_in_doubt) return revoke(claim, std::move(done));
@@ -39,7 +38,7 @@ void Contest::release(const ClaimPtr& claim, Done<bool> done) {
     if (!reply.succeeded || stake.move_in_doubt || !stake.renewals.empty()) return to(held);
     leases_.give_back(std::exchange(stake.term, {}), [to, held] { to(held); });
   };
-  gateway_.send(requests::remove(stake.key, stake.created), {},
+  gateway_.send(requests::remove(stake.contender_key, stake.created), {},
                 unless_failed<Reply>(std::move(done), then));
 }
 
@@ -47,7 +46,7 @@ void Contest::enter(const Try& bid, Done<Answer> done) {
   const auto with_lease = [this, bid](const Term& term, Done<Answer> to) {
     Stake& stake = bid.stake();
     stake.term = term;
-    stake.key = contender_key(bid.claim->key, term.id);
+    stake.contender_key = contender_key(bid.claim->key, term.id);
     put(bid, bid.wait && queue_.crowded(bid.claim->key) ? Put::join : Put::take, std::move(to));
   };
   leases_.take(bid.claim->mode.ttl, {}, unless_failed<Term>(std::move(done), with_lease));
@@ -56,10 +55,8 @@ void Contest::enter(const Try& bid, Done<Answer> done) {
 void Contest::put(const Try& bid, Put how, Done<Answer> done) {
   const Claim& claim = *bid.claim;
   const Stake& stake = bid.stake();
-  std::string_view owner = claim.value;
-  owner.remove_prefix(std::min(claim.token().size() + 1, owner.size()));
   const auto request = how == Put::take ? requests::take : requests::join;
-  gateway_.send(request(claim.key, stake.key, owner, stake.term.id), {},
+  gateway_.send(request(claim.key, stake.contender_key, claim.owner, stake.term.id), {},
                 [this, bid, how, done = std::move(done)](const Result<Reply>& result) {
                   const Reply* reply = std::get_if<Reply>(&result);
                   reply != nullptr ? on_put(bid, how, *reply, done)
@@ -76,13 +73,13 @@ void Contest::on_put(const Try& bid, Put how, const Reply& reply, const Done<Ans
     return on_put_failed(bid, unexpected_reply(), done);
   }
   if (!reply.succeeded) return bid.wait ? put(bid, Put::join, done) : peek(bid, done);
-  bid.claim->enlisted = true;
+  bid.claim->needs_cleanup = true;
   bid.stake().created = bid.stake().modified = reply.revision;
   on_page(bid, reply, first_page, done);
 }
 
 void Contest::on_put_failed(const Try& bid, const Fault& fault, const Done<Answer>& done) {
-  bid.claim->enlisted = bid.stake().put_in_doubt = fault.may_have_run;
+  bid.claim->needs_cleanup = bid.stake().put_in_doubt = fault.may_have_run;
   fault.may_have_run ? done(fault) : end_without_key(bid, fault, done);
 }
 
@@ -113,8 +110,9 @@ void Contest::look_ahead(const Try& bid, Revision before, std::size_t limit, Don
     on_page(bid, reply, limit, to);
   };
   const Stake& stake = bid.stake();
-  gateway_.send(requests::read_older(bid.claim->key, stake.key, stake.created, before, limit), {},
-                unless_failed<Reply>(std::move(done), then));
+  gateway_.send(
+      requests::read_older(bid.claim->key, stake.contender_key, stake.created, before, limit), {},
+      unless_failed<Reply>(std::move(done), then));
 }
 
 // Keys come newest first. No older key can ever appear, so pages may be read one by one.
@@ -147,7 +145,7 @@ void Contest::rejoin(Try bid, Done<Answer> done) {
   queue_.leave(*bid.claim);
   bid.stake().created = 0;
   bid.stake().granted = false;
-  bid.claim->enlisted = false;
+  bid.claim->needs_cleanup = false;
   if (std::exchange(bid.started_over, true)) {
     return done(outage("etcd keeps dropping the lease or the key"));
   }
@@ -157,15 +155,15 @@ void Contest::rejoin(Try bid, Done<Answer> done) {
 // Removes whatever an unanswered put has made, and makes it fail if it has yet to land.
 void Contest::revoke(const ClaimPtr& claim, Done<bool> done) {
   const auto then = [claim](const Reply&, const Done<bool>& to) {
-    claim->enlisted = stake_of(*claim).put_in_doubt = false;
+    claim->needs_cleanup = stake_of(*claim).put_in_doubt = false;
     to(false);
   };
   gateway_.send(requests::revoke(stake_of(*claim).term.id), {},
                 unless_failed<Reply>(std::move(done), then));
 }
 
-void Contest::break_lock(const Claim& claim, Done<bool> done) {
-  auto removal = removal_of(claim.key, claim.token());
+void Contest::break_lock(const std::string& name, std::string_view token, Done<bool> done) {
+  auto removal = removal_of(name, token);
   if (!removal) return loop_.defer([done = std::move(done)] { done(false); });
   const auto then = [](const Reply& reply, const Done<bool>& to) { to(reply.succeeded); };
   gateway_.send(std::move(*removal), {}, unless_failed<Reply>(std::move(done), then));

@@ -21,6 +21,7 @@ class Contest {
   // As in Backend.
   void acquire(const ClaimPtr& claim, bool wait, Done<Answer> done);
   void release(const ClaimPtr& claim, Done<bool> done);
+  void break_lock(const std::string& name, std::string_view token, Done<bool> done);
 
  private:
   /// One call of `acquire`.
@@ -43,7 +44,6 @@ class Contest {
   void on_page(const Try& bid, const Reply& page, std::size_t limit, const Done<Answer>& done);
   void rejoin(Try bid, Done<Answer> done);
   void revoke(const ClaimPtr& claim, Done<bool> done);
-  void break_lock(const Claim& claim, Done<bool> done);
 
   Loop& loop_;
   Gateway& gateway_;

@@ -11,7 +11,7 @@
 #include <csignal>
 #include <cstdint>
 
-#include "os.hpp"
+#include "platform/os.hpp"
 
 // Habits of libcurl that a guest in someone else's process can't have.
 namespace latchkey::detail::etcd {

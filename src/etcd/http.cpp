@@ -306,7 +306,7 @@ void Http::plan() {
   Time next = never;
   for (const auto& [id, transfer] : transfers_) next = std::min(next, transfer->deadline);
   deadline_timer_.set(next);
-  attention_.set(!transfers_.empty());
+  read_interest_.set(!transfers_.empty());
   if (transfers_.empty()) curl_timer_.cancel();
 }
 

@@ -14,7 +14,7 @@
 #include <latchkey/detail/fault.hpp>
 #include <latchkey/options.hpp>
 
-#include "loop.hpp"
+#include "runtime/loop.hpp"
 
 namespace latchkey::detail::etcd {
 
@@ -85,7 +85,7 @@ class Http {
 
   Timer curl_timer_{loop_, [this] { drive(CURL_SOCKET_TIMEOUT, 0); }};
   Timer deadline_timer_{loop_, [this] { on_deadline(); }};
-  Attention attention_{loop_};
+  ReadInterest read_interest_{loop_};
 };
 
 }  // namespace latchkey::detail::etcd

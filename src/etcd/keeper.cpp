@@ -13,7 +13,7 @@ void Keeper::renew(const ClaimPtr& claim, Renewal renewal, Done<bool> done) {
 void Keeper::begin(const ClaimPtr& claim) {
   const Stake& stake = stake_of(*claim);
   const Renewal& renewal = stake.renewals.front().renewal;
-  const Round round{claim, renewal.ttl, loop_.now(), {Lane::renewals, renewal.patience}};
+  const Round round{claim, renewal.ttl, loop_.now(), {Lane::renewals, renewal.timeout}};
   const Done<bool> done = [this, claim](const Result<bool>& result) { end(claim, result); };
 
   // With a move in doubt, the old lease must not be stretched past the one that may replace it.
@@ -37,7 +37,7 @@ void Keeper::check(const Round& round, Done<bool> done) {
     if (entry.lease != stake.term.id && !stake.move_in_doubt) stake.term = {};
     round.covered() ? to(true) : move(round, to);
   };
-  gateway_.send(requests::get(round.stake().key), round.route,
+  gateway_.send(requests::get(round.stake().contender_key), round.route,
                 unless_failed<Reply>(std::move(done), then));
 }
 
@@ -55,7 +55,7 @@ void Keeper::move(const Round& round, Done<bool> done) {
     };
     Stake& stake = round.stake();
     stake.move_in_doubt = true;
-    gateway_.send(requests::move(stake.key, stake.modified, term.id), round.route,
+    gateway_.send(requests::move(stake.contender_key, stake.modified, term.id), round.route,
                   unless_failed<Reply>(std::move(outer), then));
   };
   leases_.take(round.ttl, round.route, unless_failed<Term>(std::move(done), with_lease));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 
 namespace latchkey::detail::etcd {
 namespace {

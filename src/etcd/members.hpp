@@ -10,7 +10,7 @@
 #include <latchkey/detail/fault.hpp>
 
 #include "etcd/config.hpp"
-#include "loop.hpp"
+#include "runtime/loop.hpp"
 
 namespace latchkey::detail::etcd {
 

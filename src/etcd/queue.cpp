@@ -72,8 +72,8 @@ void Queue::on_message(const std::string& name, const Reply* message) {
       line.horizon = std::max(line.horizon, deleted.modified);
       for (auto& [created, waiter] : line.waiters) {
         waiter.outdated |= waiter.ahead == deleted.key && waiter.seen < deleted.modified;
-        const bool evicted = stake_of(*waiter.claim).key == deleted.key;
-        if (evicted && created < deleted.modified) listener_.wake(waiter.claim->token());
+        const bool evicted = stake_of(*waiter.claim).contender_key == deleted.key;
+        if (evicted && created < deleted.modified) listener_.wake(waiter.claim->token);
       }
     }
   }
@@ -85,7 +85,7 @@ void Queue::wake_oldest(const std::string& name) {
   const auto line = lines_.find(name);
   if (line == lines_.end()) return;
   Waiter& oldest = line->second.waiters.begin()->second;
-  if (std::exchange(oldest.outdated, false)) listener_.wake(oldest.claim->token());
+  if (std::exchange(oldest.outdated, false)) listener_.wake(oldest.claim->token);
 }
 
 void Queue::plan_upkeep(Waiter& waiter) {
@@ -103,7 +103,7 @@ void Queue::keep(const ClaimPtr& claim) {
     if (waiter == nullptr || current.id != id) return;
     if (const Term* kept = std::get_if<Term>(&result)) {
       current.until = kept->until;
-      if (kept->id == 0) listener_.wake(claim->token());
+      if (kept->id == 0) listener_.wake(claim->token);
     }
     plan_upkeep(*waiter);
   });

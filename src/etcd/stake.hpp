@@ -8,9 +8,11 @@
 
 namespace latchkey::detail::etcd {
 
-/// What a claim has in etcd: its `Claim::state`.
-struct Stake {
-  std::string key;
+/// A claim, and what it has in etcd.
+struct Stake : Claim {
+  explicit Stake(Claim claim) : Claim{std::move(claim)} {}
+
+  std::string contender_key;
   Term term;
   Revision created = 0;   ///< Of the key; 0: it has none that we know of.
   Revision modified = 0;  ///< The key's last change that we know of.
@@ -28,8 +30,7 @@ struct Stake {
 };
 
 inline Stake& stake_of(Claim& claim) {
-  if (!claim.state) claim.state = std::make_shared<Stake>();
-  return *static_cast<Stake*>(claim.state.get());
+  return static_cast<Stake&>(claim);
 }
 
 }  // namespace latchkey::detail::etcd

@@ -4,6 +4,7 @@
 
 #include <latchkey/client.hpp>
 
+#include "net/reserved_keys.hpp"
 #include "redis/decode.hpp"
 #include "redis/locks.hpp"
 #include "redis/router.hpp"
@@ -15,13 +16,13 @@ namespace {
 class RedisBackend final : public Backend {
  public:
   RedisBackend(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config,
-               std::shared_ptr<const TlsContext> tls)
+               VerifyServer verify)
       : options_{options},
-        router_{loop, listener, options, config, std::move(tls)},
+        router_{loop, listener, options, config, std::move(verify)},
         locks_{loop, listener, options, router_} {}
 
   [[nodiscard]] std::string address() const override { return router_.address(); }
-  void admit(const Mode& /*mode*/, std::size_t /*keys*/) const override {}
+  void validate(const Mode& /*mode*/, std::size_t /*keys*/) const override {}
   [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override {
     return redis::side_key(options_.prefix, slot_of(key), kind, key);
   }
@@ -31,12 +32,22 @@ class RedisBackend final : public Backend {
     locks_.acquire(claim, attempt, std::move(done));
   }
 
-  void renew(const ClaimPtr& claim, Renewal renewal, Done<bool> done) override {
+  void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override {
     locks_.renew(claim, renewal, std::move(done));
   }
 
   void release(const ClaimPtr& claim, Done<bool> done) override {
     locks_.release(claim, std::move(done));
+  }
+
+  void validate_key(std::string_view key) const override { reject_if_reserved("key", key); }
+  [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
+    return std::make_shared<RedisClaim>(std::move(claim));
+  }
+  void break_lock(const std::string& key, LockInfo::Kind kind, const LockInfo::Holder& holder,
+                  Done<bool> done) override {
+    const Mode mode{kind == LockInfo::Kind::exclusive ? Sharing::exclusive : Sharing::shared};
+    release(make_claim({key, holder.token, holder.owner, mode}), std::move(done));
   }
 
   void ping(Done<bool> done) override {
@@ -72,15 +83,24 @@ class RedisBackend final : public Backend {
 
 }  // namespace
 
-BackendFactory backend_factory(Config config) {
-  auto tls = config.tls ? TlsContext::create(*config.tls) : nullptr;
+void prepare(Config& config) {
+  if (config.tls) config.tls_context = TlsContext::create(*config.tls);
   // Both build tables on first use, which is better done here than in the loop.
   side_key({}, 0, {});
   const ReplyReader warm_up;
-  return [config = std::move(config), tls = std::move(tls)](Loop& loop, Listener& listener,
-                                                            const ClientOptions& options) {
-    return std::make_unique<RedisBackend>(loop, listener, options, config, tls);
-  };
+}
+
+std::unique_ptr<Backend> make_backend(Loop& loop, Listener& listener, const ClientOptions& options,
+                                      const Config& config, VerifyServer verify) {
+  return std::make_unique<RedisBackend>(loop, listener, options, config, std::move(verify));
+}
+
+static BackendFactory backend_factory(Config config) {
+  prepare(config);
+  return
+      [config = std::move(config)](Loop& loop, Listener& listener, const ClientOptions& options) {
+        return make_backend(loop, listener, options, config);
+      };
 }
 
 }  // namespace latchkey::detail::redis

@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include <latchkey/detail/order.hpp>
+#include "net/reserved_keys.hpp"
 
 namespace latchkey::detail::redis {
 namespace {
@@ -52,6 +52,7 @@ void take_service(Url& url, Config& config) {
 
 // Side keys choose their slot by a tag after the prefix, which a broken tag in it would swallow.
 void check_prefix(std::string_view prefix) {
+  reject_if_reserved("prefix", prefix);
   const std::size_t open = prefix.find('{');
   if (open == std::string_view::npos) return;
   const std::size_t close = prefix.find('}', open);

@@ -8,7 +8,8 @@
 
 #include <latchkey/options.hpp>
 
-#include "url.hpp"
+#include "net/tls.hpp"
+#include "net/url.hpp"
 
 namespace latchkey::detail::redis {
 
@@ -20,7 +21,7 @@ struct Config {
   std::optional<TlsOptions> tls;
   std::string service;
   std::optional<Credentials> sentinel_credentials;
-  bool in_quorum = false;  ///< One node of a Redlock: see `Listener::vet`.
+  std::shared_ptr<const TlsContext> tls_context;  ///< Set by `prepare`.
 
   /// Throws `invalid_argument`. Opens no file and no socket.
   static Config parse(std::string_view text, const ClientOptions& options);

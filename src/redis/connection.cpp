@@ -57,7 +57,7 @@ void Connection::send(const Command& command, Duration patience, Handler handler
   // A plain port sits on a TLS greeting. Give up before the caller does, so that it hears why.
   if (login_.tls && state_ != State::ready) patience -= patience / 10;
   const Time now = loop_.now();
-  attention_.set(true);
+  read_interest_.set(true);
   if (now + patience < progress_timer_.at()) progress_timer_.set(now + patience);
   if (state_ != State::ready) {
     held_.push_back({std::move(handler), now, patience});
@@ -68,8 +68,7 @@ void Connection::send(const Command& command, Duration patience, Handler handler
   // On a short link, requests that come while others are out go together when the next reply is
   // read, which saves system calls on both ends. On a long one that wait would cost too much.
   // Nobody waits for a quorum's frozen node, so what it is to find on waking must leave at once.
-  const bool wait_for_company =
-      !sent_.empty() && round_trip_ < short_round_trip && login_.quorum == nullptr;
+  const bool wait_for_company = !sent_.empty() && round_trip_ < short_round_trip && !login_.verify;
   sent_.push_back({std::move(handler), now, patience});
   stream_.write(command.bytes());
   // A full batch goes at once, and the server works on it while the next one gathers.
@@ -137,10 +136,10 @@ void Connection::greet(std::vector<Address> addresses,
     greet_step({"AUTH", credentials->password}, read_auth);
   }
   greet_step({"HELLO", "2"}, [this](Reply reply) { return read_hello(reply); });
-  if (login_.quorum != nullptr) {
+  if (login_.verify) {
     greet_step({"INFO"}, [this](Reply reply) {
-      if (const auto fault = fault_in(reply)) return login_.quorum->vet(*fault);
-      return login_.quorum->vet(parse_info(reply.text().value_or("")));
+      if (const auto fault = fault_in(reply)) return login_.verify(*fault);
+      return login_.verify(parse_info(reply.text().value_or("")));
     });
     // A node that wakes after this client has gone can't ask for the text of a release.
     greet_step({"SCRIPT", "LOAD", scripts::release.source}, [](Reply) { return std::nullopt; });
@@ -242,7 +241,7 @@ void Connection::on_bytes(std::string_view bytes) {
   round_trip_ =
       std::min(now - oldest, round_trip_ + round_trip_ / 64 + std::chrono::microseconds{10});
   if (!sent_.empty()) return flush_soon();
-  attention_.set(false);
+  read_interest_.set(false);
   progress_timer_.cancel();
 }
 
@@ -286,7 +285,7 @@ void Connection::drop(const Fault& fault) {
   stream_.close();
   reader_.reset();
   held_bytes_ = {};
-  attention_.set(false);
+  read_interest_.set(false);
   progress_timer_.cancel();
   connect_timer_.cancel();
   const std::deque<Request> sent = std::exchange(sent_, {});

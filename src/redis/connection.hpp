@@ -9,9 +9,9 @@
 
 #include <latchkey/detail/backend.hpp>
 
+#include "net/stream.hpp"
 #include "redis/command.hpp"
 #include "redis/reply.hpp"
-#include "redis/stream.hpp"
 
 namespace latchkey::detail::redis {
 
@@ -26,7 +26,7 @@ struct Login {
   bool primary_only = false;
   bool ask_uptime = false;
   bool ask_eviction = false;
-  Listener* quorum = nullptr;  ///< If the server is one node of a Redlock: who vets it.
+  std::function<std::optional<Fault>(const Result<Facts>&)> verify = {};
 };
 
 /// What the server said while the connection was set up.
@@ -106,7 +106,7 @@ class Connection final : private Stream::Owner {
   std::deque<Request> sent_;
   std::deque<Request> held_;  // Until the connection is ready.
   std::string held_bytes_;
-  Attention attention_{loop_};
+  ReadInterest read_interest_{loop_};
   Time last_progress_{};
   Timer progress_timer_{loop_, [this] { check_progress(); }};
 

@@ -18,7 +18,7 @@ std::optional<Millis> time_left(Reply reply) {
 
 }  // namespace
 
-Result<Answer> answer_in(Reply reply, Claim& claim, Attempt attempt) {
+Result<Answer> answer_in(Reply reply, RedisClaim& claim, Attempt attempt) {
   const auto status = reply.integer() ? granted : reply[0].integer();
   const auto number = reply.integer() ? reply.integer() : reply[1].integer();
   if (!status || !number || *status < busy || *status > other_permits) return unexpected_reply();
@@ -36,7 +36,7 @@ Result<Answer> answer_in(Reply reply, Claim& claim, Attempt attempt) {
                  "the key holds another type of data and has no TTL, so the wait "
                  "would never end; use another name, or delete the key"};
   }
-  Answer answer{.granted = status == granted, .rejoined = reply[3].integer() != 1};
+  Answer answer{.granted = status == granted};
   if (answer.granted) {
     answer.fence = *number;
   } else if (*number >= 0 && *number < probe_interval.count()) {

@@ -4,15 +4,16 @@
 #include <string_view>
 #include <vector>
 
+#include "net/url.hpp"
+#include "redis/claim.hpp"
 #include "redis/keys.hpp"
 #include "redis/reply.hpp"
-#include "url.hpp"
 
 // What replies mean. These take any reply at all, in time that is linear in its size.
 namespace latchkey::detail::redis {
 
 /// The reply of an acquire script. Notes the claim's ticket.
-Result<Answer> answer_in(Reply reply, Claim& claim, Attempt attempt);
+Result<Answer> answer_in(Reply reply, RedisClaim& claim, Attempt attempt);
 
 /// The reply of the inspect script.
 Result<LockInfo> lock_info_in(Reply reply);

@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include <latchkey/detail/order.hpp>
+#include "net/reserved_keys.hpp"
 
 namespace latchkey::detail::redis {
 namespace {

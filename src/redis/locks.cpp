@@ -62,40 +62,45 @@ Answer too_young(const Response& response) {
 
 void RedisLocks::acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) {
   const Mode& mode = claim->mode;
-  if (!attempt.first || mode.fencing || grouped(*claim)) {
+  if (std::exchange(redis_claim(*claim).may_hold, true) || attempt.contended || mode.fencing ||
+      grouped(*claim)) {
     return run_acquire(claim, attempt, mode.fencing || may_queue(), std::move(done));
   }
   auto on_reply = [this, claim, done = std::move(done)](const Response& response) {
+    redis_claim(*claim).may_hold =
+        response.error ? response.error->fault.may_have_run : response.reply.text().has_value();
     if (response.error) return done(response.error->fault);
     if (response.grace_left > Duration::zero()) return done(too_young(response));
     if (response.reply.is_nil()) return done(Answer{.probe_after = {}});
     if (response.reply.text() != "OK") return done(unexpected_reply());
     confirm(response, claim->mode, claim->mode.ttl, Answer{.granted = true}, done);
   };
-  router_.send(
-      {.command = {"SET", claim->key, claim->value, "NX", "PX", std::to_string(mode.ttl.count())},
-       .slot = slot_of(claim->key),
-       .done = std::move(on_reply),
-       .lane = {.replicas = mode.replicas},
-       .takes_lock = true});
+  router_.send({.command = {"SET", claim->key, redis_claim(*claim).value(), "NX", "PX",
+                            std::to_string(mode.ttl.count())},
+                .slot = slot_of(claim->key),
+                .done = std::move(on_reply),
+                .lane = {.replicas = mode.replicas},
+                .takes_lock = true});
 }
 
-void RedisLocks::renew(const ClaimPtr& claim, Renewal renewal, Done<bool> done) {
+void RedisLocks::renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) {
   const Keys keys{options_.prefix, *claim, false, false};
-  const std::string ttl = std::to_string(renewal.ttl.count());
-  const std::array<std::string_view, 2> arguments{claim->value, ttl};
+  const std::string ttl = std::to_string(renewal.check ? 0 : renewal.ttl.count());
+  const std::array<std::string_view, 2> arguments{redis_claim(*claim).value(), ttl};
   auto on_reply = [this, claim, renewal, done = std::move(done)](const Response& response) {
     if (response.error) return done(response.error->fault);
     const Result<bool> kept = yes_or_no(response.reply);
-    if (response.reply.integer() != 1 || renewal.ttl == Millis::zero()) return done(kept);
-    confirm(response, claim->mode, renewal.ttl, true, done);
+    if (const Fault* fault = std::get_if<Fault>(&kept)) return done(*fault);
+    const Renewed renewed{std::get<bool>(kept)};
+    if (!renewed.held || renewal.check) return done(renewed);
+    confirm(response, claim->mode, renewal.ttl, renewed, done);
   };
   router_.send({.command = {grouped(*claim) ? scripts::group_extend : scripts::extend, keys.words(),
                             arguments},
                 .slot = keys.slot,
                 .done = std::move(on_reply),
                 .lane = {true, claim->mode.replicas},
-                .patience = renewal.patience});
+                .patience = renewal.timeout});
 }
 
 void RedisLocks::release(const ClaimPtr& claim, Done<bool> done) {
@@ -111,31 +116,33 @@ void RedisLocks::run_acquire(const ClaimPtr& claim, Attempt attempt, bool with_q
       in_turn && attempt.wait ? router_.listen(keys.slot) : Subscription::State::down;
   if (hearing == Subscription::State::denied) warn_of_polling("subscribe to its channel");
   const bool live = hearing == Subscription::State::live;
-  const bool stay = live || (hearing == Subscription::State::coming && claim->enlisted);
+  const bool stay = live || (hearing == Subscription::State::coming && claim->needs_cleanup);
 
   const std::string ttl = std::to_string(claim->mode.ttl.count());
   const std::string kind = kind_of(claim->mode);
   const std::string entry = in_turn ? entry_of(*claim) : "";
-  const std::string ticket = std::to_string(claim->ticket);
-  const std::array<std::string_view, 6> arguments{claim->value, ttl,    kind,
-                                                  entry,        ticket, stay ? "stay" : "leave"};
+  const std::string ticket = std::to_string(redis_claim(*claim).ticket);
+  const std::array<std::string_view, 6> arguments{
+      redis_claim(*claim).value(), ttl, kind, entry, ticket, stay ? "stay" : "leave"};
 
-  const bool was_enlisted = std::exchange(claim->enlisted, claim->enlisted || stay);
+  const bool needed_cleanup = std::exchange(claim->needs_cleanup, claim->needs_cleanup || stay);
   auto on_reply = [=, this, done = std::move(done)](const Response& response) {
-    if (response.error && !response.error->fault.may_have_run) claim->enlisted = was_enlisted;
+    if (response.error && !response.error->fault.may_have_run)
+      claim->needs_cleanup = needed_cleanup;
     if (with_queue && !claim->mode.fencing && response.side_key_refused()) {
       return run_acquire(claim, attempt, false, noting_refusal(*response.error, done));
     }
     if (response.error) return done(response.error->fault);
     if (response.grace_left > Duration::zero()) return done(too_young(response));
 
-    const bool had_ticket = claim->ticket != 0;
-    Result<Answer> result = answer_in(response.reply, *claim, attempt);
+    const bool had_ticket = redis_claim(*claim).ticket != 0;
+    Result<Answer> result = answer_in(response.reply, redis_claim(*claim), attempt);
     Answer* answer = std::get_if<Answer>(&result);
     if (answer == nullptr) return done(std::move(result));
-    if (in_turn) claim->enlisted = stay && !answer->granted;
+    if (in_turn) claim->needs_cleanup = stay && !answer->granted;
     answer->queued = stay;
-    answer->rejoined = answer->rejoined && had_ticket && live;
+    if (response.reply[3].integer() != 1 && had_ticket && live)
+      listener_.waiter_was_dropped(claim->token);
     if (answer->granted) return confirm(response, claim->mode, claim->mode.ttl, *answer, done);
     if (!live) answer->probe_after = attempt.contended ? polling_interval : Millis::zero();
     done(*answer);
@@ -153,9 +160,9 @@ void RedisLocks::run_acquire(const ClaimPtr& claim, Attempt attempt, bool with_q
 
 void RedisLocks::run_release(const ClaimPtr& claim, bool with_queue, Done<bool> done) {
   const Keys keys{options_.prefix, *claim, with_queue, false};
-  const bool leave = with_queue && claim->enlisted;
+  const bool leave = with_queue && claim->needs_cleanup;
   const std::string entry = leave ? entry_of(*claim) : "";
-  const std::array<std::string_view, 2> arguments{claim->value, entry};
+  const std::array<std::string_view, 2> arguments{redis_claim(*claim).value(), entry};
   auto on_reply = [this, claim, with_queue, done = std::move(done)](const Response& response) {
     if (with_queue && response.side_key_refused()) {
       return run_release(claim, false, noting_refusal(*response.error, done));
@@ -183,7 +190,8 @@ void RedisLocks::confirm(const Response& response, const Mode& mode, Millis ttl,
 
 std::string RedisLocks::entry_of(const Claim& claim) const {
   return "1 " + kind_of(claim.mode) + ' ' + router_.client_id() + ' ' +
-         std::to_string(std::min(claim.mode.ttl, claim_lease).count()) + ' ' + claim.value;
+         std::to_string(std::min(claim.mode.ttl, claim_lease).count()) + ' ' +
+         redis_claim(claim).value();
 }
 
 bool RedisLocks::may_queue() const {

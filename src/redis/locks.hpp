@@ -18,7 +18,7 @@ class RedisLocks {
       : loop_{loop}, listener_{listener}, options_{options}, router_{router} {}
 
   void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done);
-  void renew(const ClaimPtr& claim, Renewal renewal, Done<bool> done);
+  void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done);
   void release(const ClaimPtr& claim, Done<bool> done);
 
  private:

@@ -2,9 +2,9 @@
 
 #include <hiredis/hiredis.h>
 
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 
-#include "url.hpp"
+#include "net/url.hpp"
 
 namespace latchkey::detail::redis {
 namespace {

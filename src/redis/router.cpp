@@ -18,19 +18,19 @@ bool Response::side_key_refused() const {
 }
 
 Router::Router(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config,
-               std::shared_ptr<const TlsContext> tls)
+               VerifyServer verify)
     : loop_{loop},
       listener_{listener},
       options_{options},
       login_{.timeout = options.timeout,
-             .tls = std::move(tls),
+             .tls = config.tls_context,
              .credentials = config.credentials,
              .fetch_credentials = options.credentials,
              .database = config.database,
              .primary_only = !config.service.empty(),
              .ask_uptime = options.restart_grace > Millis::zero(),
              .ask_eviction = static_cast<bool>(options.on_event),
-             .quorum = config.in_quorum ? &listener : nullptr},
+             .verify = std::move(verify)},
       address_{config.address()},
       channel_{options.prefix + "latchkey:wake:" + client_id_},
       topology_{

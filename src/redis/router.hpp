@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "redis/backend.hpp"
 #include "redis/server_error.hpp"
 #include "redis/topology.hpp"
 
@@ -37,7 +38,7 @@ struct Call {
 class Router final : private Node::Owner, private Topology::Owner {
  public:
   Router(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config,
-         std::shared_ptr<const TlsContext> tls);
+         VerifyServer verify);
   Router(const Router&) = delete;
   Router& operator=(const Router&) = delete;
   ~Router() = default;

@@ -2,6 +2,10 @@
 
 #include <lua_scripts.hpp>
 
+#include <latchkey/detail/request.hpp>
+
+#include "redis/claim.hpp"
+
 namespace latchkey::detail::redis {
 namespace {
 
@@ -22,6 +26,12 @@ Result<bool> yes_or_no(Reply reply) {
   const auto number = reply.integer();
   if (!number || *number < 0 || *number > 1) return unexpected_reply();
   return number == 1;
+}
+
+void RedisValues::validate_fence(std::string_view name, std::int64_t fence) const {
+  if (fence >= 1 && fence < std::int64_t{1} << 53) return;  // Scripts count in doubles.
+  reject("the fence for " + quote(name) + " is " + std::to_string(fence) +
+         "; it must be from 1 to 2^53 - 1, as Lock::fence() gives");
 }
 
 void RedisValues::fenced_get(const std::string& key, std::int64_t fence, Done<Value> done) {
@@ -55,7 +65,7 @@ void RedisValues::set_if_held(const Claim& holder, const std::string& key, const
                               Millis ttl, Done<bool> done) {
   router_.send({{scripts::set_if_held,
                  {holder.key, key},
-                 {holder.value, value, std::to_string(ttl.count())}},
+                 {redis_claim(holder).value(), value, std::to_string(ttl.count())}},
                 slot_of(key),
                 decoded(std::move(done), yes_or_no)});
 }

@@ -13,6 +13,7 @@ class RedisValues final : public Backend::Values {
  public:
   explicit RedisValues(Router& router) : router_{router} {}
 
+  void validate_fence(std::string_view name, std::int64_t fence) const override;
   void fenced_get(const std::string& key, std::int64_t fence, Done<Value> done) override;
   void fenced_set(const Write& write, Done<bool> done) override;
   void get(const std::string& key, Done<Value> done) override;

@@ -28,7 +28,6 @@ redis::Config node_config(const std::string& url, std::size_t index, const Clien
   if (config.endpoints.size() > 1) {
     reject(config.address() + " lists several hosts; give each Redlock node a URL of its own");
   }
-  config.in_quorum = true;
   return config;
 }
 
@@ -58,10 +57,8 @@ std::vector<redis::Config> node_configs(const std::vector<std::string>& urls,
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is public, and settled.
 latchkey::Client latchkey::redlock::connect(std::vector<std::string> urls, ClientOptions options) {
-  std::vector<detail::BackendFactory> nodes;
-  for (detail::redis::Config& config : detail::redlock::node_configs(urls, options)) {
-    nodes.push_back(detail::redis::backend_factory(std::move(config)));
-  }
+  std::vector<detail::redis::Config> nodes = detail::redlock::node_configs(urls, options);
+  for (detail::redis::Config& node : nodes) detail::redis::prepare(node);
   return detail::Access::make_client(std::move(options),
                                      detail::redlock::quorum_factory(std::move(nodes)));
 }

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
+#include "redis/backend.hpp"
+
 namespace latchkey::detail::redlock {
 namespace {
 
 /// The least time between two checks of every lease that one node's dropped connections cause.
 constexpr Millis check_spacing{2000};
-
-ClaimPtr claim_of(const SeatPtr& seat) {
-  return {seat, &seat->claim};
-}
 
 std::string_view fact(const Facts& facts, std::string_view name) {
   const auto found = facts.find(name);
@@ -20,12 +18,14 @@ std::string_view fact(const Facts& facts, std::string_view name) {
 }  // namespace
 
 Member::Member(Loop& loop, Listener& listener, const ClientOptions& options,
-               const BackendFactory& factory, const std::deque<Member>& peers)
+               const redis::Config& config, const std::deque<Member>& peers)
     : loop_{loop},
       listener_{listener},
       options_{options},
       peers_{peers},
-      backend_{factory(loop, *this, options)} {}
+      backend_{redis::make_backend(
+          loop, *this, options, config,
+          [this](const Result<Facts>& facts) { return verify_server(facts); })} {}
 
 bool Member::stalled() const {
   return outstanding_ > 0 && (failing_ || loop_.now() - heard_at_ > straggle_limit(options_));
@@ -42,7 +42,7 @@ void Member::on_end(Fault* fault) {
 
 void Member::acquire(const SeatPtr& seat, Millis ttl, Done<bool> done) {
   seat->asking = true;
-  seat->claim.mode.ttl = ttl;
+  seat->claim->mode.ttl = ttl;
   seat->longest = std::max(seat->longest, ttl);
   auto on_answer = [this, seat, done = std::move(done)](Result<Answer> result) {
     Fault* fault = std::get_if<Fault>(&result);
@@ -57,8 +57,7 @@ void Member::acquire(const SeatPtr& seat, Millis ttl, Done<bool> done) {
     }
     fault != nullptr ? done(std::move(*fault)) : done(granted);
   };
-  backend_->acquire(claim_of(seat), {.first = !seat->may_hold},
-                    watched<Answer>(std::move(on_answer)));
+  backend_->acquire(seat->claim, {}, watched<Answer>(std::move(on_answer)));
 }
 
 void Member::renew(const SeatPtr& seat, Renewal renewal, Done<bool> done) {
@@ -68,11 +67,12 @@ void Member::renew(const SeatPtr& seat, Renewal renewal, Done<bool> done) {
   }
   if (!seat->may_hold || seat->given_up) return done(false);
   seat->longest = std::max(seat->longest, renewal.ttl);
-  backend_->renew(claim_of(seat), renewal,
-                  watched<bool>([seat, done = std::move(done)](Result<bool> result) {
-                    if (const bool* kept = std::get_if<bool>(&result)) seat->granted = *kept;
-                    done(std::move(result));
-                  }));
+  auto on_answer = [seat, done = std::move(done)](Result<Renewed> result) {
+    if (Fault* fault = std::get_if<Fault>(&result)) return done(std::move(*fault));
+    seat->granted = std::get<Renewed>(result).held;
+    done(seat->granted);
+  };
+  backend_->renew(seat->claim, renewal, watched<Renewed>(std::move(on_answer)));
 }
 
 // It doesn't wait for an acquire that is out, but follows it down the same connection: a frozen
@@ -94,7 +94,7 @@ void Member::release(const SeatPtr& seat, Done<bool> done) {
 
 void Member::pay(Debt debt, Done<bool> done) {
   ++paying_;
-  const ClaimPtr claim = claim_of(debt.seat);
+  const ClaimPtr claim = debt.seat->claim;
   auto on_answer = [this, debt = std::move(debt), done = std::move(done)](Result<bool> result) {
     Seat& seat = *debt.seat;
     --paying_;
@@ -136,10 +136,10 @@ void Member::retry_debts() {
 void Member::hold_shutdown(bool hold) {
   if (!hold) shutdown_timer_.cancel();
   if (std::exchange(holds_shutdown_, hold) == hold) return;
-  hold ? listener_.begin_loose_end() : listener_.end_loose_end();
+  hold ? listener_.begin_cleanup() : listener_.end_cleanup();
 }
 
-std::optional<Fault> Member::vet(const Result<Facts>& facts) {
+std::optional<Fault> Member::verify_server(const Result<Facts>& facts) {
   if (const Fault* fault = std::get_if<Fault>(&facts)) {
     return Fault{fault->transient ? fault->code : Errc::denied,
                  "Redlock needs INFO to tell its nodes apart, but " + fault->cause,

@@ -11,7 +11,8 @@
 
 #include <latchkey/detail/runtime.hpp>
 
-#include "loop.hpp"
+#include "redis/config.hpp"
+#include "runtime/loop.hpp"
 
 namespace latchkey::detail::redlock {
 
@@ -22,7 +23,7 @@ inline Duration straggle_limit(const ClientOptions& options) {
 
 /// One claim's standing on one node.
 struct Seat {
-  Claim claim;
+  ClaimPtr claim;
   Millis longest{};       ///< The longest TTL ever sent.
   bool asking = false;    ///< An acquire is out.
   bool may_hold = false;  ///< The node may have the key for this claim, or get it yet.
@@ -41,8 +42,8 @@ using SeatPtr = std::shared_ptr<Seat>;
 class Member final : private Listener {
  public:
   /// `peers` includes this member.
-  Member(Loop& loop, Listener& listener, const ClientOptions& options,
-         const BackendFactory& factory, const std::deque<Member>& peers);
+  Member(Loop& loop, Listener& listener, const ClientOptions& options, const redis::Config& config,
+         const std::deque<Member>& peers);
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
   ~Member() = default;
@@ -89,11 +90,14 @@ class Member final : private Listener {
   void retry_debts();
   void hold_shutdown(bool hold);
 
-  std::optional<Fault> vet(const Result<Facts>& facts) override;
+  std::optional<Fault> verify_server(const Result<Facts>& facts);
   void check_leases() override;
   void report(Event event) override;
   void wake(std::string_view /*token*/) override {}
   void wake_first_waiters() override {}
+  void waiter_was_dropped(std::string_view /*token*/) override {}
+  void lose_leases(const std::string& /*why*/) override { check_leases(); }
+  [[nodiscard]] bool in_use() const override { return listener_.in_use(); }
 
   Loop& loop_;
   Listener& listener_;

@@ -15,7 +15,7 @@ constexpr Millis shortest_pause{10};
 constexpr Millis longest_pause{90};
 
 /// A claim's seats, in the order of the members.
-struct Ballot {
+struct Ballot : Claim {
   enum class Stage { asking, busy, won };
 
   std::vector<Seat> seats;
@@ -30,9 +30,9 @@ SeatPtr seat_of(const BallotPtr& ballot, std::size_t node) {
 class Quorum final : public Backend {
  public:
   Quorum(Loop& loop, Listener& listener, const ClientOptions& options,
-         const std::vector<BackendFactory>& nodes)
+         const std::vector<redis::Config>& nodes)
       : loop_{loop}, options_{options} {
-    for (const BackendFactory& node : nodes) {
+    for (const redis::Config& node : nodes) {
       const Member& member = members_.emplace_back(loop, listener, options, node, members_);
       address_ += (members_.size() == 1 ? "Redlock " : ",") + member.address();
     }
@@ -43,7 +43,7 @@ class Quorum final : public Backend {
     return members_.front().backend().side_key(kind, key);
   }
 
-  void admit(const Mode& mode, std::size_t keys) const override {
+  void validate(const Mode& mode, std::size_t keys) const override {
     const auto require = [](bool condition, const char* why) {
       if (!condition) throw Error{Errc::unsupported, std::string{"Redlock "} + why};
     };
@@ -55,26 +55,39 @@ class Quorum final : public Backend {
     require(keys == 1, "locks one name at a time; for Resource::all use one Redis or etcd");
   }
 
+  void validate_key(std::string_view key) const override {
+    members_.front().backend().validate_key(key);
+  }
+
+  [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
+    std::vector<Seat> seats;
+    seats.reserve(size());
+    for (const Member& member : members_) {
+      seats.push_back({member.backend().make_claim(claim), claim.mode.ttl});
+    }
+    return std::make_shared<Ballot>(Ballot{std::move(claim), std::move(seats)});
+  }
+
   void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) override {
-    const BallotPtr ballot = ballot_of(*claim);
+    const BallotPtr ballot = ballot_of(claim);
     if (attempt.wait && spent(*ballot)) {
-      return loop_.defer([done] { done(Answer{.spent = true, .probe_after = {}}); });
+      return loop_.defer([done] { done(Answer{.needs_new_token = true, .probe_after = {}}); });
     }
     // The lease counts from now, so most of it must be left after a wait for a frozen node.
     const Duration linger = std::min(straggle(), Duration{claim->mode.ttl} / 4);
     once_vetted(linger, done, [=, this] { canvass(claim, ballot, attempt, linger, done); });
   }
 
-  void renew(const ClaimPtr& claim, Renewal renewal, Done<bool> done) override {
-    const BallotPtr ballot = ballot_of(*claim);
+  void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override {
+    const BallotPtr ballot = ballot_of(claim);
     // Weak, because a seat may hold this poll.
     const auto poll = open({}, [this, weak = std::weak_ptr{ballot}, renewal,
                                 done = std::move(done)](const Poll& votes) {
-      if (!votes.carried()) return votes.defeated() ? done(false) : done(votes.failure());
-      if (const BallotPtr held = weak.lock(); held && renewal.ttl > Millis::zero()) {
+      if (!votes.carried()) return votes.defeated() ? done(Renewed{}) : done(votes.failure());
+      if (const BallotPtr held = weak.lock(); held && !renewal.check) {
         for (std::size_t node = 0; node < size(); ++node) top_up(held, node, renewal.ttl);
       }
-      done(true);
+      done(Renewed{.held = true});
     });
     for (std::size_t node = 0; node < size(); ++node) {
       members_[node].renew(seat_of(ballot, node), renewal, vote(poll, node));
@@ -82,12 +95,8 @@ class Quorum final : public Backend {
   }
 
   void release(const ClaimPtr& claim, Done<bool> done) override {
-    const bool breaking = claim->state == nullptr;
-    const BallotPtr ballot = ballot_of(*claim);
-    if (breaking) {
-      for (Seat& seat : ballot->seats) seat.may_hold = seat.granted = true;
-    }
-    const bool undoing = !breaking && ballot->stage != Ballot::Stage::won;
+    const BallotPtr ballot = ballot_of(claim);
+    const bool undoing = ballot->stage != Ballot::Stage::won;
     const auto poll =
         open({straggle(), undoing}, [this, ballot, done = std::move(done)](const Poll& votes) {
           if (votes.inquorate()) return done(votes.failure());
@@ -104,6 +113,15 @@ class Quorum final : public Backend {
       if (!awaited) poll->cast(node, false);
       members_[node].release(seat_of(ballot, node), awaited ? vote(poll, node) : nullptr);
     }
+  }
+
+  void break_lock(const std::string& key, LockInfo::Kind /*kind*/, const LockInfo::Holder& holder,
+                  Done<bool> done) override {
+    // As the holder's own release would, with its retries on the nodes that are down.
+    const BallotPtr ballot = ballot_of(make_claim({key, holder.token, holder.owner, {}}));
+    ballot->stage = Ballot::Stage::won;
+    for (Seat& seat : ballot->seats) seat.may_hold = seat.granted = true;
+    release(ballot, std::move(done));
   }
 
   void ping(Done<bool> done) override {
@@ -143,7 +161,7 @@ class Quorum final : public Backend {
   /// One attempt. After an outage the grants stay, for the retry to recognise, as on one Redis.
   void canvass(const ClaimPtr& claim, const BallotPtr& ballot, Attempt attempt, Duration linger,
                const Done<Answer>& done) {
-    claim->enlisted = true;
+    claim->needs_cleanup = true;
     ballot->stage = Ballot::Stage::asking;
     const auto poll = open({linger}, [=, this, began = loop_.now()](const Poll& votes) {
       if (auto fault = objection(votes)) return done(std::move(*fault));
@@ -154,7 +172,8 @@ class Quorum final : public Backend {
       // A caller that doesn't wait is about to release the claim.
       if (attempt.wait) ballot->stage = Ballot::Stage::busy;
       for (std::size_t node = 0; node < size(); ++node) undo_if_busy(ballot, node);
-      done(Answer{.spent = spent(*ballot), .probe_after = random_pause(loop_.now() - began)});
+      done(Answer{.needs_new_token = spent(*ballot),
+                  .probe_after = random_pause(loop_.now() - began)});
     });
 
     for (const std::size_t node : responsive(*poll)) {
@@ -247,12 +266,8 @@ class Quorum final : public Backend {
     return Duration{pick(random_)};
   }
 
-  BallotPtr ballot_of(Claim& claim) const {
-    if (!claim.state) {
-      const Seat seat{{claim.key, claim.value, claim.mode}, claim.mode.ttl};
-      claim.state = std::make_shared<Ballot>(Ballot{std::vector<Seat>(size(), seat)});
-    }
-    return std::static_pointer_cast<Ballot>(claim.state);
+  static BallotPtr ballot_of(const ClaimPtr& claim) {
+    return std::static_pointer_cast<Ballot>(claim);
   }
 
   static bool spent(const Ballot& ballot) {
@@ -282,7 +297,7 @@ class Quorum final : public Backend {
 
 }  // namespace
 
-BackendFactory quorum_factory(std::vector<BackendFactory> nodes) {
+BackendFactory quorum_factory(std::vector<redis::Config> nodes) {
   return [nodes = std::move(nodes)](Loop& loop, Listener& listener, const ClientOptions& options) {
     return std::make_unique<Quorum>(loop, listener, options, nodes);
   };

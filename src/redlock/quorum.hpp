@@ -4,9 +4,11 @@
 
 #include <latchkey/detail/runtime.hpp>
 
+#include "redis/config.hpp"
+
 namespace latchkey::detail::redlock {
 
 /// Makes back ends that hold each key on a majority of `nodes`.
-BackendFactory quorum_factory(std::vector<BackendFactory> nodes);
+BackendFactory quorum_factory(std::vector<redis::Config> nodes);
 
 }  // namespace latchkey::detail::redlock

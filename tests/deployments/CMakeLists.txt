@@ -11,5 +11,5 @@ foreach(target IN ITEMS deployments_test cluster_test)
 endforeach()
 
 # A build without TLS differs in one file, which here takes the place of the library's.
-latchkey_add_test(no_tls_test SOURCES no_tls_test.cpp ${PROJECT_SOURCE_DIR}/src/redis/tls_none.cpp)
+latchkey_add_test(no_tls_test SOURCES no_tls_test.cpp ${PROJECT_SOURCE_DIR}/src/net/tls_none.cpp)
 target_link_options(no_tls_test PRIVATE LINKER:--allow-multiple-definition)

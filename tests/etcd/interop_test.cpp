@@ -98,11 +98,12 @@ TEST_F(Etcd, AKeyWithoutALeaseIsNotWaitedFor) {
 
 TEST_F(Etcd, BreakingALockDeletesOnlyTheGrantThatWasInspected) {
   using namespace latchkey::detail;
-  Core& core = *Access::core(rival);
+  ClientState& core = *Access::core(rival);
   const auto break_lock = [&](const std::string& token) {
-    const auto claim = std::make_shared<Claim>(Claim{prefix + "job", token, {}});
-    return core.ask<bool>("cannot break", claim->key,
-                          [&](Done<bool> done) { core.backend().release(claim, std::move(done)); });
+    return core.ask<bool>("cannot break", prefix + "job", [&](Done<bool> done) {
+      core.backend().break_lock(prefix + "job", latchkey::LockInfo::Kind::exclusive, {token},
+                                std::move(done));
+    });
   };
   Lock lock{client, "job", kLasting};
   const std::string old_token = inspect(rival, "job").holders.at(0).token;
@@ -118,7 +119,7 @@ TEST_F(Etcd, BreakingALockDeletesOnlyTheGrantThatWasInspected) {
 
 TEST_F(Etcd, DescribesTheCluster) {
   using namespace latchkey::detail;
-  Core& core = *Access::core(client);
+  ClientState& core = *Access::core(client);
   const Facts facts = core.ask<Facts>("cannot describe", prefix, [&](Done<Facts> done) {
     core.backend().describe(std::move(done));
   });

@@ -208,7 +208,10 @@ TEST_F(Etcd, AWatchWakesTheWaiterAndEndsWithIt) {
   struct Hints final : Listener {
     void wake(std::string_view token) override { woken = token == "waiter"; }
     void wake_first_waiters() override {}
+    void waiter_was_dropped(std::string_view /*token*/) override {}
     void check_leases() override {}
+    void lose_leases(const std::string& /*why*/) override {}
+    [[nodiscard]] bool in_use() const override { return true; }
     void report(latchkey::Event /*event*/) override {}
     std::atomic<bool> woken = false;
   } hints;
@@ -222,7 +225,7 @@ TEST_F(Etcd, AWatchWakesTheWaiterAndEndsWithIt) {
 
   Lock holder{rival, "job", kLasting};
   const auto watch = proxy.on_next("/v3/watch", support::Fault::hold_reply);
-  const auto claim = std::make_shared<Claim>(Claim{prefix + "job", "waiter", {.ttl = 5min}});
+  const auto claim = std::make_shared<Stake>(Claim{prefix + "job", "waiter", "", {.ttl = 5min}});
   loop->run([&] { contest.acquire(claim, true, [](const Result<Answer>&) {}); });
   EXPECT_EVENTUALLY(watch.fired());
   watch.release();

@@ -28,7 +28,7 @@ void check_error(std::string_view text, const Endpoint& server) {
 }
 
 void check_answer(Reply reply, bool fencing, bool wait) {
-  Claim claim{"job", "token", {.fencing = fencing}};
+  RedisClaim claim{{"job", "token", "", {.fencing = fencing}}};
   const Result<Answer> result = answer_in(reply, claim, {.wait = wait});
   const Answer* answer = std::get_if<Answer>(&result);
   if (answer == nullptr) return fuzz::require_printable(std::get<Fault>(result).cause);

@@ -16,42 +16,49 @@ class Link final : public detail::Backend {
   Link(World& world, Node& node) : world_{world}, node_{node} {}
 
   [[nodiscard]] std::string address() const override { return "the model"; }
-  void admit(const detail::Mode& /*mode*/, std::size_t /*keys*/) const override {}
+  void validate(const detail::Mode& /*mode*/, std::size_t /*keys*/) const override {}
+  void validate_key(std::string_view /*key*/) const override {}
+  [[nodiscard]] detail::ClaimPtr make_claim(detail::Claim claim) const override {
+    return std::make_shared<ModelClaim>(ModelClaim{std::move(claim)});
+  }
 
   void acquire(const detail::ClaimPtr& claim, detail::Attempt attempt,
                detail::Done<Answer> done) override {
     ++world_.requests["acquire"];
-    world_.require(!released_.contains(claim->key + claim->value), "no acquire after a release");
-    world_.require(attempt.first == !claim->state, "only the first attempt is marked first");
-    if (!claim->state) follow(*claim);
+    world_.require(!released_.contains(claim->key + claim->token), "no acquire after a release");
+    world_.require(!attempt.contended || model(*claim).audit, "a first attempt is not contended");
+    if (!model(*claim).audit) follow(model(*claim));
 
     const bool stay = attempt.wait && attempt.contended && world_.weather.queues;
-    claim->enlisted = claim->enlisted || stay;
+    claim->needs_cleanup = claim->needs_cleanup || stay;
     const auto run = [&store = world_.store, key = claim->key, ttl = claim->mode.ttl,
-                      who = waiter_for(*claim), ticket = claim->ticket, stay,
+                      who = waiter_for(*claim), ticket = model(*claim).ticket, stay,
                       trail = trail_of(*claim)](bool late) {
       trail->late_copy = trail->late_copy || late;
       return store.acquire(key, ttl, who, ticket, stay);
     };
-    send<Answer>(run, timeout, [=, this](detail::Result<Answer> result) {
-      if (Answer* answer = std::get_if<Answer>(&result)) complete(*answer, *claim, attempt);
-      done(std::move(result));
+    send<Store::Reply>(run, timeout, [=, this](const detail::Result<Store::Reply>& result) {
+      const auto* reply = std::get_if<Store::Reply>(&result);
+      reply != nullptr ? done(complete(*reply, *claim, attempt))
+                       : done(std::get<detail::Fault>(result));
     });
   }
 
   void renew(const detail::ClaimPtr& claim, detail::Renewal renewal,
-             detail::Done<bool> done) override {
+             detail::Done<detail::Renewed> done) override {
     ++world_.requests["renew"];
-    world_.require(!released_.contains(claim->key + claim->value), "no renewal after a release");
-    send<bool>([&store = world_.store, key = claim->key, value = claim->value,
-                renewal](bool) { return store.renew(key, value, renewal.ttl); },
-               renewal.patience, std::move(done));
+    world_.require(!released_.contains(claim->key + claim->token), "no renewal after a release");
+    send<detail::Renewed>(
+        [&store = world_.store, key = claim->key, value = claim->token, renewal](bool) {
+          return detail::Renewed{store.renew(key, value, renewal.check ? Millis{} : renewal.ttl)};
+        },
+        renewal.timeout, std::move(done));
   }
 
   void release(const detail::ClaimPtr& claim, detail::Done<bool> done) override {
     ++world_.requests["release"];
-    released_.insert(claim->key + claim->value);
-    const auto run = [&world = world_, key = claim->key, value = claim->value](bool) {
+    released_.insert(claim->key + claim->token);
+    const auto run = [&world = world_, key = claim->key, value = claim->token](bool) {
       return world.weather.ignores_releases || world.store.release(key, value);
     };
     send<bool>(run, timeout, [trail = trail_of(*claim), done](detail::Result<bool> result) {
@@ -68,6 +75,10 @@ class Link final : public detail::Backend {
     not_modelled();
   }
   void inspect(const std::string&, detail::Done<latchkey::LockInfo>) override { not_modelled(); }
+  void break_lock(const std::string&, latchkey::LockInfo::Kind, const latchkey::LockInfo::Holder&,
+                  detail::Done<bool>) override {
+    not_modelled();
+  }
   void describe(detail::Done<detail::Facts>) override { not_modelled(); }
 
  private:
@@ -77,17 +88,22 @@ class Link final : public detail::Backend {
     bool unreachable = false;  ///< The last release failed.
   };
 
+  struct ModelClaim : detail::Claim {
+    std::int64_t ticket = 0;
+    std::shared_ptr<std::shared_ptr<Trail>> audit = {};  ///< Its deleter looks at the store.
+  };
+
+  static ModelClaim& model(detail::Claim& claim) { return static_cast<ModelClaim&>(claim); }
+
   [[noreturn]] static void not_modelled() { throw std::logic_error{"the model has only locks"}; }
 
-  static std::shared_ptr<Trail> trail_of(const detail::Claim& claim) {
-    return *std::static_pointer_cast<std::shared_ptr<Trail>>(claim.state);
-  }
+  static std::shared_ptr<Trail> trail_of(detail::Claim& claim) { return *model(claim).audit; }
 
   /// Looks at the store at the moment when the engine forgets the claim, before any expiry could
   /// hide what it has left there.
-  void follow(detail::Claim& claim) {
+  void follow(ModelClaim& claim) {
     claim.ticket = ++world_.last_ticket_;
-    const auto audit = [&world = world_, key = claim.key, value = claim.value,
+    const auto audit = [&world = world_, key = claim.key, value = claim.token,
                         claim_lease = waiter_for(claim).claim_lease](std::shared_ptr<Trail>* own) {
       const Trail trail = **std::unique_ptr<std::shared_ptr<Trail>>{own};
       if (trail.late_copy) return;
@@ -96,28 +112,30 @@ class Link final : public detail::Backend {
       world.require(world.store.end_for(key, value) <= world.now + excused, "no key is left");
       world.require(trail.unreachable || !world.store.queues(key, value), "no queue entry is left");
     };
-    claim.state = {new std::shared_ptr<Trail>{std::make_shared<Trail>()}, audit};
+    claim.audit = {new std::shared_ptr<Trail>{std::make_shared<Trail>()}, audit};
   }
 
   Store::Waiter waiter_for(const detail::Claim& claim) {
-    const auto wake = [this, token = std::string{claim.token()}] {
+    const auto wake = [this, token = std::string{claim.token}] {
       if (world_.chance(world_.weather.lost_wakes)) return;
       node_.after(delay(), [this, token] { node_.engine().wake(token); });
     };
-    return {claim.value, std::min(claim.mode.ttl, Millis{100}), wake};
+    return {claim.token, std::min(claim.mode.ttl, Millis{100}), wake};
   }
 
-  void complete(Answer& answer, detail::Claim& claim, detail::Attempt attempt) {
-    claim.enlisted = answer.queued;
+  Answer complete(const Store::Reply& reply, detail::Claim& claim, detail::Attempt attempt) {
+    Answer answer = reply.answer;
+    claim.needs_cleanup = answer.queued;
     if (!answer.granted && !attempt.contended) answer.probe_after = {};
     if (!answer.granted && !world_.weather.queues && world_.chance(30)) {
-      answer.spent = true;
-      released_.insert(claim.key + claim.value);
+      answer.needs_new_token = true;
+      released_.insert(claim.key + claim.token);
     }
-    answer.rejoined = answer.rejoined && answer.queued;
-    Call& call = *world_.calls_.at(std::stoul(claim.value.substr(claim.token().size())));
+    if (reply.rejoined && answer.queued) node_.engine().waiter_was_dropped(claim.token);
+    Call& call = *world_.calls_.at(std::stoul(claim.owner));
     call.last_answer_granted = answer.granted;
     call.heard_busy = call.heard_busy || !answer.granted;
+    return answer;
   }
 
   Duration delay() { return world_.span(world_.weather.least_delay, world_.weather.most_delay); }

@@ -31,7 +31,8 @@ Call& Node::acquire(std::vector<std::string> names, Duration wait, latchkey::Loc
   Call& call = calls.emplace_back();
   options.owner = std::to_string(world_.calls_.size());
   world_.calls_.push_back(&call);
-  call.order = detail::make_order(options_, std::move(names), {}, std::move(options), wait);
+  call.order = detail::make_request(engine().backend(), options_, std::move(names), {},
+                                    std::move(options), wait);
   call.began = now();
 
   const auto done = [this, &call, wait](detail::Result<detail::LeasePtr> result) {
@@ -160,7 +161,7 @@ void World::run_out() {
   }
   for (Node& node : nodes_) {
     require(node.engine().operations() == 0 && node.engine().loose_ends() == 0 &&
-                node.next_step() == detail::never && !node.attended(),
+                node.next_step() == detail::never && !node.expects_input(),
             "nothing is left in the engine");
     for (const Call& call : node.calls) {
       require(call.endings == 1, "an acquire ends once");
@@ -192,10 +193,10 @@ void World::check_hold(const Node& node, Call& call) {
   require(!call.seen_lost, "once false, held() stays false");
   require(!call.loss || !call.loss->stop_requested(), "a held lease is not announced lost");
   call.deadline = now + remaining;
-  const detail::Terms& terms = call.order.terms;
+  const detail::LeasePolicy& terms = call.order.terms;
   require(call.deadline + terms.margin <= call.ended + terms.max_hold, "max_hold caps the lease");
   for (const detail::Grant& grant : call.lease->grants()) {
-    require(call.deadline + terms.margin <= store.end_for(grant.claim->key, grant.claim->value),
+    require(call.deadline + terms.margin <= store.end_for(grant.claim->key, grant.claim->token),
             "held() claims no more than the store granted");
   }
 }

@@ -42,7 +42,7 @@ class World;
 
 /// One acquisition, and the hold that comes of it.
 struct Call {
-  detail::Order order;
+  detail::AcquireRequest order;
   Time began{};
   Time ended = detail::never;
   int endings = 0;
@@ -64,7 +64,7 @@ struct Call {
 };
 
 /// A client process.
-class Node final : public detail::Scheduler, private detail::Outbox {
+class Node final : public detail::Scheduler, private detail::EventSink {
  public:
   explicit Node(World& world);
 

@@ -26,6 +26,11 @@ class Store {
     std::function<void()> wake;
   };
 
+  struct Reply {
+    Answer answer;
+    bool rejoined = false;  ///< The waiter was not in the queue.
+  };
+
   explicit Store(const Time& now) : now_{now} {}
 
   /// How much faster than true time its clock runs, in thousandths.
@@ -51,17 +56,17 @@ class Store {
   }
 
   /// Waiters are served by rising `ticket`.
-  Answer acquire(const std::string& key, Millis ttl, const Waiter& who, std::int64_t ticket,
-                 bool stay) {
+  Reply acquire(const std::string& key, Millis ttl, const Waiter& who, std::int64_t ticket,
+                bool stay) {
     Key& state = keys_[key];
     const bool was_queued = !state.queue.try_emplace(ticket, who).second;
     if (!taken(key) && state.queue.begin()->first != ticket) hand_over(state);
     const bool granted = !taken(key) || state.value == who.value;
     if (granted || !stay) state.queue.erase(ticket);
-    if (!granted) return {.queued = stay, .rejoined = !was_queued};
+    if (!granted) return {{.queued = stay}, !was_queued};
     state.value = who.value;
     prolong(state, ttl);
-    return {.granted = true, .fence = ++fence_};
+    return {{.granted = true, .fence = ++fence_}};
   }
 
   bool renew(const std::string& key, const std::string& value, Millis ttl) {

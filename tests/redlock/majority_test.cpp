@@ -201,11 +201,10 @@ TEST(Redlock, InspectsByMajorityAndBreaksWhatItSaw) {
   EXPECT_LE(info.remaining.value_or(1h), 1min) << "only a minority lasts longer";
 
   const auto break_lock = [&] {
-    const auto claim =
-        std::make_shared<detail::Claim>(detail::Claim{"job", info.holders[0].token + " web 1", {}});
-    detail::Core& core = *detail::Access::core(client);
-    return core.ask<bool>("cannot break", "job",
-                          [&](auto done) { core.backend().release(claim, std::move(done)); });
+    detail::ClientState& core = *detail::Access::core(client);
+    return core.ask<bool>("cannot break", "job", [&](auto done) {
+      core.backend().break_lock("job", info.kind, info.holders[0], std::move(done));
+    });
   };
   EXPECT_TRUE(break_lock());
   EXPECT_FALSE(break_lock());

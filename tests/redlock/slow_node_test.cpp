@@ -104,8 +104,8 @@ TEST(RedlockSlowNode, HasNoVoteInARenewalWhileItsUndoIsUnderWay) {
   Nodes nodes{3};
   support::FaultProxy& slow = nodes.proxy(0);
   const Client client = nodes.warm_client();
-  Core& core = *Access::core(client);
-  const auto claim = std::make_shared<Claim>(Claim{"job", "token", {.ttl = kLongTtl}});
+  ClientState& core = *Access::core(client);
+  const auto claim = core.backend().make_claim({"job", "token", "", {.ttl = kLongTtl}});
   const auto granted = [&](Attempt attempt) {
     const auto send = [&](auto done) { core.backend().acquire(claim, attempt, std::move(done)); };
     return core.ask<Answer>("cannot acquire", "job", send).granted;
@@ -113,16 +113,19 @@ TEST(RedlockSlowNode, HasNoVoteInARenewalWhileItsUndoIsUnderWay) {
   nodes[1].call({"SET", "job", "other"});
   nodes[2].call({"SET", "job", "other"});
   const auto undo = slow.on_next("evalsha", support::Fault::hold_request);
-  ASSERT_FALSE(granted({.first = true, .wait = true}));
+  ASSERT_FALSE(granted({.wait = true}));
   undo.wait();
   nodes[1].call({"DEL", "job"});
   nodes[2].call({"DEL", "job"});
   ASSERT_TRUE(granted({}));
 
   nodes[1].call({"DEL", "job"});
-  EXPECT_FALSE(core.ask<bool>("cannot renew", "job", [&](auto done) {
-    core.backend().renew(claim, {kLongTtl, kLongTimeout}, std::move(done));
-  }));
+  EXPECT_FALSE(
+      core.ask<Renewed>("cannot renew", "job",
+                        [&](auto done) {
+                          core.backend().renew(claim, {kLongTtl, kLongTimeout}, std::move(done));
+                        })
+          .held);
   undo.release();
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/access.hpp>
 
 #include "support/outcomes.hpp"
 
@@ -14,6 +14,11 @@ using latchkey::detail::redis::side_key;
 using latchkey::detail::redis::Slot;
 using latchkey::detail::redis::slot_count;
 using latchkey::detail::redis::slot_of;
+
+std::string key_for(const std::string& prefix, const std::string& name) {
+  const latchkey::Client client{"127.0.0.1:1", {.prefix = prefix}};
+  return latchkey::detail::Access::order(client, name, {}, {}).keys.front();
+}
 
 // The numbers are those of redis-py's key_slot.
 TEST(Slots, MatchRedisCluster) {
@@ -56,8 +61,8 @@ TEST(SideKeys, CannotBeNamedOrBrokenByAUser) {
   for (const char* prefix : {"app{", "{}", "a{}{b}", "}{", "latchkey:{0}"}) {
     EXPECT_ERROR_SAYING(invalid_argument, "prefix", latchkey::Client("db", {.prefix = prefix}));
   }
-  EXPECT_ERROR(invalid_argument, latchkey::detail::key_for({.prefix = "latch"}, "key:{0}:fence"));
-  EXPECT_EQ(latchkey::detail::key_for({.prefix = "latchkey:"}, "job"), "latchkey:job");
+  EXPECT_ERROR(invalid_argument, key_for("latch", "key:{0}:fence"));
+  EXPECT_EQ(key_for("latchkey:", "job"), "latchkey:job");
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 #include <latchkey/resource.hpp>
 
 namespace latchkey::detail {
@@ -15,11 +15,15 @@ struct Access {
     return {std::move(options), std::move(factory)};
   }
 
-  static const std::shared_ptr<Core>& core(const Client& client) { return client.handle_->core; }
+  static const std::shared_ptr<ClientState>& core(const Client& client) {
+    return client.handle_->core;
+  }
 
-  static Order order(const Client& client, Resource resource, LockOptions options, Duration wait) {
-    return make_order(core(client)->options(), std::move(resource.names_),
-                      {resource.sharing_, resource.permits_}, std::move(options), wait);
+  static AcquireRequest order(const Client& client, Resource resource, LockOptions options,
+                              Duration wait) {
+    return make_request(core(client)->backend(), core(client)->options(),
+                        std::move(resource.names_), {resource.sharing_, resource.permits_},
+                        std::move(options), wait);
   }
 };
 

@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include <latchkey/detail/bid.hpp>
 #include <latchkey/detail/engine.hpp>
+#include <latchkey/detail/key_acquire.hpp>
 #include <latchkey/detail/lease.hpp>
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 
 namespace latchkey::detail {
 
@@ -25,14 +25,14 @@ using LeasePtr = std::shared_ptr<Lease>;
 class Acquisition final : public Operation {
  public:
   /// `order` must live until `done` is called. Cancellation is a fault with `Errc::cancelled`.
-  Acquisition(Engine& engine, const Order& order, Done<LeasePtr> done)
+  Acquisition(Engine& engine, const AcquireRequest& order, Done<LeasePtr> done)
       : Operation{engine}, order_{order}, done_{std::move(done)} {}
 
   void start(std::string token) {
     const Time time = now();
     wait_until_ = time + order_.wait;
     answer_by_ = time + engine().timeout();
-    use(std::move(token));
+    token_ = std::move(token);
     if (order_.keys.size() == 1) return bid(0, wait_until_);
     for (std::size_t index = 0; index < order_.keys.size(); ++index) bid(index, time);
   }
@@ -41,35 +41,31 @@ class Acquisition final : public Operation {
   void cancel() {
     if (std::exchange(cancelled_, true)) return;
     if (open_bids_ == 0) return finish(cancellation());
-    for (Bid* open : bids_) {
+    for (KeyAcquire* open : bids_) {
       if (open != nullptr) open->cancel();
     }
   }
 
  private:
-  using Outcome = Bid::Outcome;
+  using Outcome = KeyAcquire::Outcome;
   static constexpr int late_grants_allowed = 3;
 
   static Fault cancellation() { return {Errc::cancelled, "the wait was cancelled"}; }
 
-  void use(std::string token) {
-    value_ = std::move(token);
-    if (!order_.owner.empty()) value_.append(" ").append(order_.owner);
-  }
-
   void bid(std::size_t index, Time wait_until) {
-    auto claim = std::make_shared<Claim>(Claim{order_.keys[index], value_, order_.mode});
-    const Bid::Limits limits{wait_until, answer_by_, order_.terms.margin};
-    const auto on_done = [this, index, slot = bids_.size()](Bid::Verdict verdict) {
+    auto claim =
+        engine().backend().make_claim({order_.keys[index], token_, order_.owner, order_.mode});
+    const KeyAcquire::Limits limits{wait_until, answer_by_, order_.terms.margin};
+    const auto on_done = [this, index, slot = bids_.size()](KeyAcquire::Verdict verdict) {
       bids_[slot] = nullptr;
       on_verdict(index, std::move(verdict));
     };
-    bids_.push_back(engine().make<Bid>(std::move(claim), limits, on_done).get());
+    bids_.push_back(engine().make<KeyAcquire>(std::move(claim), limits, on_done).get());
     ++open_bids_;
     bids_.back()->start();
   }
 
-  void on_verdict(std::size_t index, Bid::Verdict verdict) {
+  void on_verdict(std::size_t index, KeyAcquire::Verdict verdict) {
     waited_ = verdict.waited;
     if (verdict.outcome != Outcome::granted) {
       if (setback_ != Outcome::failed && setback_ != Outcome::busy) setback_ = verdict.outcome;
@@ -119,7 +115,7 @@ class Acquisition final : public Operation {
     drop_lease(nullptr);
     setback_ = Outcome::granted;
     bids_.clear();
-    use(random_uuid());
+    token_ = random_uuid();
     bid(0, wait_until_);
   }
 
@@ -150,12 +146,12 @@ class Acquisition final : public Operation {
     std::exchange(done_, nullptr)(std::move(result));
   }
 
-  const Order& order_;
+  const AcquireRequest& order_;
   Done<LeasePtr> done_;
-  std::string value_;
+  std::string token_;
   Time wait_until_{};
   Time answer_by_{};
-  std::vector<Bid*> bids_;  // Null after the verdict.
+  std::vector<KeyAcquire*> bids_;  // Null after the verdict.
   std::size_t open_bids_ = 0;
   LeasePtr lease_;
   Outcome setback_ = Outcome::granted;  // The worst verdict of this round.

@@ -27,24 +27,21 @@ struct Mode {
 
 /// One token's interest in one key, from the first attempt to the release. Once a release has been
 /// sent for a claim it is never acquired again, so a late release can't free a newer grant.
+///
+/// Each back end derives a type from it for its own state: see `Backend::make_claim`. The last
+/// reference may be dropped on any thread, outside the loop.
 struct Claim {
   std::string key;
-  std::string value;  ///< The token, then a space and the owner if there is one.
+  std::string token;
+  std::string owner;
   Mode mode;
-
-  // The back end keeps the rest.
-  bool enlisted = false;    ///< The store may hold something for it, which a release must remove.
-  std::int64_t ticket = 0;  ///< Its place in the order of arrival; 0: none yet.
-  std::shared_ptr<void> state = {};  ///< May be destroyed on any thread, outside the loop.
-
-  [[nodiscard]] std::string_view token() const {
-    return std::string_view{value}.substr(0, value.find(' '));
-  }
+  /// Set by the back end while the store may have something, such as a place in a queue, that a
+  /// release must remove.
+  bool needs_cleanup = false;
 };
 using ClaimPtr = std::shared_ptr<Claim>;
 
 struct Attempt {
-  bool first = false;      ///< Nothing has been sent for this claim yet.
   bool wait = false;       ///< If busy, join or stay in the queue. Otherwise leave it.
   bool contended = false;  ///< An earlier attempt found it busy, and the caller is waiting.
 };
@@ -59,17 +56,26 @@ struct Answer {
   Time limit = never;
   /// If busy: the claim is in a queue, and `Listener::wake` will say when its turn has come.
   bool queued = false;
-  /// The claim had dropped out of the queue, so this client's other waiters may have too.
-  bool rejoined = false;
   /// If busy: the back end has undone something, so the next attempt needs a new token.
-  bool spent = false;
+  bool needs_new_token = false;
   /// When the first local waiter should ask again unprompted. Zero: this waiter, at once.
   Duration probe_after = probe_interval;
 };
 
 struct Renewal {
-  Millis ttl{};         ///< Last at least this long from now. Zero only asks whether it is held.
-  Duration patience{};  ///< Fail after this long without progress, to leave time for a retry.
+  Millis ttl{};  ///< Last at least this long from now.
+  /// The caller will try again after this long without an answer, so the request should avoid any
+  /// connection that has been silent for as long. It may fail then.
+  Duration timeout{};
+  /// Only a check: `ttl` is what is left of the lease that was granted. A store that may have less
+  /// left, because the key moved to a server with another clock, restores it.
+  bool check = false;
+};
+
+struct Renewed {
+  bool held = false;
+  /// The store promises the lease only until then, should that be less than the TTL.
+  Time limit = never;
 };
 
 /// A fenced write. A copy that lands after the same writer's next one must change nothing.
@@ -90,15 +96,18 @@ class Listener {
   virtual void wake(std::string_view token) = 0;
   /// Hints may have been missed: the first waiter for each key should ask again.
   virtual void wake_first_waiters() = 0;
+  /// The store had dropped this waiter from its queue, so it may have dropped those behind it too.
+  virtual void waiter_was_dropped(std::string_view token) = 0;
   /// A connection was lost or the primary changed, so held locks may be gone.
   virtual void check_leases() = 0;
+  /// The store's session has ended, and every held lock with it. `why` goes into the events.
+  virtual void lose_leases(const std::string& why) = 0;
   virtual void report(Event event) = 0;
+  /// Whether any call is under way, or any lock is held or awaited.
+  [[nodiscard]] virtual bool in_use() const = 0;
   /// Brackets clean-up that the back end does on its own, which shutting down then waits for.
-  virtual void begin_loose_end() {}
-  virtual void end_loose_end() {}
-  /// For a back end that is one node of a quorum: judges what each new connection's server says of
-  /// itself, before the connection carries anything. A fault drops the connection.
-  virtual std::optional<Fault> vet(const Result<Facts>& /*facts*/) { return std::nullopt; }
+  virtual void begin_cleanup() {}
+  virtual void end_cleanup() {}
 
  protected:
   ~Listener() = default;
@@ -120,19 +129,25 @@ class Backend {
   /// The store, for messages. No credentials.
   [[nodiscard]] virtual std::string address() const = 0;
   /// Throws `unsupported` or `invalid_argument` if the store can't hold `keys` keys in this way.
-  virtual void admit(const Mode& mode, std::size_t keys) const = 0;
+  virtual void validate(const Mode& mode, std::size_t keys) const = 0;
+  /// Throws `invalid_argument` if a user may not have this key.
+  virtual void validate_key(std::string_view key) const = 0;
   /// The key under which a recipe keeps state of this `kind` about `key`.
   [[nodiscard]] virtual std::string side_key(std::string_view kind, std::string_view key) const = 0;
   /// The longest that an abandoned lease of `ttl` may keep others out.
   [[nodiscard]] virtual Millis longest_lease(Millis ttl) const { return ttl; }
 
+  /// Adds the back end's own state. The requests below take only claims that were made here.
+  [[nodiscard]] virtual ClaimPtr make_claim(Claim claim) const = 0;
   /// Grants the claim a lease of at least `mode.ttl` from now, also if it already holds the key.
   virtual void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) = 0;
-  /// False: the claim doesn't hold the key. Never shortens the lease.
-  virtual void renew(const ClaimPtr& claim, Renewal renewal, Done<bool> done) = 0;
-  /// Takes the claim out of the key and the queue. False: it didn't hold the key. The claim may
-  /// also be made from what `inspect` said of a holder, to break its lock.
+  /// Never shortens the lease.
+  virtual void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) = 0;
+  /// Takes the claim out of the key and the queue. False: it didn't hold the key.
   virtual void release(const ClaimPtr& claim, Done<bool> done) = 0;
+  /// Releases someone else's hold, as `inspect` described it. False: it is no longer there.
+  virtual void break_lock(const std::string& key, LockInfo::Kind kind,
+                          const LockInfo::Holder& holder, Done<bool> done) = 0;
 
   virtual void ping(Done<bool> done) = 0;
   virtual void inspect(const std::string& key, Done<LockInfo> done) = 0;
@@ -142,6 +157,8 @@ class Backend {
   /// Values kept beside the locks, for stores that have them.
   class Values {
    public:
+    /// Throws `invalid_argument` if the store can't keep this fence exactly. Any thread.
+    virtual void validate_fence(std::string_view name, std::int64_t fence) const = 0;
     /// Both fail with `stale_fence` if a higher fence has read or written the key.
     virtual void fenced_get(const std::string& key, std::int64_t fence, Done<Value> done) = 0;
     virtual void fenced_set(const Write& write, Done<bool> done) = 0;

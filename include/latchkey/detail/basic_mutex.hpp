@@ -90,7 +90,7 @@ class BasicMutex {
     if (Hold* hold = own_hold()) return reenter(*hold, wait);
     const Time deadline = Clock::now() + wait;
     do {
-      Order order = order_;
+      AcquireRequest order = order_;
       order.mode.sharing = sharing;
       order.wait = clamped(deadline - Clock::now());
       Lock lock = LockAccess::acquire(client_, std::move(order), {}, false);
@@ -153,7 +153,7 @@ class BasicMutex {
   Client client_;
   std::string name_;
   Reentrant reentrant_;
-  Order order_;
+  AcquireRequest order_;
   PerProcess<Table> table_;
 };
 

@@ -17,14 +17,14 @@ namespace latchkey::detail {
 
 class AcquireCall {
  public:
-  AcquireCall(std::shared_ptr<Core> core, Order order)
+  AcquireCall(std::shared_ptr<ClientState> core, AcquireRequest order)
       : core_{std::move(core)}, runtime_{core_->runtime()}, order_{std::move(order)} {
-    runtime_.engine().backend().admit(order_.mode, order_.keys.size());
+    runtime_.engine().backend().validate(order_.mode, order_.keys.size());
     if (order_.terms.watchdog) runtime_.need_background();
     if (core_->options().on_event) began_ = Clock::now();
   }
 
-  [[nodiscard]] const std::shared_ptr<Core>& core() const { return core_; }
+  [[nodiscard]] const std::shared_ptr<ClientState>& core() const { return core_; }
   [[nodiscard]] Runtime& runtime() const { return runtime_; }
 
   /// Before `start`, outside the loop.
@@ -85,9 +85,9 @@ class AcquireCall {
                  .waited = Clock::now() - began_});
   }
 
-  std::shared_ptr<Core> core_;
+  std::shared_ptr<ClientState> core_;
   Runtime& runtime_;
-  Order order_;
+  AcquireRequest order_;
   std::string token_ = random_uuid();
   Time began_{};
   std::function<void()> ready_;
@@ -100,10 +100,10 @@ class AcquireCall {
 class ReleaseCall {
  public:
   /// A null lease gives `not_held`.
-  ReleaseCall(std::shared_ptr<Core> core, LeasePtr lease)
+  ReleaseCall(std::shared_ptr<ClientState> core, LeasePtr lease)
       : core_{std::move(core)}, runtime_{core_->runtime()}, lease_{std::move(lease)} {}
 
-  [[nodiscard]] const std::shared_ptr<Core>& core() const { return core_; }
+  [[nodiscard]] const std::shared_ptr<ClientState>& core() const { return core_; }
   [[nodiscard]] Runtime& runtime() const { return runtime_; }
 
   /// In the loop, where `ready` runs too.
@@ -146,7 +146,7 @@ class ReleaseCall {
          .held = ended_ - lease_->since()});
   }
 
-  std::shared_ptr<Core> core_;
+  std::shared_ptr<ClientState> core_;
   Runtime& runtime_;
   LeasePtr lease_;
   std::function<void()> ready_;
@@ -159,27 +159,28 @@ class ReleaseCall {
 template <class Call>
 void block_on(Call& call) {
   Runtime& runtime = call.runtime();
-  Signal signal;
+  Completion signal;
   runtime.run_until(signal, [&] { call.start([&runtime, &signal] { runtime.raise(signal); }); });
 }
 
 /// A call and what is to happen after it, on a callback thread.
 template <class Call, class Then>
-struct Errand {
+struct AsyncCall {
   template <class... Args>
-  explicit Errand(Then after, Args&&... args)
+  explicit AsyncCall(Then after, Args&&... args)
       : call{std::forward<Args>(args)...}, then{std::move(after)} {}
 
   /// Returns at once. The errand is destroyed on the callback thread, outside the loop.
-  static void launch(std::unique_ptr<Errand> errand) {
+  static void launch(std::unique_ptr<AsyncCall> errand) {
     Runtime& runtime = errand->call.runtime();
     runtime.need_background();
-    const std::shared_ptr<Core> keep = errand->call.core();  // It may be over before run returns.
+    const std::shared_ptr<ClientState> keep =
+        errand->call.core();  // It may be over before run returns.
     runtime.run([&errand] {
-      Errand* self = errand.release();
+      AsyncCall* self = errand.release();
       self->call.start([self] {
         self->call.runtime().post([self] {
-          std::unique_ptr<Errand> {
+          std::unique_ptr<AsyncCall> {
             self
             } -> complete();
         });

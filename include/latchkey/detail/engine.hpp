@@ -17,13 +17,13 @@
 namespace latchkey::detail {
 
 /// Carries news from the state machines to user code, which never runs on their stack.
-class Outbox {
+class EventSink {
  public:
   virtual void report(Event event) = 0;
   virtual void announce_loss(std::stop_source source) = 0;
 
  protected:
-  ~Outbox() = default;
+  ~EventSink() = default;
 };
 
 class Engine;
@@ -39,6 +39,8 @@ class Operation {
 
   /// The store may have lost its data.
   virtual void check() {}
+  /// The store has dropped every lock.
+  virtual void lose(const std::string& /*why*/) {}
 
  protected:
   [[nodiscard]] Engine& engine() const { return engine_; }
@@ -58,7 +60,7 @@ class Operation {
 /// One client's state machines and what they share. It has no thread, socket or clock of its own.
 class Engine final : public Listener {
  public:
-  Engine(Scheduler& scheduler, Outbox& outbox, const ClientOptions& options)
+  Engine(Scheduler& scheduler, EventSink& outbox, const ClientOptions& options)
       : scheduler_{scheduler}, outbox_{outbox}, options_{options}, waiters_{scheduler} {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -74,7 +76,7 @@ class Engine final : public Listener {
   }
 
   [[nodiscard]] Scheduler& scheduler() const { return scheduler_; }
-  [[nodiscard]] Outbox& outbox() const { return outbox_; }
+  [[nodiscard]] EventSink& outbox() const { return outbox_; }
   [[nodiscard]] Backend& backend() const { return *backend_; }
   [[nodiscard]] const ClientOptions& options() const { return options_; }
   [[nodiscard]] Duration timeout() const { return options_.timeout; }
@@ -96,12 +98,17 @@ class Engine final : public Listener {
 
   void wake(std::string_view token) override { waiters_.wake(token); }
   void wake_first_waiters() override { waiters_.wake_first(); }
+  void waiter_was_dropped(std::string_view token) override { waiters_.wake_those_behind(token); }
+  [[nodiscard]] bool in_use() const override { return !live_.empty(); }
+  void lose_leases(const std::string& why) override {
+    for (const auto& operation : live_) operation->lose(why);
+  }
   void report(Event event) override { outbox_.report(std::move(event)); }
-  void begin_loose_end() override {
+  void begin_cleanup() override {
     ++loose_ends_;
     ++loose_ends_begun_;
   }
-  void end_loose_end() override { --loose_ends_; }
+  void end_cleanup() override { --loose_ends_; }
   void check_leases() override {
     for (const auto& operation : live_) operation->check();
   }
@@ -110,7 +117,7 @@ class Engine final : public Listener {
   friend class Operation;
 
   Scheduler& scheduler_;
-  Outbox& outbox_;
+  EventSink& outbox_;
   const ClientOptions& options_;
   Waiters waiters_;
   std::list<std::shared_ptr<Operation>> live_;
@@ -125,11 +132,11 @@ inline Time Operation::now() const noexcept {
 }
 
 inline void Operation::finish_before_shutdown() {
-  if (!std::exchange(loose_end_, true)) engine_.begin_loose_end();
+  if (!std::exchange(loose_end_, true)) engine_.begin_cleanup();
 }
 
 inline void Operation::retire() {
-  if (std::exchange(loose_end_, false)) engine_.end_loose_end();
+  if (std::exchange(loose_end_, false)) engine_.end_cleanup();
   if (engine_.retired_.empty()) {
     engine_.scheduler_.defer([&retired = engine_.retired_] { retired.clear(); });
   }

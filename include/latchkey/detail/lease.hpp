@@ -10,11 +10,11 @@
 #include <utility>
 #include <vector>
 
-#include <latchkey/detail/bid.hpp>
+#include <latchkey/detail/all_of.hpp>
 #include <latchkey/detail/deadline.hpp>
 #include <latchkey/detail/engine.hpp>
+#include <latchkey/detail/key_acquire.hpp>
 #include <latchkey/detail/release.hpp>
-#include <latchkey/detail/tally.hpp>
 
 namespace latchkey::detail {
 
@@ -22,7 +22,7 @@ namespace latchkey::detail {
 /// watchdog; a lease with nothing to renew or announce sets no timer and so needs no thread.
 class Lease final : public Operation {
  public:
-  Lease(Engine& engine, Terms terms, Grant grant)
+  Lease(Engine& engine, LeasePolicy terms, Grant grant)
       : Operation{engine},
         terms_{terms},
         since_{grant.sent},
@@ -90,11 +90,14 @@ class Lease final : public Operation {
     const Time sent = now();
     ttl = within_cap(ttl, sent);
     longest_ = std::max(longest_, ttl);
+    const bool check = ttl == Millis::zero();
+    const Renewal renewal{check ? std::chrono::floor<Millis>(expiry() - sent) : ttl, patience,
+                          check};
     ++rounds_;
-    const auto tally = std::make_shared<Tally>(grants_.size(), std::move(done));
+    const auto tally = std::make_shared<AllOf>(grants_.size(), std::move(done));
     for (std::size_t index = 0; index < grants_.size(); ++index) {
-      engine().backend().renew(grants_[index].claim, {ttl, patience},
-                               [this, tally, index, sent, ttl](Result<bool> result) {
+      engine().backend().renew(grants_[index].claim, renewal,
+                               [this, tally, index, sent, ttl](const Result<Renewed>& result) {
                                  on_renewed(*tally, index, sent, ttl, result);
                                });
     }
@@ -124,7 +127,7 @@ class Lease final : public Operation {
     const Time expiry = now() + longest_;
     if (done && grants_.size() > 1) {
       done = [tally =
-                  std::make_shared<Tally>(grants_.size(), std::move(done))](Result<bool> result) {
+                  std::make_shared<AllOf>(grants_.size(), std::move(done))](Result<bool> result) {
         if (tally->count(result)) tally->report(true);
       };
     }
@@ -149,16 +152,18 @@ class Lease final : public Operation {
     return !gathering_ && expiry() + Millis{1} >= since_ + terms_.max_hold;
   }
 
-  void on_renewed(Tally& tally, std::size_t index, Time sent, Millis ttl,
-                  const Result<bool>& result) {
-    if (const bool* kept = std::get_if<bool>(&result); kept != nullptr && *kept) {
-      grants_[index].end = std::max(grants_[index].end, sent + ttl - drift(ttl));
+  void on_renewed(AllOf& tally, std::size_t index, Time sent, Millis ttl,
+                  const Result<Renewed>& result) {
+    const Renewed* kept = std::get_if<Renewed>(&result);
+    if (kept != nullptr && kept->held) {
+      grants_[index].end =
+          std::max(grants_[index].end, std::min(sent + ttl - drift(ttl), kept->limit));
     } else if (kept != nullptr) {
       lose("the store no longer has it: it was deleted, evicted, or lost in a restart or failover");
     } else if (ttl > Millis::zero() && std::get<Fault>(result).may_have_run) {
       in_doubt_ = true;
     }
-    if (!tally.count(result)) return;
+    if (!tally.count(kept != nullptr ? Result<bool>{kept->held} : std::get<Fault>(result))) return;
 
     if (--rounds_ == 0 && closed_) retire();
     const auto earlier = [](const Grant& a, const Grant& b) { return a.end < b.end; };
@@ -236,7 +241,7 @@ class Lease final : public Operation {
     lose(at_cap() ? "it reached max_hold" : "the lease ran out before it was renewed or released");
   }
 
-  void lose(const char* why) {
+  void lose(const std::string& why) override {
     if (lost_ || closed_) return;
     lost_ = true;
     deadline_.end();
@@ -264,7 +269,7 @@ class Lease final : public Operation {
                      .held = now() - since_});
   }
 
-  Terms terms_;
+  LeasePolicy terms_;
   std::vector<Grant> grants_;
   Time since_;
   Time end_;  // The earliest of the grants' ends.

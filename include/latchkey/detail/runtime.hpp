@@ -14,10 +14,10 @@
 namespace latchkey::detail {
 
 /// A borrowed `void()` callable.
-class Step {
+class FunctionRef {
  public:
   template <class F>
-  Step(const F& step)
+  FunctionRef(const F& step)
       : object_{&step}, call_{[](const void* f) { (*static_cast<const F*>(f))(); }} {}
   void operator()() const { call_(object_); }
 
@@ -26,12 +26,12 @@ class Step {
   void (*call_)(const void*);
 };
 
-struct Sleeper;
+struct Follower;
 
 /// What a blocked call waits for.
-struct Signal {
+struct Completion {
   bool raised = false;
-  Sleeper* sleeper = nullptr;
+  Follower* sleeper = nullptr;
 };
 
 /// One client's engine in one process, with the threads and sockets that drive it. Code that
@@ -46,17 +46,17 @@ class Runtime {
   [[nodiscard]] virtual Engine& engine() = 0;
 
   /// Runs `step` in the loop. Whatever it starts goes on in the background.
-  virtual void run(Step step) = 0;
+  virtual void run(FunctionRef step) = 0;
   /// Runs `step` in the loop and blocks until `signal` is raised, doing the I/O itself if no other
   /// thread is.
-  virtual void run_until(Signal& signal, Step step) = 0;
+  virtual void run_until(Completion& signal, FunctionRef step) = 0;
   /// Makes sure of the background thread before something depends on it. Throws if there is none.
   virtual void need_background() = 0;
   /// Gives releases and callbacks that are under way a bounded time to finish.
   virtual void settle() noexcept = 0;
 
   /// In the loop.
-  virtual void raise(Signal& signal) = 0;
+  virtual void raise(Completion& signal) = 0;
   /// In the loop: has a callback thread run `task`.
   virtual void post(std::function<void()> task) = 0;
 
@@ -69,13 +69,13 @@ using BackendFactory =
     std::function<std::unique_ptr<Backend>(Loop&, Listener&, const ClientOptions&)>;
 
 /// What a Client's copies and its Locks share.
-class Core {
+class ClientState {
  public:
   /// Checks the options. The factory runs now, and again in each forked child that uses the client.
-  Core(ClientOptions options, BackendFactory factory);
-  Core(const Core&) = delete;
-  Core& operator=(const Core&) = delete;
-  ~Core();
+  ClientState(ClientOptions options, BackendFactory factory);
+  ClientState(const ClientState&) = delete;
+  ClientState& operator=(const ClientState&) = delete;
+  ~ClientState();
 
   [[nodiscard]] const ClientOptions& options() const { return *options_; }
 
@@ -93,7 +93,7 @@ class Core {
   Result<T> try_ask(typename Query<T>::Send send) {
     Runtime& driver = runtime();
     std::optional<Result<T>> result;
-    Signal signal;
+    Completion signal;
     driver.run_until(signal, [&] {
       const auto done = [&](Result<T> answer) {
         result = std::move(answer);

@@ -40,14 +40,14 @@ class Scheduler {
   bool fire_timer(Time time);
 
   /// Whether anything expects input, so that some thread must be reading the sockets.
-  [[nodiscard]] bool attended() const { return attention_ > 0; }
+  [[nodiscard]] bool expects_input() const { return read_interest_ > 0; }
 
  protected:
   void drop_deferred() { deferred_.clear(); }
 
  private:
   friend class Timer;
-  friend class Attention;
+  friend class ReadInterest;
 
   struct Entry {
     Time at;
@@ -60,7 +60,7 @@ class Scheduler {
   std::vector<Entry> heap_;
   std::vector<std::function<void()>> deferred_;
   std::vector<std::function<void()>> running_;
-  std::size_t attention_ = 0;
+  std::size_t read_interest_ = 0;
 };
 
 /// Calls its action once at the time it was last set to. One that is not set may be destroyed on
@@ -103,16 +103,16 @@ class Timer {
 
 /// While on, tells the driver that input is expected. Without any, the background thread leaves the
 /// sockets alone, so that a lone caller reads its own replies.
-class Attention {
+class ReadInterest {
  public:
-  explicit Attention(Scheduler& scheduler) : scheduler_{scheduler} {}
-  Attention(const Attention&) = delete;
-  Attention& operator=(const Attention&) = delete;
-  ~Attention() { set(false); }
+  explicit ReadInterest(Scheduler& scheduler) : scheduler_{scheduler} {}
+  ReadInterest(const ReadInterest&) = delete;
+  ReadInterest& operator=(const ReadInterest&) = delete;
+  ~ReadInterest() { set(false); }
 
   void set(bool on) {
     if (std::exchange(on_, on) == on) return;
-    on ? ++scheduler_.attention_ : --scheduler_.attention_;
+    on ? ++scheduler_.read_interest_ : --scheduler_.read_interest_;
   }
 
  private:

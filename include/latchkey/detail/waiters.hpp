@@ -42,14 +42,14 @@ class Waiters {
     std::list<Waiter*>::iterator in_line_;
   };
 
-  explicit Waiters(Scheduler& scheduler) : attention_{scheduler} {}
+  explicit Waiters(Scheduler& scheduler) : read_interest_{scheduler} {}
 
   void join(Waiter& waiter, const Claim& claim) {
     if (waiter.line_ != nullptr) return;
     waiter.line_ = &lines_[claim.key];
     waiter.in_line_ = waiter.line_->waiters.insert(waiter.line_->waiters.end(), &waiter);
-    by_token_[claim.token()] = &waiter;
-    attention_.set(true);
+    by_token_[claim.token] = &waiter;
+    read_interest_.set(true);
   }
 
   void leave(Waiter& waiter, const Claim& claim) {
@@ -57,8 +57,8 @@ class Waiters {
     Line& line = *std::exchange(waiter.line_, nullptr);
     const bool was_first = line.waiters.front() == &waiter;
     line.waiters.erase(waiter.in_line_);
-    by_token_.erase(claim.token());
-    attention_.set(!by_token_.empty());
+    by_token_.erase(claim.token);
+    read_interest_.set(!by_token_.empty());
     if (line.waiters.empty()) {
       lines_.erase(claim.key);
     } else if (was_first) {
@@ -68,6 +68,15 @@ class Waiters {
 
   void wake(std::string_view token) {
     if (const auto found = by_token_.find(token); found != by_token_.end()) found->second->wake();
+  }
+
+  /// Only the first of a line wakes the others, or each of them would wake all again.
+  void wake_those_behind(std::string_view token) {
+    const auto found = by_token_.find(token);
+    if (found == by_token_.end() || !found->second->first_in_line()) return;
+    for (Waiter* other : found->second->line_->waiters) {
+      if (other != found->second) other->wake();
+    }
   }
 
   void wake_first() {
@@ -84,7 +93,7 @@ class Waiters {
  private:
   std::unordered_map<std::string, Line> lines_;
   std::unordered_map<std::string_view, Waiter*> by_token_;
-  Attention attention_;
+  ReadInterest read_interest_;
 };
 
 }  // namespace latchkey::detail

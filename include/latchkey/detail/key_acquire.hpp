@@ -7,8 +7,8 @@
 #include <utility>
 
 #include <latchkey/detail/engine.hpp>
-#include <latchkey/detail/order.hpp>
 #include <latchkey/detail/release.hpp>
+#include <latchkey/detail/request.hpp>
 
 namespace latchkey::detail {
 
@@ -22,7 +22,7 @@ struct Grant {
 
 /// Tries to get one key for one claim: retries, waits its turn, and unless it wins leaves nothing
 /// in the store.
-class Bid final : public Operation, private Waiters::Waiter {
+class KeyAcquire final : public Operation, private Waiters::Waiter {
  public:
   enum class Outcome {
     granted,
@@ -46,7 +46,7 @@ class Bid final : public Operation, private Waiters::Waiter {
     Duration margin{};
   };
 
-  Bid(Engine& engine, ClaimPtr claim, Limits limits, std::function<void(Verdict)> done)
+  KeyAcquire(Engine& engine, ClaimPtr claim, Limits limits, std::function<void(Verdict)> done)
       : Operation{engine}, claim_{std::move(claim)}, limits_{limits}, done_{std::move(done)} {}
 
   void start() { send(); }
@@ -63,7 +63,7 @@ class Bid final : public Operation, private Waiters::Waiter {
 
   void send() {
     sent_ = now();
-    attempt_ = {!std::exchange(tried_, true), sent_ < limits_.wait_until, line() != nullptr};
+    attempt_ = {sent_ < limits_.wait_until, line() != nullptr};
     in_flight_ = true;
     woken_ = false;
     timer_.set(limits_.answer_by);
@@ -93,16 +93,8 @@ class Bid final : public Operation, private Waiters::Waiter {
     last_fault_.reset();
     backoff_.reset();
     if (!answer.granted && attempt_.wait) engine().waiters().join(*this, *claim_);
-    if (first_in_line()) lead_line(answer);
+    if (first_in_line()) line()->probe_at = now() + answer.probe_after;
     answer.granted ? on_granted(answer) : on_busy(answer);
-  }
-
-  void lead_line(const Answer& answer) {
-    line()->probe_at = now() + answer.probe_after;
-    if (!answer.rejoined) return;
-    for (Waiter* other : line()->waiters) {
-      if (other != this) other->wake();
-    }
   }
 
   void on_granted(const Answer& answer) {
@@ -119,7 +111,7 @@ class Bid final : public Operation, private Waiters::Waiter {
     if (!attempt_.wait) return withdraw({Outcome::busy});
     limits_.answer_by = limits_.wait_until + engine().timeout();
     queued_ = answer.queued;
-    spent_ = answer.spent;
+    spent_ = answer.needs_new_token;
     if (!spent_ && (woken_ || answer.probe_after == Duration::zero())) return on_timer();
     rest();
   }
@@ -153,7 +145,7 @@ class Bid final : public Operation, private Waiters::Waiter {
     engine().waiters().leave(*this, *claim_);
   }
 
-  [[nodiscard]] bool left_something() const { return may_hold_ || claim_->enlisted; }
+  [[nodiscard]] bool left_something() const { return may_hold_ || claim_->needs_cleanup; }
 
   /// Gives the verdict at once, and cleans up in the background.
   void give_up(Verdict verdict) {
@@ -192,7 +184,6 @@ class Bid final : public Operation, private Waiters::Waiter {
   Attempt attempt_;
   Backoff backoff_;
   std::optional<Fault> last_fault_;
-  bool tried_ = false;
   bool in_flight_ = false;
   bool woken_ = false;     // A hint came after the last request left.
   bool may_hold_ = false;  // The store may have granted the key.

@@ -3,11 +3,11 @@
 #include <mutex>
 #include <vector>
 
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 #include <latchkey/detail/runtime.hpp>
 
-#include "dispatcher.hpp"
-#include "loop.hpp"
+#include "runtime/callback_pool.hpp"
+#include "runtime/loop.hpp"
 
 namespace latchkey::detail {
 namespace {
@@ -29,8 +29,6 @@ ClientOptions checked(ClientOptions options) {
   require(options.restart_grace >= Millis::zero() && options.restart_grace <= max_ttl,
           "restart_grace must be from 0 to 365 days");
   require(options.prefix.size() <= max_name_size, "prefix is longer than 64 KiB");
-  require(options.prefix.find(side_key_mark) == std::string::npos,
-          "prefix contains \"latchkey:{\", which marks the library's own keys");
   options.timeout = std::chrono::floor<Millis>(clamped(options.timeout));
   options.spin = clamped(options.spin);
   return options;
@@ -39,7 +37,7 @@ ClientOptions checked(ClientOptions options) {
 }  // namespace
 
 /// The Runtime: a loop, an engine, and the threads for user code.
-class Core::Process final : public Runtime, private Outbox {
+class ClientState::Process final : public Runtime, private EventSink {
  public:
   Process(std::shared_ptr<const ClientOptions> options, const BackendFactory& factory)
       : options_{std::move(options)} {
@@ -64,11 +62,11 @@ class Core::Process final : public Runtime, private Outbox {
 
   Engine& engine() override { return engine_; }
   void need_background() override { loop_->need_background(); }
-  void raise(Signal& signal) override { loop_->raise(signal); }
+  void raise(Completion& signal) override { loop_->raise(signal); }
   void post(std::function<void()> task) override { callbacks_.post(std::move(task)); }
-  void run(Step step) override { loop_->run(step); }
+  void run(FunctionRef step) override { loop_->run(step); }
 
-  void run_until(Signal& signal, Step step) override {
+  void run_until(Completion& signal, FunctionRef step) override {
     std::vector<Event> events;
     loop_->run_until(signal, step, [&] { events = take_events(); });
     for (const Event& event : events) tell(*options_, event);
@@ -77,7 +75,7 @@ class Core::Process final : public Runtime, private Outbox {
   void settle() noexcept override {
     const Time deadline = Clock::now() + options_->timeout;
     finish_releases(deadline);
-    Signal at_once{.raised = true};
+    Completion at_once{.raised = true};
     run_until(at_once, [] {});  // Takes the events along.
     losses_.wait_until_idle(deadline);
     callbacks_.wait_until_idle(deadline);
@@ -112,7 +110,7 @@ class Core::Process final : public Runtime, private Outbox {
   }
 
   void finish_releases(Time deadline) {
-    Signal signal;
+    Completion signal;
     std::optional<Timer> timer;
     const auto look = [&] {
       // Releases that have had one chance don't hold up each later step of shutting down.
@@ -154,35 +152,35 @@ class Core::Process final : public Runtime, private Outbox {
   Roll& roll_ = this_process();
   std::shared_ptr<Loop> loop_ = std::make_shared<Loop>(options_->spin);
   // Apart, so that no backlog of completions or events stands before news of a loss.
-  Dispatcher losses_{*loop_, "latchkey-lost", {Millis{1}, 8}};
-  Dispatcher callbacks_{*loop_, "latchkey-call", {Millis{50}, 1}};
+  CallbackPool losses_{*loop_, "latchkey-lost", {Millis{1}, 8}};
+  CallbackPool callbacks_{*loop_, "latchkey-call", {Millis{50}, 1}};
   std::vector<Event> events_;
   Timer events_timer_{*loop_, [this] { deliver_events_later(); }};
   std::uint64_t given_a_chance_ = 0;
   Engine engine_{*loop_, *this, *options_};
 };
 
-Core::Core(ClientOptions options, BackendFactory factory)
+ClientState::ClientState(ClientOptions options, BackendFactory factory)
     : options_{std::make_shared<const ClientOptions>(checked(std::move(options)))},
       factory_{std::move(factory)},
       process_{new Process{options_, factory_}} {}
 
-Core::~Core() {
+ClientState::~ClientState() {
   if (const Process* process = process_; !process->inherited()) delete process;
 }
 
-Runtime& Core::runtime() {
+Runtime& ClientState::runtime() {
   Process* process = process_;
   if (!process->inherited()) return *process;
   auto fresh = std::make_unique<Process>(options_, factory_);
   return process_.compare_exchange_strong(process, fresh.get()) ? *fresh.release() : *process;
 }
 
-void Core::settle() noexcept {
+void ClientState::settle() noexcept {
   if (Process* process = process_; !process->inherited()) process->settle();
 }
 
-void Core::emit(const Event& event) const noexcept {
+void ClientState::emit(const Event& event) const noexcept {
   tell(*options_, event);
 }
 

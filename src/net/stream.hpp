@@ -7,19 +7,12 @@
 #include <string_view>
 #include <vector>
 
-#include "loop.hpp"
-#include "redis/tls.hpp"
-#include "url.hpp"
+#include "net/address.hpp"
+#include "net/tls.hpp"
+#include "net/url.hpp"
+#include "runtime/loop.hpp"
 
-namespace latchkey::detail::redis {
-
-struct Address {
-  sockaddr_storage storage{};
-  socklen_t size = 0;
-};
-
-/// An endpoint's addresses. Without `may_block`, a host name is a fault.
-Result<std::vector<Address>> resolve(const Endpoint& endpoint, bool may_block);
+namespace latchkey::detail {
 
 /// Bytes to and from a server, over TLS if asked. It never blocks or raises SIGPIPE, and its socket
 /// is close-on-exec from the start; hiredis' own connections promise none of the three.
@@ -71,4 +64,4 @@ class Stream {
   std::string out_;
 };
 
-}  // namespace latchkey::detail::redis
+}  // namespace latchkey::detail

@@ -49,11 +49,11 @@ class YieldRecord {
 };
 
 /// A caller that waits while another thread leads. It is woken exactly once.
-struct Sleeper {
-  explicit Sleeper(Signal& awaited) : signal{awaited} { sem_init(&semaphore, 0, 0); }
-  Sleeper(const Sleeper&) = delete;
-  Sleeper& operator=(const Sleeper&) = delete;
-  ~Sleeper() { sem_destroy(&semaphore); }
+struct Follower {
+  explicit Follower(Completion& awaited) : signal{awaited} { sem_init(&semaphore, 0, 0); }
+  Follower(const Follower&) = delete;
+  Follower& operator=(const Follower&) = delete;
+  ~Follower() { sem_destroy(&semaphore); }
 
   void sleep(YieldRecord& record) {
     if (record.worth_trying()) {
@@ -74,10 +74,10 @@ struct Sleeper {
   /// The sleeper may be gone as soon as this is called.
   void wake() { sem_post(&semaphore); }
 
-  Signal& signal;
+  Completion& signal;
   sem_t semaphore{};
   std::size_t index = 0;
-  Sleeper* next_to_wake = nullptr;
+  Follower* next_to_wake = nullptr;
   bool heir = false;  ///< Woken to lead, not because its call has ended.
 };
 

@@ -8,23 +8,23 @@
 
 #include <latchkey/client.hpp>
 #include <latchkey/detail/access.hpp>
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 #include <latchkey/lock.hpp>
 
 namespace latchkey::detail {
 
 /// Says that a period has had its run: a lock on a side key, which is left to expire shortly before
 /// the next period. Unless it is kept, destroying it gives the period back.
-class Marker {
+class PeriodLock {
  public:
   /// Doesn't wait. Of `options`, only `owner` and `replicas` apply. No tolerance means a tenth of
   /// the period.
-  Marker(const Client& client, std::string_view name, Millis period,
-         std::optional<Millis> tolerance, const LockOptions& options)
+  PeriodLock(const Client& client, std::string_view name, Millis period,
+             std::optional<Millis> tolerance, const LockOptions& options)
       : core_{Access::core(client)} {
     check_duration("the period", name, period);
     const Millis ttl = length(name, period, tolerance.value_or(period / 10));
-    Order order = Access::order(
+    AcquireRequest order = Access::order(
         client, name, {.ttl = ttl, .owner = options.owner, .replicas = options.replicas}, {});
     order.keys.front() = core_->backend().side_key("once", order.keys.front());
     lock_ = LockAccess::acquire(client, std::move(order), {}, false);
@@ -64,7 +64,7 @@ class Marker {
     return ttl;
   }
 
-  std::shared_ptr<Core> core_;
+  std::shared_ptr<ClientState> core_;
   Lock lock_;
 };
 

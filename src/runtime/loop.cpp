@@ -1,4 +1,4 @@
-#include "loop.hpp"
+#include "runtime/loop.hpp"
 
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -40,18 +40,18 @@ Loop::Loop(Duration spin)
   }
 }
 
-void Loop::run(Step step) noexcept {
+void Loop::run(FunctionRef step) noexcept {
   Guard guard{mutex_};
   if (stopped_) return;
   step();
   leave(guard);
 }
 
-void Loop::run_until(Signal& signal, Step step, Step parting) noexcept {
+void Loop::run_until(Completion& signal, FunctionRef step, FunctionRef parting) noexcept {
   Guard guard{mutex_};
   step();
   while (!signal.raised && leading_) {
-    Sleeper sleeper{signal};
+    Follower sleeper{signal};
     signal.sleeper = &sleeper;
     sleeper.index = sleepers_.size();
     sleepers_.push_back(&sleeper);
@@ -73,7 +73,7 @@ void Loop::run_until(Signal& signal, Step step, Step parting) noexcept {
   leave(guard);
 }
 
-void Loop::raise(Signal& signal) {
+void Loop::raise(Completion& signal) {
   signal.raised = true;
   if (signal.sleeper != nullptr) wake(*signal.sleeper);
   if (&signal == leaders_signal_) poll_outdated_ = true;
@@ -157,7 +157,7 @@ void Loop::leave(Guard& guard) {
   unlock_and_wake(guard);
 }
 
-void Loop::wake(Sleeper& sleeper) {
+void Loop::wake(Follower& sleeper) {
   sleepers_.back()->index = sleeper.index;
   sleepers_[sleeper.index] = sleepers_.back();
   sleepers_.pop_back();
@@ -167,7 +167,7 @@ void Loop::wake(Sleeper& sleeper) {
 }
 
 void Loop::unlock_and_wake(Guard& guard) {
-  Sleeper* sleeper = std::exchange(to_wake_, nullptr);
+  Follower* sleeper = std::exchange(to_wake_, nullptr);
   const auto work = std::exchange(after_unlock_, {});
   guard.unlock();
   while (sleeper != nullptr) std::exchange(sleeper, sleeper->next_to_wake)->wake();
@@ -175,7 +175,7 @@ void Loop::unlock_and_wake(Guard& guard) {
 }
 
 void Loop::hand_to_background() {
-  const Time due = attended() ? Time{} : next_timer();
+  const Time due = expects_input() ? Time{} : next_timer();
   // If no thread can be had, the work waits for the next caller.
   if (!has_background_ && (due == never || !start_background())) return;
   set_alarm(idle_set_outdated_ ? Time{} : due);
@@ -212,8 +212,8 @@ void Loop::serve() {
     if (!leading_) {
       leading_ = true;
       do {
-        turn(guard, attended(), Duration::zero());
-      } while (!stopped_ && (attended() || next_timer() <= now()));
+        turn(guard, expects_input(), Duration::zero());
+      } while (!stopped_ && (expects_input() || next_timer() <= now()));
       leading_ = false;
       hung_up = false;
       if (stopped_) return;

@@ -1,10 +1,10 @@
-#include "redis/tls.hpp"
+#include "net/tls.hpp"
 
-namespace latchkey::detail::redis {
+namespace latchkey::detail {
 
 std::shared_ptr<const TlsContext> TlsContext::create(const TlsOptions& /*options*/) {
   throw Error{Errc::unsupported,
               "this latchkey was built without TLS; install OpenSSL and set LATCHKEY_WITH_TLS=ON"};
 }
 
-}  // namespace latchkey::detail::redis
+}  // namespace latchkey::detail

@@ -4,12 +4,12 @@
 
 #include <array>
 
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 
-#include "os.hpp"
-#include "redis/tls.hpp"
+#include "net/tls.hpp"
+#include "platform/os.hpp"
 
-namespace latchkey::detail::redis {
+namespace latchkey::detail {
 namespace {
 
 /// The oldest queued error's reason. Leaves this thread's queue empty, since the host shares it.
@@ -144,4 +144,4 @@ std::shared_ptr<const TlsContext> TlsContext::create(const TlsOptions& options) 
   return std::make_shared<const OpenSslContext>(options);
 }
 
-}  // namespace latchkey::detail::redis
+}  // namespace latchkey::detail

@@ -18,25 +18,24 @@ inline constexpr std::size_t max_value_size = std::size_t{16} * 1024 * 1024;
 inline constexpr std::size_t max_names = 1024;
 inline constexpr Millis min_ttl{10};
 inline constexpr Millis max_ttl = std::chrono::hours{24 * 365};
-inline constexpr std::string_view side_key_mark = "latchkey:{";
 
 /// How much of a lease is written off for the server's clock running faster than ours.
 constexpr Duration drift(Duration ttl) {
   return ttl / 100 + Millis{2};
 }
 
-struct Terms {
+struct LeasePolicy {
   Millis ttl{};
   bool watchdog = false;
   Duration max_hold = forever;
   Duration margin{};
 };
 
-struct Order {
+struct AcquireRequest {
   std::vector<std::string> keys;  ///< Distinct and sorted, so that no two orders can deadlock.
   std::string owner;
   Mode mode;
-  Terms terms;
+  LeasePolicy terms;
   Duration wait{};
 };
 
@@ -45,16 +44,13 @@ struct Order {
 }
 
 /// `prefix + name`, if that may be a key.
-inline std::string key_for(const ClientOptions& client, std::string name) {
+inline std::string key_for(const Backend& backend, const ClientOptions& client, std::string name) {
   if (name.empty() || name.size() > max_name_size) {
     reject("the name " + quote(name) + " has " + std::to_string(name.size()) +
            " bytes; it must have from 1 to 65536");
   }
   name.insert(0, client.prefix);
-  if (name.find(side_key_mark) != std::string::npos) {
-    reject("the key " + quote(name) +
-           " contains \"latchkey:{\", which marks the library's own keys");
-  }
+  backend.validate_key(name);
   return name;
 }
 
@@ -80,8 +76,9 @@ inline void check_value(std::string_view name, std::string_view value) {
 }
 
 /// Checks a request against every limit. `mode` brings the sharing and the permits.
-inline Order make_order(const ClientOptions& client, std::vector<std::string> names, Mode mode,
-                        LockOptions options, Duration wait) {
+inline AcquireRequest make_request(const Backend& backend, const ClientOptions& client,
+                                   std::vector<std::string> names, Mode mode, LockOptions options,
+                                   Duration wait) {
   std::sort(names.begin(), names.end());
   names.erase(std::unique(names.begin(), names.end()), names.end());
   if (names.empty() || names.size() > max_names) {
@@ -110,9 +107,9 @@ inline Order make_order(const ClientOptions& client, std::vector<std::string> na
   mode.fencing = options.fencing;
   mode.replicas = options.replicas;
 
-  for (std::string& each : names) each = key_for(client, std::move(each));
-  const Terms terms{options.ttl, options.watchdog, capped ? clamped(options.max_hold) : forever,
-                    options.margin};
+  for (std::string& each : names) each = key_for(backend, client, std::move(each));
+  const LeasePolicy terms{options.ttl, options.watchdog,
+                          capped ? clamped(options.max_hold) : forever, options.margin};
   return {std::move(names), std::move(options.owner), mode, terms, wait};
 }
 

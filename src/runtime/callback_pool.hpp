@@ -10,7 +10,7 @@ namespace latchkey::detail {
 
 /// Runs user code, in order, on a thread that holds none of our mutexes. When tasks block, it adds
 /// threads for those behind them, and lets the extra ones go once the queue is empty.
-class Dispatcher {
+class CallbackPool {
  public:
   /// Tasks count as blocked when fewer than `tasks` of a backlog start in a `period`.
   struct Pace {
@@ -18,11 +18,11 @@ class Dispatcher {
     std::uint64_t tasks;
   };
 
-  Dispatcher(Scheduler& scheduler, const char* thread_name, Pace pace);
-  Dispatcher(const Dispatcher&) = delete;
-  Dispatcher& operator=(const Dispatcher&) = delete;
+  CallbackPool(Scheduler& scheduler, const char* thread_name, Pace pace);
+  CallbackPool(const CallbackPool&) = delete;
+  CallbackPool& operator=(const CallbackPool&) = delete;
   /// Doesn't wait: tasks that are queued still run.
-  ~Dispatcher();
+  ~CallbackPool();
 
   /// In the loop.
   void post(std::function<void()> task);

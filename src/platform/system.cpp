@@ -11,7 +11,7 @@
 #include <latchkey/detail/system.hpp>
 #include <latchkey/error.hpp>
 
-#include "os.hpp"
+#include "platform/os.hpp"
 
 namespace latchkey::detail {
 

@@ -1,17 +1,17 @@
-#include "dispatcher.hpp"
+#include "runtime/callback_pool.hpp"
 
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
 
-#include "os.hpp"
+#include "platform/os.hpp"
 
 namespace latchkey::detail {
 
 // Its threads are detached and share it, because the last reference to a client may be dropped by a
 // task, and a task that blocks must not block the client's destruction.
-struct Dispatcher::Pool : std::enable_shared_from_this<Pool> {
+struct CallbackPool::Pool : std::enable_shared_from_this<Pool> {
   explicit Pool(const char* thread_name) : name{thread_name} {}
 
   /// With the mutex held.
@@ -59,16 +59,16 @@ struct Dispatcher::Pool : std::enable_shared_from_this<Pool> {
   bool closed = false;
 };
 
-Dispatcher::Dispatcher(Scheduler& scheduler, const char* thread_name, Pace pace)
+CallbackPool::CallbackPool(Scheduler& scheduler, const char* thread_name, Pace pace)
     : scheduler_{scheduler}, pace_{pace}, pool_{std::make_shared<Pool>(thread_name)} {}
 
-Dispatcher::~Dispatcher() {
+CallbackPool::~CallbackPool() {
   const std::lock_guard guard{pool_->mutex};
   pool_->closed = true;
   pool_->posted.notify_all();
 }
 
-void Dispatcher::post(std::function<void()> task) {
+void CallbackPool::post(std::function<void()> task) {
   {
     const std::lock_guard guard{pool_->mutex};
     pool_->tasks.push_back(std::move(task));
@@ -77,7 +77,7 @@ void Dispatcher::post(std::function<void()> task) {
   if (!std::exchange(will_notify_, true)) scheduler_.defer([this] { notify(); });
 }
 
-void Dispatcher::notify() {
+void CallbackPool::notify() {
   will_notify_ = false;
   {
     const std::lock_guard guard{pool_->mutex};
@@ -91,7 +91,7 @@ void Dispatcher::notify() {
   pool_->posted.notify_one();
 }
 
-void Dispatcher::supervise() {
+void CallbackPool::supervise() {
   const std::lock_guard guard{pool_->mutex};
   if (pool_->tasks.empty()) return;
   const bool backlog = pool_->started < posted_at_last_look_;
@@ -108,7 +108,7 @@ void Dispatcher::supervise() {
   timer_.set(scheduler_.now() + pace_.period);
 }
 
-void Dispatcher::wait_until_idle(Time deadline) {
+void CallbackPool::wait_until_idle(Time deadline) {
   const std::size_t callers_own = Pool::own == pool_.get() ? 1 : 0;
   std::unique_lock guard{pool_->mutex};
   if (pool_->tasks.empty() && pool_->started == pool_->waited_out) return;

@@ -8,7 +8,7 @@
 #include <latchkey/detail/fault.hpp>
 #include <latchkey/options.hpp>
 
-namespace latchkey::detail::redis {
+namespace latchkey::detail {
 
 /// The client's side of one TLS connection. It touches no socket, so it can't block or raise
 /// SIGPIPE.
@@ -33,4 +33,4 @@ class TlsContext {
   [[nodiscard]] virtual std::unique_ptr<TlsSession> connect(const std::string& host) const = 0;
 };
 
-}  // namespace latchkey::detail::redis
+}  // namespace latchkey::detail

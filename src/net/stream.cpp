@@ -1,4 +1,4 @@
-#include "redis/stream.hpp"
+#include "net/stream.hpp"
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -10,42 +10,14 @@
 #include <cerrno>
 #include <cstring>
 
-namespace latchkey::detail::redis {
+namespace latchkey::detail {
 namespace {
 
 void set_option(const Descriptor& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
-Address to_address(const void* raw, socklen_t size) {
-  Address address{.size = size};
-  std::memcpy(&address.storage, raw, size);
-  return address;
-}
-
 }  // namespace
-
-Result<std::vector<Address>> resolve(const Endpoint& endpoint, bool may_block) {
-  if (endpoint.port == 0) {
-    sockaddr_un path{AF_UNIX, {}};
-    endpoint.host.copy(path.sun_path, sizeof path.sun_path - 1);
-    return std::vector{to_address(&path, sizeof path)};
-  }
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  hints.ai_flags = AI_NUMERICSERV | (may_block ? 0 : AI_NUMERICHOST);
-  addrinfo* list = nullptr;
-  const int error =
-      getaddrinfo(endpoint.host.c_str(), std::to_string(endpoint.port).c_str(), &hints, &list);
-  if (error != 0)
-    return outage(std::string{"cannot resolve the host name: "} + gai_strerror(error));
-  std::vector<Address> addresses;
-  for (const addrinfo* each = list; each != nullptr; each = each->ai_next) {
-    addresses.push_back(to_address(each->ai_addr, each->ai_addrlen));
-  }
-  freeaddrinfo(list);
-  return addresses;
-}
 
 /// Sending happens outside the loop: it wakes the server, which may take this very core, and every
 /// other caller would wait at the mutex meanwhile.
@@ -181,4 +153,4 @@ void Stream::close_socket() {
   socket_.reset();
 }
 
-}  // namespace latchkey::detail::redis
+}  // namespace latchkey::detail

@@ -14,8 +14,8 @@
 #include <latchkey/detail/runtime.hpp>
 #include <latchkey/detail/scheduler.hpp>
 
-#include "os.hpp"
-#include "sleeper.hpp"
+#include "platform/os.hpp"
+#include "runtime/follower.hpp"
 
 namespace latchkey::detail {
 
@@ -34,11 +34,11 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   [[nodiscard]] Time now() const noexcept override { return Clock::now(); }
 
   // As in Runtime.
-  void run(Step step) noexcept;
-  void raise(Signal& signal);
+  void run(FunctionRef step) noexcept;
+  void raise(Completion& signal);
   void need_background();
   /// Also runs `parting` last, if the caller is in the loop when its call ends, as a leader is.
-  void run_until(Signal& signal, Step step, Step parting) noexcept;
+  void run_until(Completion& signal, FunctionRef step, FunctionRef parting) noexcept;
 
   [[nodiscard]] bool caller_leads() const { return leaders_signal_ != nullptr; }
 
@@ -66,7 +66,7 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   void catch_up();
   void leave(Guard& guard);
   void unlock_and_wake(Guard& guard);
-  void wake(Sleeper& sleeper);
+  void wake(Follower& sleeper);
   void hand_to_background();
   bool start_background();
   void serve();
@@ -81,7 +81,7 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
 
   // The leader.
   bool leading_ = false;
-  const Signal* leaders_signal_ = nullptr;
+  const Completion* leaders_signal_ = nullptr;
   bool poll_outdated_ = false;  // What it sleeps on has changed, or its call has ended.
   bool interrupted_ = false;
   Time polling_until_{};
@@ -90,8 +90,8 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   Descriptor interrupt_;
 
   // The other callers.
-  std::vector<Sleeper*> sleepers_;
-  Sleeper* to_wake_ = nullptr;
+  std::vector<Follower*> sleepers_;
+  Follower* to_wake_ = nullptr;
   std::size_t heirs_ = 0;               // Woken to lead, and not yet back.
   std::atomic<std::size_t> waking_{0};  // Woken, and not yet running.
   YieldRecord yields_;

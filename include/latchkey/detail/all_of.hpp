@@ -9,9 +9,9 @@
 namespace latchkey::detail {
 
 /// Joins one yes-or-no answer for each key into one: any no decides, then any fault.
-class Tally {
+class AllOf {
  public:
-  Tally(std::size_t expected, Done<bool> done) : expected_{expected}, done_{std::move(done)} {}
+  AllOf(std::size_t expected, Done<bool> done) : expected_{expected}, done_{std::move(done)} {}
 
   /// True for the last answer.
   bool count(const Result<bool>& result) {

@@ -1,11 +1,11 @@
-#include "url.hpp"
+#include "net/url.hpp"
 
 #include <arpa/inet.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include <latchkey/detail/order.hpp>
+#include <latchkey/detail/request.hpp>
 
 namespace latchkey::detail {
 namespace {

@@ -1,0 +1,151 @@
+#include "net/survey.hpp"
+
+#include <algorithm>
+
+namespace latchkey::detail {
+namespace {
+
+/// The least time between the starts of two rounds, however often they are asked for.
+constexpr Millis round_spacing{20};
+
+}  // namespace
+
+Survey::Survey(Loop& loop, Owner& owner, const std::vector<Endpoint>& hosts, Duration interval,
+               Duration timeout)
+    : loop_{loop},
+      owner_{owner},
+      interval_{interval},
+      timeout_{timeout},
+      resolver_{loop, hosts, [this] { on_lookup(); }} {}
+
+bool Survey::up_to_date() {
+  const Time now = loop_.now();
+  if (state_ == State::idle && now >= next_round_ && !std::exchange(requested_, true)) {
+    timer_.set(began_ + round_spacing);
+  }
+  return now < trusted_until_;
+}
+
+void Survey::invalidate() {
+  next_round_ = next_lookup_ = trusted_until_ = {};
+}
+
+bool Survey::most_answered() const {
+  const auto count = std::count_if(entries_.begin(), entries_.end(), std::mem_fn(&Entry::answered));
+  return 2 * static_cast<std::size_t>(count) > entries_.size();
+}
+
+void Survey::on_timer() {
+  switch (state_) {
+    case State::idle:
+      if (std::exchange(requested_, false) || owner_.in_use()) begin_round();
+      return;
+    case State::resolving:
+      if (!resolver_.addresses().empty()) return ask_all();
+      return conclude(outage("the host name has not been resolved in time"));
+    case State::asking:
+      return conclude(std::nullopt);
+  }
+}
+
+void Survey::begin_round() {
+  began_ = loop_.now();
+  next_round_ = began_ + interval_;
+  state_ = State::resolving;
+  // After a failed lookup, a name without an address is tried again in every round.
+  if (began_ >= next_lookup_ || entries_.empty()) {
+    next_lookup_ = began_ + lookup_interval - round_spacing;
+    resolver_.start();
+  }
+  timer_.set(began_ + timeout_ / 4);
+  if (!resolver_.busy() && !resolver_.addresses().empty()) ask_all();
+}
+
+void Survey::on_lookup() {
+  if (state_ == State::resolving) {
+    if (resolver_.busy()) return;
+    if (!resolver_.addresses().empty()) return ask_all();
+    if (resolver_.fault()) conclude(resolver_.fault());
+  } else if (entries_.empty()) {
+    next_round_ = {};  // It came late, and the next caller can use it.
+  }
+}
+
+void Survey::ask_all() {
+  const std::vector<Address> addresses = resolver_.addresses();
+  const auto same = [](const Address& address, const Entry& entry) {
+    return address == entry.address;
+  };
+  if (!std::equal(addresses.begin(), addresses.end(), entries_.begin(), entries_.end(), same)) {
+    ++generation_;
+    entries_.clear();
+    for (const Address& address : addresses) entries_.push_back({address});
+    owner_.on_new_addresses();
+  }
+
+  // All are marked first, so that an answer which comes at once doesn't end the round.
+  std::vector<std::size_t> idle;
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    Entry& entry = entries_[index];
+    if (!std::exchange(entry.pending, true)) {
+      idle.push_back(index);
+    } else if (!entry.fault) {
+      entry.fault = outage(entry.address.text() + ": it has not answered an earlier request");
+    }
+  }
+  state_ = State::asking;
+  timer_.set(loop_.now() + (awaits_answer() ? timeout_ / 4 : Duration::zero()));
+  for (const std::size_t index : idle) {
+    owner_.ask(index, [this, index, generation = generation_](std::optional<Fault> fault) {
+      if (generation == generation_) on_answer(index, std::move(fault));
+    });
+  }
+}
+
+void Survey::on_answer(std::size_t index, std::optional<Fault> fault) {
+  Entry& entry = entries_[index];
+  if (fault) {
+    fault->cause.insert(0, entry.address.text() + ": ");
+    fault->may_have_run = false;
+  }
+  entry.pending = false;
+  entry.fault = std::move(fault);
+
+  if (state_ == State::resolving) return;
+  if (state_ == State::idle) return owner_.decide(combined_fault());
+  if (!awaits_answer()) return conclude(combined_fault());
+  if (owner_.enough_answers()) timer_.set(std::min(timer_.at(), loop_.now() + timeout_ / 20));
+}
+
+bool Survey::awaits_answer() const {
+  return std::any_of(entries_.begin(), entries_.end(),
+                     [](const Entry& entry) { return entry.pending && !entry.fault; });
+}
+
+void Survey::conclude(const std::optional<Fault>& failure) {
+  const Time now = loop_.now();
+  state_ = State::idle;
+  trusted_until_ = now + 2 * interval_;
+  timer_.set(std::max(next_round_, began_ + interval_));
+  owner_.decide(failure);
+}
+
+// A lasting fault, such as a denial, says most. But if another host is only down, it is worth
+// asking again. The addresses of one name count as one host: "localhost" has one that is closed.
+std::optional<Fault> Survey::combined_fault() const {
+  const Entry* chosen = nullptr;
+  for (const Entry& entry : entries_) {
+    if (!entry.fault) return std::nullopt;
+    if (chosen == nullptr || (chosen->fault->transient && !entry.fault->transient)) chosen = &entry;
+  }
+  if (chosen == nullptr) return std::nullopt;
+  Fault fault = *chosen->fault;
+  for (const Entry& entry : entries_) {
+    if (entry.fault->transient && entry.address.name != chosen->address.name) {
+      fault.transient = true;
+    }
+  }
+  return fault;
+}
+
+}  // namespace latchkey::detail
