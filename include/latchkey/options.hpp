@@ -38,6 +38,8 @@ struct ClientOptions {
   /// How long a blocking call polls for a reply before it sleeps. Trades CPU for latency.
   std::chrono::nanoseconds spin = {};
   /// Asked before each new connection, on a library thread. Replaces the URL's user and password.
+  /// The client keeps one object and never overlaps its calls, so it may keep state. Connections
+  /// that open at the same moment share one call.
   std::function<Credentials()> credentials = {};
   TlsOptions tls = {};
   /// Locks count as busy on a server that has been up for less than this, and longer leases are

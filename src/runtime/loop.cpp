@@ -13,6 +13,8 @@ namespace {
 /// Lets other threads at the mutex, and replies at the sockets, when very many timers are due.
 constexpr int timers_per_turn = 512;
 constexpr Duration longest_write_delay = Millis{1};
+/// How late a caller that leads may be before the background thread takes over.
+constexpr Duration takeover_delay = Millis{5};
 
 timespec to_timespec(Duration duration) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
@@ -31,11 +33,15 @@ void drain(const Descriptor& counter) {
 
 }  // namespace
 
+Loop::Poller::Poller() : event{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {}
+
+void Loop::Poller::interrupt() {
+  if (!std::exchange(interrupted, true)) eventfd_write(event.get(), 1);
+}
+
 Loop::Loop(Duration spin)
-    : spin_{spin},
-      interrupt_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
-      alarm_{timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK)} {
-  if (!interrupt_ || !alarm_) {
+    : spin_{spin}, alarm_{timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK)} {
+  if (!callers_poller_.event || !background_poller_.event || !alarm_) {
     throw Error{Errc::unavailable, "cannot create a client: " + errno_text(errno)};
   }
 }
@@ -50,7 +56,11 @@ void Loop::run(FunctionRef step) noexcept {
 void Loop::run_until(Completion& signal, FunctionRef step, FunctionRef parting) noexcept {
   Guard guard{mutex_};
   step();
-  while (!signal.raised && leading_) {
+  while (!signal.raised) {
+    if (leader_ == nullptr) {
+      lead(guard, signal);
+      continue;
+    }
     Follower sleeper{signal};
     signal.sleeper = &sleeper;
     sleeper.index = sleepers_.size();
@@ -62,15 +72,21 @@ void Loop::run_until(Completion& signal, FunctionRef step, FunctionRef parting) 
     guard.lock();
     if (sleeper.heir) --heirs_;
   }
-  if (!signal.raised) {
-    leading_ = true;
-    leaders_signal_ = &signal;
-    for (catch_up(); !signal.raised;) turn(guard, true, spin_);
-    leaders_signal_ = nullptr;
-    leading_ = false;
-  }
   parting();
   leave(guard);
+}
+
+// Until the call ends, or the background thread takes over.
+void Loop::lead(Guard& guard, Completion& signal) {
+  leader_ = &callers_poller_;
+  leaders_signal_ = &signal;
+  for (catch_up(); !signal.raised && !caller_stalled_;) turn(guard, callers_poller_, true, spin_);
+  if (std::exchange(caller_stalled_, false)) {
+    poll_outdated_ = true;  // The background thread may stop leading now.
+  } else {
+    leaders_signal_ = nullptr;
+    leader_ = nullptr;
+  }
 }
 
 void Loop::raise(Completion& signal) {
@@ -79,43 +95,52 @@ void Loop::raise(Completion& signal) {
   if (&signal == leaders_signal_) poll_outdated_ = true;
 }
 
-void Loop::turn(Guard& guard, bool block, Duration spin) {
-  polled_.assign(1, {interrupt_.get(), POLLIN, 0});
-  polled_ids_.assign(1, 0);
+void Loop::turn(Guard& guard, Poller& poller, bool block, Duration spin) {
+  poller.fds.assign(1, {poller.event.get(), POLLIN, 0});
+  poller.watch_ids.assign(1, 0);
   for (const Watch* watch : watches_) {
-    polled_.push_back({watch->fd_, watch->events_, 0});
-    polled_ids_.push_back(watch->id_);
+    poller.fds.push_back({watch->fd_, watch->events_, 0});
+    poller.watch_ids.push_back(watch->id_);
   }
   poll_outdated_ = false;
   const Time began = now();
   // While callers wake, writes may be deferred; expecting that saves being interrupted for it.
   const Time limit = std::min(write_by_, began + (waking_ > 0 ? longest_write_delay : forever));
   const Time until = polling_until_ = block ? std::min(next_timer(), limit) : began;
+  if (caller_leads()) set_alarm(takeover_time());
   unlock_and_wake(guard);
 
   bool ready = false;
   Time time = began;
   for (; !ready && time < std::min(began + spin, until); time = now()) {
-    ready = poll_for(polled_, Duration::zero());
+    ready = poll_for(poller.fds, Duration::zero());
   }
-  if (!ready) poll_for(polled_, until - time);
+  if (!ready) poll_for(poller.fds, until - time);
 
   guard.lock();
-  dispatch();
+  if (poller.fds.front().revents != 0) {
+    drain(poller.event);
+    poller.interrupted = false;
+  }
+  if (leader_ == &poller) dispatch(poller);
 }
 
-void Loop::dispatch() {
-  if (polled_.front().revents != 0) {
-    drain(interrupt_);
-    interrupted_ = false;
-  }
+// A caller's thread may have a low priority or be held in a signal handler, and must not cost other
+// threads their leases.
+Time Loop::takeover_time() const {
+  const Time due = std::min(next_timer(), hang_up_at_);
+  return due == never ? never : due + takeover_delay;
+}
+
+void Loop::dispatch(const Poller& poller) {
+  hang_up_at_ = never;
   // Input comes before timers: after a pause, a reply that is here must not count as missing.
-  for (std::size_t index = 1; index < polled_.size(); ++index) {
-    if (polled_[index].revents == 0) continue;
+  for (std::size_t index = 1; index < poller.fds.size(); ++index) {
+    if (poller.fds[index].revents == 0) continue;
     const auto found = std::find_if(watches_.begin(), watches_.end(), [&](const Watch* watch) {
-      return watch->id_ == polled_ids_[index];
+      return watch->id_ == poller.watch_ids[index];
     });
-    if (found != watches_.end()) (*found)->action_(polled_[index].revents);
+    if (found != watches_.end()) (*found)->action_(poller.fds[index].revents);
   }
   const Time time = now();
   for (int fired = 0; fired < timers_per_turn && fire_timer(time);) ++fired;
@@ -144,9 +169,9 @@ void Loop::catch_up() {
 // Every exit from the loop comes through here, so that whatever is left has a thread to do it.
 void Loop::leave(Guard& guard) {
   catch_up();
-  if (leading_) {
+  if (leader_ != nullptr) {
     const bool outdated = poll_outdated_ || std::min(next_timer(), write_by_) < polling_until_;
-    if (outdated && !std::exchange(interrupted_, true)) eventfd_write(interrupt_.get(), 1);
+    if (outdated) leader_->interrupt();
   } else if (heirs_ == 0 && !sleepers_.empty()) {
     ++heirs_;
     sleepers_.back()->heir = true;
@@ -154,6 +179,8 @@ void Loop::leave(Guard& guard) {
   } else if (heirs_ == 0) {
     hand_to_background();
   }
+  // Also for a follower that has been woken to lead, and may be slow to come.
+  if (leader_ != &background_poller_) set_alarm(takeover_time());
   unlock_and_wake(guard);
 }
 
@@ -183,7 +210,7 @@ void Loop::hand_to_background() {
 
 // Only ever earlier: a needless wake-up is cheaper than a system call for each lock.
 void Loop::set_alarm(Time time) {
-  if (time >= alarm_at_) return;
+  if (time >= alarm_at_ || !has_background_) return;
   alarm_at_ = time;
   const itimerspec setting{{}, to_timespec(std::max(time.time_since_epoch(), Duration{1}))};
   timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
@@ -209,14 +236,23 @@ void Loop::serve() {
   for (Guard guard{mutex_}; !stopped_; guard.lock()) {
     drain(alarm_);
     alarm_at_ = never;
-    if (!leading_) {
-      leading_ = true;
+    if (caller_leads() && takeover_time() <= now()) {
+      caller_stalled_ = true;
+      callers_poller_.interrupt();
+      leaders_signal_ = nullptr;
+    }
+    if (!caller_leads()) {
+      leader_ = &background_poller_;
+      const auto must_stay = [this] { return expects_input() || caller_stalled_; };
       do {
-        turn(guard, expects_input(), Duration::zero());
-      } while (!stopped_ && (expects_input() || next_timer() <= now()));
-      leading_ = false;
+        turn(guard, background_poller_, must_stay(), Duration::zero());
+      } while (!stopped_ && (must_stay() || next_timer() <= now()));
+      leader_ = nullptr;
       hung_up = false;
       if (stopped_) return;
+    } else if (hung_up) {
+      hang_up_at_ = std::min(hang_up_at_, now());
+      poll_outdated_ = true;
     }
 
     // Idle, it listens for hang-ups but not for replies, which belong to their callers. A hang-up
@@ -249,7 +285,7 @@ void Loop::stop() {
   stopped_ = true;
   drop_deferred();
   writes_.clear();
-  eventfd_write(interrupt_.get(), 1);
+  background_poller_.interrupt();
   set_alarm(Time{});
   guard.unlock();
   if (background_.joinable()) background_.join();

@@ -21,12 +21,13 @@ namespace latchkey::detail {
 
 class Watch;
 
-/// An event loop without a thread of its own. One mutex guards everything that runs in it.
+/// An event loop without a thread of its own, in the leader/followers pattern. One mutex guards
+/// everything that runs in it.
 ///
 /// A blocked caller that finds nobody polling becomes the leader, and does the I/O and timers for
-/// all until its own call ends; the others sleep. So a lone caller never waits for another thread.
-/// The background thread starts only when work outlives the callers, and leads only while there is
-/// such work.
+/// all until its own call ends; the others sleep as followers. So a lone caller never waits for
+/// another thread. The background thread starts only when work outlives the callers. It leads while
+/// there is such work, and in place of a leader that the system doesn't run.
 class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
  public:
   explicit Loop(Duration spin);
@@ -61,8 +62,22 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   friend class Watch;
   using Guard = std::unique_lock<AdaptiveMutex>;
 
-  void turn(Guard& guard, bool block, Duration spin);
-  void dispatch();
+  /// What a leader polls. The callers share one and the background thread has its own, so that it
+  /// can take over from a caller that is still inside `poll`.
+  struct Poller {
+    Poller();
+    void interrupt();
+
+    Descriptor event;
+    bool interrupted = false;
+    std::vector<pollfd> fds;
+    std::vector<std::uint64_t> watch_ids;
+  };
+
+  void lead(Guard& guard, Completion& signal);
+  void turn(Guard& guard, Poller& poller, bool block, Duration spin);
+  void dispatch(const Poller& poller);
+  [[nodiscard]] Time takeover_time() const;
   void catch_up();
   void leave(Guard& guard);
   void unlock_and_wake(Guard& guard);
@@ -80,14 +95,14 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   std::uint64_t last_watch_id_ = 0;
 
   // The leader.
-  bool leading_ = false;
+  Poller callers_poller_;
+  Poller background_poller_;
+  Poller* leader_ = nullptr;
   const Completion* leaders_signal_ = nullptr;
-  bool poll_outdated_ = false;  // What it sleeps on has changed, or its call has ended.
-  bool interrupted_ = false;
+  bool poll_outdated_ = false;   // What it sleeps on has changed, or its call has ended.
+  bool caller_stalled_ = false;  // A caller that lost the lead still has `callers_poller_`.
   Time polling_until_{};
-  std::vector<pollfd> polled_;
-  std::vector<std::uint64_t> polled_ids_;
-  Descriptor interrupt_;
+  Time hang_up_at_ = never;  // When the background thread saw one that the leader has yet to.
 
   // The other callers.
   std::vector<Follower*> sleepers_;

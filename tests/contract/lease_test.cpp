@@ -124,7 +124,10 @@ TEST_P(Contract, MaxHoldCapsTheFirstLeaseAndExtensions) {
   EXPECT_TRUE(lock.extend(kLong));
   EXPECT_GT(lock.remaining(), 20s);
   EXPECT_LE(lock.remaining(), 1min);
-  EXPECT_LE(latchkey::inspect(rival, "job").remaining, 1min + features.lease_step);
+  const auto in_store = latchkey::inspect(rival, "job").remaining;
+  ASSERT_TRUE(in_store.has_value()) << "the key never expires";
+  EXPECT_GT(*in_store, 20s);
+  EXPECT_LE(*in_store, 1min + features.lease_step);
 }
 
 TEST_P(Contract, AMarginEndsTheHoldEarlyWhileRivalsStayOut) {

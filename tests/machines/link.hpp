@@ -48,11 +48,19 @@ class Link final : public detail::Backend {
              detail::Done<detail::Renewed> done) override {
     ++world_.requests["renew"];
     world_.require(!released_.contains(claim->key + claim->token), "no renewal after a release");
-    send<detail::Renewed>(
-        [&store = world_.store, key = claim->key, value = claim->token, renewal](bool) {
-          return detail::Renewed{store.renew(key, value, renewal.check ? Millis{} : renewal.ttl)};
-        },
-        renewal.timeout, std::move(done));
+    const Call& call = *world_.calls_.at(std::stoul(claim->owner));
+    world_.require(renewal.ttl >= Millis{1}, "a renewal has a TTL");
+    world_.require(
+        !call.granted || world_.now + renewal.ttl <= call.ended + call.order.terms.max_hold,
+        "no renewal asks for more than max_hold");
+    world_.require(renewal.timeout <= timeout, "a renewal's timeout is within the client's");
+    world_.renewals.push_back(renewal);
+    const auto run = [&store = world_.store, key = claim->key, value = claim->token,
+                      ttl = renewal.ttl](bool) {
+      return detail::Renewed{store.renew(key, value, ttl), store.limit()};
+    };
+    send<detail::Renewed>(run, world_.weather.fails_silent_renewals ? renewal.timeout : timeout,
+                          std::move(done));
   }
 
   void release(const detail::ClaimPtr& claim, detail::Done<bool> done) override {

@@ -74,7 +74,8 @@ class Workload {
                         .stragglers = some(10),
                         .duplicates = some(10),
                         .lost_wakes = some(100),
-                        .queues = world.chance(75)};
+                        .queues = world.chance(75),
+                        .fails_silent_renewals = world.chance(50)};
     world.weather = storm;
     if (world.chance(60)) return;
     world.after(world.span({}, 4s), [this, storm] {

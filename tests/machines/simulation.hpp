@@ -34,8 +34,9 @@ struct Weather {
   int stragglers = 0;  ///< The request runs after its sender has been told that it failed.
   int duplicates = 0;  ///< The request is answered, and runs again later.
   int lost_wakes = 0;
-  bool queues = true;             ///< False: waiters poll, and now and then need a new token.
-  bool ignores_releases = false;  ///< A broken store, for showing that the checks can fail.
+  bool queues = true;                  ///< False: waiters poll, and now and then need a new token.
+  bool fails_silent_renewals = false;  ///< After `Renewal::timeout`, as etcd's back end does.
+  bool ignores_releases = false;       ///< A broken store, for showing that the checks can fail.
 };
 
 class World;
@@ -131,6 +132,7 @@ class World {
   std::map<std::string, Millis> broken;
   /// How many requests of each kind were sent: "acquire", "renew", "release".
   std::map<std::string, int> requests;
+  std::vector<detail::Renewal> renewals;
 
  private:
   friend class Link;

@@ -35,6 +35,12 @@ class Store {
 
   /// How much faster than true time its clock runs, in thousandths.
   int fast_by = 0;
+  /// If not zero, it promises no lease for longer than this, as a store with sessions does.
+  Duration session{};
+
+  [[nodiscard]] Time limit() const {
+    return session == Duration{} ? latchkey::detail::never : now_ + session;
+  }
 
   /// When `value` loses the key; the past if it doesn't hold it.
   [[nodiscard]] Time end_for(const std::string& key, const std::string& value) const {
@@ -66,7 +72,7 @@ class Store {
     if (!granted) return {{.queued = stay}, !was_queued};
     state.value = who.value;
     prolong(state, ttl);
-    return {{.granted = true, .fence = ++fence_}};
+    return {{.granted = true, .fence = ++fence_, .limit = limit()}};
   }
 
   bool renew(const std::string& key, const std::string& value, Millis ttl) {
@@ -86,6 +92,8 @@ class Store {
 
   /// As an operator or an eviction would.
   void erase(const std::string& key) { keys_[key].end = {}; }
+  /// As a move to a server whose clock is ahead would.
+  void shorten(const std::string& key, Duration by) { keys_[key].end -= by; }
 
  private:
   struct Key {

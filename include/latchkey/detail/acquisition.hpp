@@ -17,149 +17,193 @@ namespace latchkey::detail {
 /// Null: busy.
 using LeasePtr = std::shared_ptr<Lease>;
 
-/// Turns an order into a lease on all of its keys, or leaves none held.
+/// Turns a request into a lease on all of its keys, or leaves none held.
 ///
-/// Several keys are first tried all at once, without waiting. If one is busy they are all given
-/// back and then taken in sorted order, so nobody ever waits for a key while holding a later one.
-/// Each such round has a token of its own.
+/// Several keys are first tried all at once, without waiting. If one is busy they are all released
+/// and then taken in sorted order, so nobody ever waits for a key while holding a later one. Each
+/// such round has a token of its own.
+///
+///   State      Event                                            Next
+///   acquiring  every key is granted                             done: gives a Lease
+///   acquiring  a key is granted, and more are to come           acquiring: keeps it renewed
+///   acquiring  a key is busy, late or lost, with time to wait   acquiring: a new round
+///   acquiring  the same, without                                releasing
+///   acquiring  a key fails                                      done: releases in the background
+///   acquiring  cancel()                                         cancelling
+///   cancelling every KeyAcquire has ended, which is at once     done: releases in the background
+///   releasing  the keys are released, or cancel()               done
 class Acquisition final : public Operation {
  public:
-  /// `order` must live until `done` is called. Cancellation is a fault with `Errc::cancelled`.
-  Acquisition(Engine& engine, const AcquireRequest& order, Done<LeasePtr> done)
-      : Operation{engine}, order_{order}, done_{std::move(done)} {}
+  /// `request` must live until `done` is called. Cancellation is a fault with `Errc::cancelled`.
+  Acquisition(Engine& engine, const AcquireRequest& request, Done<LeasePtr> done)
+      : Operation{engine}, request_{request}, done_{std::move(done)} {}
 
   void start(std::string token) {
     const Time time = now();
-    wait_until_ = time + order_.wait;
+    wait_until_ = time + request_.wait;
     answer_by_ = time + engine().timeout();
     token_ = std::move(token);
-    if (order_.keys.size() == 1) return bid(0, wait_until_);
-    for (std::size_t index = 0; index < order_.keys.size(); ++index) bid(index, time);
+    if (request_.keys.size() == 1) return acquire_key(0, wait_until_);
+    for (std::size_t index = 0; index < request_.keys.size(); ++index) acquire_key(index, time);
   }
 
   /// Only before `done` is called.
   void cancel() {
-    if (std::exchange(cancelled_, true)) return;
-    if (open_bids_ == 0) return finish(cancellation());
-    for (KeyAcquire* open : bids_) {
-      if (open != nullptr) open->cancel();
+    if (state_ == State::releasing) return report(cancellation());
+    if (std::exchange(state_, State::cancelling) == State::cancelling) return;
+    for (KeyAcquire* each : acquires_) {
+      if (each != nullptr) each->cancel();
     }
   }
 
  private:
+  enum class State { acquiring, cancelling, releasing, done };
   using Outcome = KeyAcquire::Outcome;
   static constexpr int late_grants_allowed = 3;
 
-  static Fault cancellation() { return {Errc::cancelled, "the wait was cancelled"}; }
-
-  void bid(std::size_t index, Time wait_until) {
-    auto claim =
-        engine().backend().make_claim({order_.keys[index], token_, order_.owner, order_.mode});
-    const KeyAcquire::Limits limits{wait_until, answer_by_, order_.terms.margin};
-    const auto on_done = [this, index, slot = bids_.size()](KeyAcquire::Verdict verdict) {
-      bids_[slot] = nullptr;
-      on_verdict(index, std::move(verdict));
+  void acquire_key(std::size_t index, Time wait_until) {
+    auto claim = engine().backend().make_claim(
+        {request_.keys[index], token_, request_.owner, request_.mode});
+    const KeyAcquire::Limits limits{wait_until, answer_by_, request_.terms.margin};
+    const auto done = [this, index](KeyAcquire::Verdict result) {
+      on_key_result(index, std::move(result));
     };
-    bids_.push_back(engine().make<KeyAcquire>(std::move(claim), limits, on_done).get());
-    ++open_bids_;
-    bids_.back()->start();
+    acquires_.push_back(engine().make<KeyAcquire>(std::move(claim), limits, done).get());
+    ++unfinished_;
+    acquires_.back()->start();
   }
 
-  void on_verdict(std::size_t index, KeyAcquire::Verdict verdict) {
-    waited_ = verdict.waited;
-    if (verdict.outcome != Outcome::granted) {
-      if (setback_ != Outcome::failed && setback_ != Outcome::busy) setback_ = verdict.outcome;
-      if (verdict.outcome == Outcome::failed) {
-        setback_ = Outcome::failed;
-        fault_ = std::move(verdict.fault);
-        // The message's subject is the first name.
-        if (index > 0)
-          fault_.cause.insert(0, "with " + quote(engine().name_of(order_.keys[index])) + ": ");
+  void on_key_result(std::size_t index, KeyAcquire::Verdict result) {
+    acquires_[index] = nullptr;
+    if (result.outcome == Outcome::granted) {
+      grants_.push_back(std::move(result.grant));
+    } else if (result.outcome == Outcome::failed) {
+      worst_outcome_ = Outcome::failed;
+      fault_ = std::move(result.fault);
+      if (index > 0) {  // The message's subject is the first name.
+        fault_.cause =
+            "with " + quote(engine().name_of(request_.keys[index])) + ": " + fault_.cause;
       }
-    } else if (lease_) {
-      lease_->add(std::move(verdict.grant));
-    } else {
-      lease_ = engine().make<Lease>(order_.terms, std::move(verdict.grant));
+    } else if (worst_outcome_ != Outcome::failed && worst_outcome_ != Outcome::busy) {
+      worst_outcome_ = result.outcome;
     }
-    if (--open_bids_ == 0) decide();
+    if (--unfinished_ == 0) decide(result.waited);
   }
 
-  void decide() {
-    if (cancelled_) return abandon(cancellation());
-    if (setback_ == Outcome::failed) return abandon(std::move(fault_));
+  /// `waited`: the last key was granted after having been busy.
+  void decide(bool waited) {
+    if (state_ == State::cancelling) return fail(cancellation());
+    if (worst_outcome_ == Outcome::failed) return fail(std::move(fault_));
     answer_by_ = wait_until_ + engine().timeout();
 
-    if (setback_ == Outcome::granted && lease_->held()) {
-      if (lease_->grants().size() == order_.keys.size()) {
-        lease_->begin();
-        return finish(std::move(lease_));
-      }
-      lease_->keep_while_gathering();
-      return bid(lease_->grants().size(), wait_until_);
+    if (worst_outcome_ == Outcome::granted && all_held()) {
+      if (acquires_.size() == request_.keys.size()) return succeed();
+      keep_renewed();
+      return acquire_key(acquires_.size(), wait_until_);
     }
 
-    const bool waiting = now() < wait_until_;
-    if (setback_ == Outcome::busy) return waiting ? start_over() : give_back(LeasePtr{});
-    // Keys that were lost while it waited for another say nothing against the TTL.
-    if (setback_ == Outcome::spent ||
-        (waiting && (waited_ || ++late_grants_ < late_grants_allowed))) {
+    const bool may_wait = now() < wait_until_;
+    if (worst_outcome_ == Outcome::busy) return may_wait ? start_over() : release_then(LeasePtr{});
+    // A lease ran out. After a wait, that doesn't show that the TTL is too short, so it isn't
+    // counted.
+    if (worst_outcome_ == Outcome::spent ||
+        (may_wait && (waited || ++late_grants_ < late_grants_allowed))) {
       return start_over();
     }
-    give_back(Fault{Errc::unavailable,
-                    "it was granted, but the lease was over before the call could return it; the "
-                    "TTL (" +
-                        in_millis(order_.mode.ttl) + ") is too short for this connection"});
+    release_then(Fault{Errc::unavailable,
+                       "it was granted, but the lease was over before the call could return it; "
+                       "the TTL (" +
+                           in_millis(request_.mode.ttl) + ") is too short for this connection"});
+  }
+
+  [[nodiscard]] bool all_held() const {
+    return earliest(grants_, &Grant::end) - request_.terms.margin > now() &&
+           std::all_of(kept_.begin(), kept_.end(), [](const auto& each) { return each->held(); });
+  }
+
+  /// Gives the newest grant a lease with a watchdog, for as long as the later keys take.
+  void keep_renewed() {
+    const LeasePolicy policy{.ttl = request_.mode.ttl,
+                             .watchdog = true,
+                             .margin = request_.terms.margin,
+                             .silent = true};
+    const Time since = grants_.front().sent;
+    kept_.push_back(engine().make<Lease>(policy, std::exchange(grants_, {}), since));
+    kept_.back()->start();
+  }
+
+  /// All grants of this round. Ends the leases that kept them.
+  std::vector<Grant> take_grants() {
+    if (kept_.empty()) return std::exchange(grants_, {});
+    std::vector<Grant> grants;
+    for (const LeasePtr& lease : std::exchange(kept_, {})) {
+      lease->close();
+      grants.push_back(lease->grants().front());
+    }
+    for (Grant& grant : std::exchange(grants_, {})) grants.push_back(std::move(grant));
+    return grants;
+  }
+
+  void succeed() {
+    // Keys that were kept are owed a whole TTL, and `max_hold` counts from now.
+    const bool kept = !kept_.empty();
+    const bool may_outlast = std::any_of(kept_.begin(), kept_.end(),
+                                         [](const auto& each) { return each->may_outlast(); });
+    const Time since = kept ? now() : earliest(grants_, &Grant::sent);
+    LeasePtr lease = engine().make<Lease>(request_.terms, take_grants(), since);
+    lease->start();
+    if (kept) lease->top_up(may_outlast);
+    retire();
+    report(std::move(lease));
   }
 
   void start_over() {
-    drop_lease(nullptr);
-    setback_ = Outcome::granted;
-    bids_.clear();
+    release(nullptr);
+    worst_outcome_ = Outcome::granted;
+    acquires_.clear();
     token_ = random_uuid();
-    bid(0, wait_until_);
+    acquire_key(0, wait_until_);
   }
 
-  /// Ends at once, and releases in the background.
-  void abandon(Fault fault) {
-    drop_lease(nullptr);
-    finish(std::move(fault));
+  void fail(Fault fault) {
+    release(nullptr);
+    retire();
+    report(std::move(fault));
   }
 
-  /// Releases, and then ends.
-  void give_back(Result<LeasePtr> result) {
-    if (!lease_) return finish(std::move(result));
-    releasing_ = true;
-    drop_lease([this, result = std::move(result)](const Result<bool>&) {
-      releasing_ = false;
-      done_ ? finish(result) : retire();
-    });
+  void release_then(Result<LeasePtr> result) {
+    state_ = State::releasing;
+    auto finish = [this, result = std::move(result)](const Result<bool>&) {
+      retire();
+      if (state_ != State::done) report(result);
+    };
+    grants_.empty() && kept_.empty() ? finish(true) : release(std::move(finish));
   }
 
-  void drop_lease(Done<bool> done) {
-    if (!lease_) return;
-    lease_->close();
-    std::exchange(lease_, nullptr)->release(answer_by_, std::move(done));
+  void release(Done<bool> done) {
+    release_all(engine(), take_grants(), now() + request_.mode.ttl, answer_by_, std::move(done));
   }
 
-  void finish(Result<LeasePtr> result) {
-    if (!releasing_) retire();
+  void report(Result<LeasePtr> result) {
+    state_ = State::done;
     std::exchange(done_, nullptr)(std::move(result));
   }
 
-  const AcquireRequest& order_;
+  const AcquireRequest& request_;
   Done<LeasePtr> done_;
-  std::string token_;
+  State state_ = State::acquiring;
   Time wait_until_{};
   Time answer_by_{};
-  std::vector<KeyAcquire*> bids_;  // Null after the verdict.
-  std::size_t open_bids_ = 0;
-  LeasePtr lease_;
-  Outcome setback_ = Outcome::granted;  // The worst verdict of this round.
-  Fault fault_;
   int late_grants_ = 0;
-  bool waited_ = false;  // The last verdict was a grant after a wait.
-  bool cancelled_ = false;
-  bool releasing_ = false;
+
+  // This round.
+  std::string token_;
+  std::vector<KeyAcquire*> acquires_;  // By the key's index. Null once it has ended.
+  std::size_t unfinished_ = 0;
+  std::vector<Grant> grants_;   // Those that are not in `kept_`.
+  std::vector<LeasePtr> kept_;  // One for each key that it holds while it waits for a later one.
+  Outcome worst_outcome_ = Outcome::granted;
+  Fault fault_;
 };
 
 }  // namespace latchkey::detail

@@ -64,8 +64,9 @@ struct Answer {
 
 struct Renewal {
   Millis ttl{};  ///< Last at least this long from now.
-  /// The caller will try again after this long without an answer, so the request should avoid any
-  /// connection that has been silent for as long. It may fail then.
+  /// Half of what the lease has left, or the client's timeout if that is less. The request should
+  /// avoid any connection that has been silent for as long. It may fail then, but need not: after
+  /// that half the caller sends a second request beside it.
   Duration timeout{};
   /// Only a check: `ttl` is what is left of the lease that was granted. A store that may have less
   /// left, because the key moved to a server with another clock, restores it.
@@ -74,7 +75,7 @@ struct Renewal {
 
 struct Renewed {
   bool held = false;
-  /// The store promises the lease only until then, should that be less than the TTL.
+  /// The store promises the lease only until then, even if it had promised more before.
   Time limit = never;
 };
 

@@ -20,7 +20,8 @@ class AcquireCall {
   AcquireCall(std::shared_ptr<ClientState> core, AcquireRequest order)
       : core_{std::move(core)}, runtime_{core_->runtime()}, order_{std::move(order)} {
     runtime_.engine().backend().validate(order_.mode, order_.keys.size());
-    if (order_.terms.watchdog) runtime_.need_background();
+    // With replicas, the background thread hears of a broken connection and has the lease checked.
+    if (order_.terms.watchdog || order_.mode.replicas > 0) runtime_.need_background();
     if (core_->options().on_event) began_ = Clock::now();
   }
 

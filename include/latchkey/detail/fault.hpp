@@ -25,6 +25,10 @@ inline Fault outage(std::string cause, bool may_have_run = false) {
   return {Errc::unavailable, std::move(cause), true, may_have_run};
 }
 
+inline Fault cancellation() {
+  return {Errc::cancelled, "the wait was cancelled"};
+}
+
 /// The fault of a call whose time ran out, after `last` if it had met one.
 inline Fault timed_out(const std::optional<Fault>& last, Duration timeout) {
   if (last) return {last->code, last->cause + " (retried until the time ran out)"};

@@ -7,18 +7,11 @@
 #include <utility>
 
 #include <latchkey/detail/engine.hpp>
+#include <latchkey/detail/grant.hpp>
 #include <latchkey/detail/release.hpp>
 #include <latchkey/detail/request.hpp>
 
 namespace latchkey::detail {
-
-/// A key that the store has given to a claim.
-struct Grant {
-  ClaimPtr claim;
-  Time sent{};  ///< Just before the granting request left.
-  Time end{};   ///< The store keeps it at least until then, by our clock.
-  std::int64_t fence = 0;
-};
 
 /// Tries to get one key for one claim: retries, waits its turn, and unless it wins leaves nothing
 /// in the store.
@@ -98,13 +91,12 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   }
 
   void on_granted(const Answer& answer) {
-    const Millis ttl = claim_->mode.ttl;
-    const Time end = std::min(sent_ + ttl - drift(ttl), answer.limit);
-    if (end - limits_.margin <= now()) return withdraw({Outcome::late});
+    Grant grant{claim_, answer.fence};
+    grant.confirm(sent_, {.ttl = claim_->mode.ttl}, answer.limit);
+    if (grant.end - limits_.margin <= now()) return withdraw({Outcome::late});
     stop();
     retire();
-    std::exchange(done_, nullptr)(
-        {Outcome::granted, {claim_, sent_, end, answer.fence}, {}, attempt_.contended});
+    std::exchange(done_, nullptr)({Outcome::granted, std::move(grant), {}, attempt_.contended});
   }
 
   void on_busy(const Answer& answer) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -13,176 +14,187 @@
 #include <latchkey/detail/all_of.hpp>
 #include <latchkey/detail/deadline.hpp>
 #include <latchkey/detail/engine.hpp>
-#include <latchkey/detail/key_acquire.hpp>
+#include <latchkey/detail/grant.hpp>
 #include <latchkey/detail/release.hpp>
+#include <latchkey/detail/request.hpp>
 
 namespace latchkey::detail {
 
 /// Granted keys under one deadline: renews them, notices their loss, and releases them. This is the
 /// watchdog; a lease with nothing to renew or announce sets no timer and so needs no thread.
+///
+///   State       Event                                        Next
+///   held        the deadline passes, or a key is gone        lost: announces it
+///   lost        the store's lease ends too                   lost: releases what may be left
+///   held        close()                                      closed
+///   lost        close()                                      closed_after_loss
+///
+/// While it is held, it sends renewals and checks of its own:
+///
+///   Renewing     Event                                       Next
+///   idle         a renewal is due, or check()                in_flight
+///   in_flight    half of the remaining time passes           in_flight: sends a hedged request
+///   in_flight    check()                                     in_flight: sends another request
+///   in_flight    the newest request fails                    backing_off
+///   backing_off  the pause ends                              in_flight
+///   either       one sent since the last check() succeeds    idle
 class Lease final : public Operation {
  public:
-  Lease(Engine& engine, LeasePolicy terms, Grant grant)
+  /// `max_hold` counts from `since`.
+  Lease(Engine& engine, LeasePolicy policy, std::vector<Grant> grants, Time since)
       : Operation{engine},
-        terms_{terms},
-        since_{grant.sent},
-        end_{grant.end},
-        deadline_{grant.end - terms.margin},
-        written_off_{drift(grant.claim->mode.ttl)},
-        longest_{grant.claim->mode.ttl} {
-    grants_.push_back(std::move(grant));
+        policy_{policy},
+        grants_{std::move(grants)},
+        since_{since},
+        longest_ttl_{grants_.front().claim->mode.ttl} {}
+
+  void start() {
+    if (policy_.watchdog) plan_renewal(since_);
+    const ClientOptions& options = engine().options();
+    if (options.on_event && options.long_hold > Millis::zero() && !policy_.silent) {
+      warn_at_ = since_ + clamped(options.long_hold);
+    }
+    set_timer();
   }
 
-  /// Any thread.
+  // These five may be called from any thread. Of a grant, only the claim and the fence may be read.
   [[nodiscard]] Duration remaining() const noexcept { return deadline_.remaining(now()); }
   [[nodiscard]] bool held() const noexcept { return remaining() > Duration::zero(); }
-  [[nodiscard]] bool closed() const noexcept { return closed_; }
-  /// Any thread, for the claims and the fences, once the lease has begun.
+  [[nodiscard]] bool closed() const noexcept { return state_ >= State::closed; }
   [[nodiscard]] const std::vector<Grant>& grants() const { return grants_; }
   [[nodiscard]] Time since() const { return since_; }
 
-  void add(Grant grant) {
-    since_ = std::min(since_, grant.sent);
-    end_ = std::min(end_, grant.end);
-    grants_.push_back(std::move(grant));
-    deadline_.move_to(end_ - terms_.margin, now());
-  }
+  /// Whether a request without an answer may keep the keys in the store past the deadline.
+  [[nodiscard]] bool may_outlast() const { return unconfirmed_write_ || in_flight_ > 0; }
 
-  /// Keeps the keys alive, whatever the terms, while their owner waits for more.
-  void keep_while_gathering() {
-    if (!std::exchange(gathering_, true)) plan_renewal(since_);
-    schedule();
-  }
-
-  /// The user has it from now on.
-  void begin() {
-    begun_ = true;
-    renew_at_ = never;
-    if (std::exchange(gathering_, false)) {
-      since_ = now();
-      renew_at_ = since_;
-      aged_ = true;
-    } else if (terms_.watchdog) {
-      plan_renewal(since_);
-    }
-    const ClientOptions& options = engine().options();
-    if (options.on_event && options.long_hold > Millis::zero()) {
-      warn_at_ = since_ + clamped(options.long_hold);
-    }
-    schedule();
+  /// Renews at once for a whole TTL, also without a watchdog. It is for grants that are taken over
+  /// from other leases; `may_outlast` is what those said.
+  void top_up(bool may_outlast) {
+    needs_top_up_ = true;
+    unconfirmed_write_ = may_outlast;
+    renew_at_ = now();
+    set_timer();
   }
 
   /// A token that is stopped on loss; none if that has already happened.
   std::optional<std::stop_token> watch() {
     expire_if_due();
-    if (lost_) return std::nullopt;
+    if (lost()) return std::nullopt;
     if (!on_loss_.stop_possible()) on_loss_ = std::stop_source{};
-    schedule();
+    set_timer();
     return on_loss_.get_token();
   }
 
-  /// One attempt to make the lease last `ttl` from now, within `max_hold`. False: it is lost.
-  void renew(Millis ttl, Duration patience, Done<bool> done) {
-    expire_if_due();
-    if (lost_ || closed_)
-      return engine().scheduler().defer([done = std::move(done)] { done(false); });
-
+  /// One attempt to make the lease last `ttl` from now, within `max_hold`. A `ttl` of zero only
+  /// checks. False: it is lost.
+  void renew(Millis ttl, Duration timeout, Done<bool> done) {
     const Time sent = now();
-    ttl = within_cap(ttl, sent);
-    longest_ = std::max(longest_, ttl);
-    const bool check = ttl == Millis::zero();
-    const Renewal renewal{check ? std::chrono::floor<Millis>(expiry() - sent) : ttl, patience,
-                          check};
-    ++rounds_;
-    const auto tally = std::make_shared<AllOf>(grants_.size(), std::move(done));
-    for (std::size_t index = 0; index < grants_.size(); ++index) {
-      engine().backend().renew(grants_[index].claim, renewal,
-                               [this, tally, index, sent, ttl](const Result<Renewed>& result) {
-                                 on_renewed(*tally, index, sent, ttl, result);
+    expire_if_due();
+    if (state_ != State::held) {
+      return engine().scheduler().defer([done = std::move(done)] { done(false); });
+    }
+
+    const Renewal renewal = make_renewal(ttl, timeout, sent);
+    longest_ttl_ = std::max(longest_ttl_, renewal.ttl);
+    ++in_flight_;
+    const auto all = std::make_shared<AllOf>(grants_.size(), std::move(done));
+    for (Grant& grant : grants_) {
+      engine().backend().renew(grant.claim, renewal,
+                               [this, all, &grant, sent, renewal](const Result<Renewed>& result) {
+                                 on_answer(*all, grant, sent, renewal, result);
                                });
     }
   }
 
   void check() override {
-    if (renewing_ || failing_ || lost_ || closed_) return;
-    renew_at_ = now();
-    schedule();
+    if (state_ != State::held) return;
+    first_valid_attempt_ = attempts_ + 1;  // Earlier ones may have gone to the old primary.
+    if (renewing_ == Renewing::idle) {
+      renew_at_ = now();
+    } else if (renewing_ == Renewing::in_flight && in_flight_ < max_in_flight_for_check) {
+      renew_at_ = std::min(renew_at_, now() + backoff_.next());
+    }
+    set_timer();
   }
 
   enum class Closing { held, lost, closed_before };
 
   /// Ends the hold and all renewal, and leaves the keys to expire.
   Closing close() {
-    if (closed_) return Closing::closed_before;
+    if (closed()) return Closing::closed_before;
     expire_if_due();
-    closed_ = true;
+    state_ = lost() ? State::closed_after_loss : State::closed;
     deadline_.end();
     timer_.cancel();
-    if (rounds_ == 0) retire();
-    return lost_ ? Closing::lost : Closing::held;
+    if (in_flight_ == 0) retire();
+    return lost() ? Closing::lost : Closing::held;
   }
 
   /// Removes the keys from the store. `done` is as for Release.
   void release(Time report_by, Done<bool> done) {
-    const Time expiry = now() + longest_;
-    if (done && grants_.size() > 1) {
-      done = [tally =
-                  std::make_shared<AllOf>(grants_.size(), std::move(done))](Result<bool> result) {
-        if (tally->count(result)) tally->report(true);
-      };
-    }
-    for (const Grant& grant : grants_) {
-      engine().make<Release>(grant.claim, expiry, report_by, done)->start();
-    }
+    release_all(engine(), grants_, now() + longest_ttl_, report_by, std::move(done));
   }
 
  private:
-  [[nodiscard]] bool kept_alive() const { return gathering_ || terms_.watchdog; }
+  enum class State : std::uint8_t { held, lost, closed, closed_after_loss };
+  enum class Renewing : std::uint8_t { idle, in_flight, backing_off };
 
-  /// Zero, which only checks, once the lease reaches `max_hold`.
-  [[nodiscard]] Millis within_cap(Millis ttl, Time time) const {
-    if (gathering_) return std::min(ttl, grants_.front().claim->mode.ttl);
-    if (at_cap()) return Millis::zero();
-    return std::clamp(std::chrono::floor<Millis>(since_ + terms_.max_hold - time), Millis::zero(),
-                      ttl);
+  /// A hedged request that is sent later than this before the deadline would rarely be in time.
+  static constexpr Millis min_hedge_delay{20};
+  /// With this many requests unanswered, a check waits for the next answer or hedged request.
+  static constexpr int max_in_flight_for_check = 4;
+
+  [[nodiscard]] bool lost() const {
+    return state_ == State::lost || state_ == State::closed_after_loss;
+  }
+  [[nodiscard]] Time hold_limit() const { return since_ + policy_.max_hold; }
+  [[nodiscard]] bool at_max_hold() const { return expiry_ + Millis{1} >= hold_limit(); }
+
+  /// A lease that has reached `max_hold` is only checked.
+  [[nodiscard]] Renewal make_renewal(Millis ttl, Duration timeout, Time sent) const {
+    const Millis allowed = std::chrono::floor<Millis>(hold_limit() - sent);
+    const bool check = ttl == Millis::zero() || at_max_hold();
+    if (check) ttl = std::chrono::floor<Millis>(expiry_ - sent);
+    return {std::max(std::min(ttl, allowed), Millis{1}), timeout, check};
   }
 
-  /// `max_hold` counts from the end of gathering.
-  [[nodiscard]] bool at_cap() const {
-    return !gathering_ && expiry() + Millis{1} >= since_ + terms_.max_hold;
-  }
-
-  void on_renewed(AllOf& tally, std::size_t index, Time sent, Millis ttl,
-                  const Result<Renewed>& result) {
-    const Renewed* kept = std::get_if<Renewed>(&result);
-    if (kept != nullptr && kept->held) {
-      grants_[index].end =
-          std::max(grants_[index].end, std::min(sent + ttl - drift(ttl), kept->limit));
-    } else if (kept != nullptr) {
+  /// One key's answer to `renew`.
+  void on_answer(AllOf& all, Grant& grant, Time sent, const Renewal& renewal,
+                 const Result<Renewed>& result) {
+    const Renewed* renewed = std::get_if<Renewed>(&result);
+    if (renewed == nullptr) {
+      unconfirmed_write_ = unconfirmed_write_ || std::get<Fault>(result).may_have_run;
+    } else if (renewed->held) {
+      grant.confirm(sent, renewal, renewed->limit);
+    } else {
       lose("the store no longer has it: it was deleted, evicted, or lost in a restart or failover");
-    } else if (ttl > Millis::zero() && std::get<Fault>(result).may_have_run) {
-      in_doubt_ = true;
     }
-    if (!tally.count(kept != nullptr ? Result<bool>{kept->held} : std::get<Fault>(result))) return;
+    const bool last =
+        all.count(renewed != nullptr ? Result<bool>{renewed->held} : std::get<Fault>(result));
+    if (last || grant.end < end_) update_deadline();
+    if (!last) return;
+    if (--in_flight_ == 0 && closed()) retire();
+    all.report(state_ == State::held);
+  }
 
-    if (--rounds_ == 0 && closed_) retire();
-    const auto earlier = [](const Grant& a, const Grant& b) { return a.end < b.end; };
-    const Time new_end = std::min_element(grants_.begin(), grants_.end(), earlier)->end;
-    if (deadline_.move_to(new_end - terms_.margin, now()) && new_end > end_) {
-      end_ = new_end;
-      written_off_ = drift(ttl);
+  void update_deadline() {
+    const Time end = earliest(grants_, &Grant::end);
+    if (deadline_.move_to(end - policy_.margin, now())) {
+      if (end < end_ && policy_.watchdog) renew_at_ = std::min(renew_at_, latest_renewal());
+      end_ = end;
+      expiry_ = earliest(grants_, &Grant::expiry);
     }
     expire_if_due();
-    schedule();
-    tally.report(!lost_ && !closed_);
+    set_timer();
   }
 
   void on_timer() {
     expire_if_due();
     const Time time = now();
-    if (lost_) {
-      // A renewal may have run unseen. Not earlier: the holder may use its margin to stop.
-      if (time < expiry()) return;
+    if (state_ == State::lost) {
+      // A renewal may have run unseen. Not before the expiry: the holder may use its margin to
+      // stop.
+      if (time < expiry_) return;
       timer_.cancel();
       return release(never, nullptr);
     }
@@ -190,78 +202,97 @@ class Lease final : public Operation {
       warn_at_ = never;
       report(Event::Kind::long_hold, "still holding", "for " + in_millis(time - since_));
     }
-    if (time >= renew_at_ && !renewing_) renew_unprompted(time);
-    schedule();
+    if (time >= renew_at_) send_attempt(time);
+    set_timer();
   }
 
-  void renew_unprompted(Time time) {
-    renew_at_ = never;
-    renewing_ = true;
-    const bool extend = kept_alive() || aged_;
-    // Giving up on a silent request is worth it only while a retry could still save the lease.
-    const Duration half = remaining() / 2;
-    const bool hurry = extend && !at_cap() && half > Millis{20};
-    const Duration patience = hurry ? std::min(engine().timeout(), half) : engine().timeout();
-    renew(extend ? terms_.ttl : Millis::zero(), patience,
-          [this, time, aged = aged_](Result<bool> result) {
-            renewing_ = false;
-            if (lost_ || closed_) return;
-            if (const Fault* fault = std::get_if<Fault>(&result)) {
-              plan_retry(*fault);
-            } else {
-              failing_ = false;
-              backoff_.reset();
-              if (aged) aged_ = false;
-              if (kept_alive()) plan_renewal(time);
-            }
-            schedule();
+  void send_attempt(Time time) {
+    if (renewing_ == Renewing::idle) {
+      first_valid_attempt_ = attempts_ + 1;
+    } else if (renewing_ == Renewing::in_flight && first_valid_attempt_ <= attempts_) {
+      warn_once("no answer in half of the time that the lease had left");
+    }
+    renewing_ = Renewing::in_flight;
+    renew_at_ = hedge_time(time);
+    const Millis ttl = policy_.watchdog || needs_top_up_ ? policy_.ttl : Millis::zero();
+    renew(ttl, std::min(engine().timeout(), renew_at_ - time),
+          [this, attempt = ++attempts_, time](const Result<bool>& result) {
+            on_attempt_ended(attempt, time, std::get_if<Fault>(&result));
           });
   }
 
+  void on_attempt_ended(std::uint64_t attempt, Time sent, const Fault* fault) {
+    if (state_ != State::held || renewing_ == Renewing::idle) return;
+    if (fault != nullptr) {
+      if (attempt == attempts_) plan_retry(*fault);
+    } else if (attempt >= first_valid_attempt_) {
+      renewing_ = Renewing::idle;
+      warned_ = needs_top_up_ = false;
+      backoff_.reset();
+      renew_at_ = never;
+      if (policy_.watchdog) plan_renewal(sent);
+    } else {
+      // Too old to count as the check that is wanted.
+      renew_at_ = std::min(renew_at_, attempt == attempts_ ? now() : hedge_time(now()));
+    }
+    set_timer();
+  }
+
+  [[nodiscard]] Time hedge_time(Time sent) const {
+    const Duration half = remaining() / 2;
+    return half > min_hedge_delay ? sent + half : never;
+  }
+
+  /// Leaves a third of the remaining time for retries, however large the margin is.
+  [[nodiscard]] Time latest_renewal() const {
+    return at_max_hold() ? never : now() + remaining() / 3 * 2;
+  }
+
   void plan_renewal(Time last) {
-    const Duration interval = Duration{terms_.ttl} / 3;
-    const Time due = std::min(last + interval, at_cap() ? never : now() + remaining() * 2 / 3);
-    // On a grid, so that leases which are due at about the same time go out in one write.
+    const Duration interval = Duration{policy_.ttl} / 3;
+    const Time due = std::min(last + interval, latest_renewal());
+    // Rounded down, so that leases which are due at about the same time go out in one write.
     const Duration step = std::min<Duration>(interval / 64, Millis{10});
     renew_at_ = due - due.time_since_epoch() % step;
   }
 
   void plan_retry(const Fault& fault) {
-    if (!std::exchange(failing_, true))
-      report(Event::Kind::renewal_failed, "cannot renew", fault.cause);
-    // In an outage, many leases retry less often each, or retrying would fill a core.
-    const Duration crowd =
+    renewing_ = Renewing::backing_off;
+    warn_once(fault.cause);
+    // The more leases there are, the less often each retries, or an outage would fill a core.
+    const Duration for_all =
         std::chrono::microseconds{20} * static_cast<Duration::rep>(engine().operations());
-    const Duration limit = std::min(std::max<Duration>(crowd, Millis{200}), remaining() / 4);
+    const Duration limit = std::min(std::max<Duration>(for_all, Millis{200}), remaining() / 4);
     renew_at_ = now() + backoff_.next(std::max<Duration>(limit, Millis{1}));
   }
 
+  void warn_once(const std::string& why) {
+    if (!std::exchange(warned_, true)) report(Event::Kind::renewal_failed, "cannot renew", why);
+  }
+
   void expire_if_due() {
-    if (lost_ || closed_ || held()) return;
-    lose(at_cap() ? "it reached max_hold" : "the lease ran out before it was renewed or released");
+    if (state_ != State::held || held()) return;
+    lose(at_max_hold() ? "it reached max_hold"
+                       : "the lease ran out before it was renewed or released");
   }
 
   void lose(const std::string& why) override {
-    if (lost_ || closed_) return;
-    lost_ = true;
+    if (state_ != State::held) return;
+    state_ = State::lost;
     deadline_.end();
     if (on_loss_.stop_possible()) engine().outbox().announce_loss(on_loss_);
     report(Event::Kind::lost, "lost", why);
-    timer_.set(expiry());
+    timer_.set(expiry_);
   }
 
-  /// When the store drops the keys if no renewal has run since the last confirmed one.
-  [[nodiscard]] Time expiry() const { return end_ + written_off_; }
-
-  void schedule() {
-    if (closed_ || lost_) return;
-    const bool watched = kept_alive() || on_loss_.stop_possible() || in_doubt_;
-    timer_.set(std::min(
-        {renewing_ ? never : renew_at_, warn_at_, watched ? end_ - terms_.margin : never}));
+  void set_timer() {
+    if (state_ != State::held) return;
+    const bool watched = policy_.watchdog || on_loss_.stop_possible() || unconfirmed_write_;
+    timer_.set(std::min({renew_at_, warn_at_, watched ? end_ - policy_.margin : never}));
   }
 
   void report(Event::Kind kind, std::string_view action, const std::string& why) const {
-    if (!begun_ || !engine().options().on_event) return;
+    if (policy_.silent || !engine().options().on_event) return;
     const std::string& key = grants_.front().claim->key;
     engine().report({.kind = kind,
                      .name = std::string{engine().name_of(key)},
@@ -269,27 +300,26 @@ class Lease final : public Operation {
                      .held = now() - since_});
   }
 
-  LeasePolicy terms_;
+  LeasePolicy policy_;
   std::vector<Grant> grants_;
   Time since_;
-  Time end_;  // The earliest of the grants' ends.
-  Deadline deadline_;
-  Duration written_off_;  // For drift, from the lease that set end_.
-  Millis longest_;        // The longest TTL ever sent.
+  Time end_ = earliest(grants_, &Grant::end);
+  Time expiry_ = earliest(grants_, &Grant::expiry);
+  Deadline deadline_{end_ - policy_.margin};
+  Millis longest_ttl_;  // Of all requests that were sent.
   Time renew_at_ = never;
   Time warn_at_ = never;
   Timer timer_{engine().scheduler(), [this] { on_timer(); }};
   std::stop_source on_loss_{std::nostopstate};
   Backoff backoff_;
-  int rounds_ = 0;         // Calls of renew() that await replies.
-  bool renewing_ = false;  // One of them is our own.
-  bool failing_ = false;
-  bool in_doubt_ = false;  // The keys may outlast the deadline, and must then be released.
-  bool gathering_ = false;
-  bool aged_ = false;  // The first keys were gathered a while ago, and are owed a whole TTL.
-  bool begun_ = false;
-  bool lost_ = false;
-  std::atomic<bool> closed_ = false;
+  std::uint64_t attempts_ = 0;  // Its own renewals and checks so far, which this numbers.
+  std::uint64_t first_valid_attempt_ = 0;
+  int in_flight_ = 0;  // Calls of renew() that await answers, its own or the user's.
+  std::atomic<State> state_ = State::held;
+  Renewing renewing_ = Renewing::idle;
+  bool warned_ = false;  // Of this run of failures.
+  bool needs_top_up_ = false;
+  bool unconfirmed_write_ = false;  // So the keys must be released once the lease is lost.
 };
 
 }  // namespace latchkey::detail

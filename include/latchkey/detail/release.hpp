@@ -1,10 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
+#include <latchkey/detail/all_of.hpp>
 #include <latchkey/detail/engine.hpp>
+#include <latchkey/detail/grant.hpp>
 
 namespace latchkey::detail {
 
@@ -84,5 +88,18 @@ class Release final : public Operation {
   std::optional<Fault> last_fault_;
   bool doubt_ = false;
 };
+
+/// Starts a Release for each grant. `done` may be empty, and gets their results joined by AllOf.
+inline void release_all(Engine& engine, const std::vector<Grant>& grants, Time expiry,
+                        Time report_by, Done<bool> done) {
+  if (done && grants.size() > 1) {
+    done = [all = std::make_shared<AllOf>(grants.size(), std::move(done))](Result<bool> result) {
+      if (all->count(result)) all->report(true);
+    };
+  }
+  for (const Grant& grant : grants) {
+    engine.make<Release>(grant.claim, expiry, report_by, done)->start();
+  }
+}
 
 }  // namespace latchkey::detail

@@ -29,6 +29,7 @@ struct LeasePolicy {
   bool watchdog = false;
   Duration max_hold = forever;
   Duration margin{};
+  bool silent = false;  ///< Raises no events, because no user holds it.
 };
 
 struct AcquireRequest {

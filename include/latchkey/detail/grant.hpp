@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include <latchkey/detail/backend.hpp>
+#include <latchkey/detail/request.hpp>
+
+namespace latchkey::detail {
+
+/// A key that the store has given to a claim, and for how long by our clock.
+struct Grant {
+  ClaimPtr claim;
+  std::int64_t fence = 0;
+  Time sent{};         ///< Just before the newest confirmed request left.
+  Time limit = never;  ///< The store's limit in the answer to that request.
+  Time end{};          ///< The store keeps the key at least until then.
+  Time expiry{};       ///< `end` with nothing taken off for drift: when the store should drop it.
+
+  /// The store has said yes to a request that left at `time`. Answers may come in any order.
+  void confirm(Time time, const Renewal& request, Time store_limit) {
+    if (time >= sent) {
+      sent = time;
+      limit = store_limit;
+    }
+    const Time promised = std::min(time + request.ttl - drift(request.ttl), store_limit);
+    if (!request.check && promised > end) {
+      end = promised;
+      expiry = promised + drift(request.ttl);
+    }
+    if (end > limit) end = expiry = limit;
+  }
+};
+
+inline Time earliest(const std::vector<Grant>& grants, Time Grant::*field) {
+  Time time = never;
+  for (const Grant& grant : grants) time = std::min(time, grant.*field);
+  return time;
+}
+
+}  // namespace latchkey::detail
