@@ -8,6 +8,7 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   net/stream.cpp
   net/survey.cpp
   net/url.cpp
+  platform/close_on_fork.cpp
   platform/system.cpp
   redis/backend.cpp
   redis/cluster.cpp

@@ -1,14 +1,14 @@
 #include "net/stream.hpp"
 
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/un.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <cstring>
+
+#include "platform/close_on_fork.hpp"
 
 namespace latchkey::detail {
 namespace {
@@ -17,12 +17,16 @@ void set_option(const Descriptor& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
+Fault cannot_connect(int error) {
+  return outage("cannot connect: " + errno_text(error));
+}
+
 }  // namespace
 
 /// Sending happens outside the loop: it wakes the server, which may take this very core, and every
 /// other caller would wait at the mutex meanwhile.
 struct Stream::Socket {
-  explicit Socket(Descriptor descriptor) : fd{std::move(descriptor)} {}
+  Socket(Descriptor descriptor, Watch& its_watch) : fd{std::move(descriptor)}, watch{&its_watch} {}
 
   /// Ends `sending`. False if anything is left to send.
   bool send_some() {
@@ -41,46 +45,32 @@ struct Stream::Socket {
   }
 
   const Descriptor fd;
+  const CloseOnFork close_on_fork{fd.get()};
+  Watch* watch;                      ///< Used in the loop. Null once the stream has closed.
   std::atomic<bool> sending{false};  ///< While set, the rest belongs to the sending thread.
   std::atomic<bool> more_to_send{false};
   std::string bytes;
   std::size_t sent = 0;
 };
 
-void Stream::open(std::vector<Address> addresses, std::unique_ptr<TlsSession> tls,
-                  Duration timeout) {
-  untried_.assign(addresses.rbegin(), addresses.rend());
-  time_per_address_ = timeout / static_cast<Duration::rep>(untried_.size() + 1);
+void Stream::open(const Address& address, std::unique_ptr<TlsSession> tls) {
   tls_ = std::move(tls);
-  try_next_address(0);
-}
-
-void Stream::try_next_address(int last_error) {
-  close_socket();
-  while (!untried_.empty()) {
-    const Address address = untried_.back();
-    untried_.pop_back();
-    Descriptor socket{
-        ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-    const auto* target = reinterpret_cast<const sockaddr*>(&address.storage);
-    if (!socket || (connect(socket.get(), target, address.size) != 0 && errno != EINPROGRESS)) {
-      last_error = errno;
-      continue;
-    }
-    if (address.storage.ss_family != AF_UNIX) {
-      set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-      // Keeps an idle connection in NAT tables, so that the next lock doesn't time out on it.
-      set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-      set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 15);
-      set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
-      set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 3);
-    }
-    socket_ = std::make_shared<Socket>(std::move(socket));
-    watch_.set(socket_->fd.get(), POLLOUT);
-    if (!untried_.empty()) address_timer_.set(loop_.now() + time_per_address_);
-    return;
+  Descriptor socket{
+      ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  const auto* target = reinterpret_cast<const sockaddr*>(&address.storage);
+  if (!socket || (connect(socket.get(), target, address.size) != 0 && errno != EINPROGRESS)) {
+    return owner_.on_failure(cannot_connect(errno));
   }
-  owner_.on_failure(outage("cannot connect: " + errno_text(last_error)));
+  if (address.storage.ss_family != AF_UNIX) {
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+    // Keeps an idle connection in NAT tables, so that the next lock doesn't time out on it.
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 15);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 3);
+  }
+  socket_ = std::make_shared<Socket>(std::move(socket), watch_);
+  watch_.set(socket_->fd.get(), POLLOUT);
 }
 
 void Stream::on_ready(int events) {
@@ -88,9 +78,8 @@ void Stream::on_ready(int events) {
     int error = 0;
     socklen_t size = sizeof error;
     getsockopt(socket_->fd.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-    if (error != 0) return try_next_address(error);
+    if (error != 0) return owner_.on_failure(cannot_connect(error));
     connected_ = true;
-    address_timer_.cancel();
   }
   if ((events & POLLOUT) != 0) flush();
   if ((events & ~POLLOUT) != 0 && connected_) read();
@@ -129,28 +118,26 @@ void Stream::flush() {
   if (socket_->bytes.empty()) return;
 
   socket_->sending = true;
-  loop_.after_unlock([this, &loop = loop_, socket = socket_] {
+  loop_.after_unlock([&loop = loop_, socket = socket_] {
     if (socket->send_some()) return;
     loop.run([&] {
-      if (socket == socket_) watch_.set(socket->fd.get(), POLLIN | POLLOUT);
+      if (socket->watch != nullptr) socket->watch->set(socket->fd.get(), POLLIN | POLLOUT);
     });
   });
 }
 
 void Stream::close() {
-  close_socket();
+  connected_ = false;
+  watch_.clear();
+  if (socket_) {
+    socket_->watch = nullptr;
+    // Closing is not enough while a thread in poll, or a child process, still refers to the socket.
+    shutdown(socket_->fd.get(), SHUT_RDWR);
+  }
+  socket_.reset();
   tls_.reset();
   plain_out_ = {};
   out_ = {};
-}
-
-void Stream::close_socket() {
-  connected_ = false;
-  address_timer_.cancel();
-  watch_.clear();
-  // Closing is not enough while a forked child, or a thread in poll, still refers to the socket.
-  if (socket_) shutdown(socket_->fd.get(), SHUT_RDWR);
-  socket_.reset();
 }
 
 }  // namespace latchkey::detail

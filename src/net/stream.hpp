@@ -1,21 +1,19 @@
 #pragma once
 
-#include <sys/socket.h>
-
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "net/address.hpp"
 #include "net/tls.hpp"
-#include "net/url.hpp"
 #include "runtime/loop.hpp"
 
 namespace latchkey::detail {
 
 /// Bytes to and from a server, over TLS if asked. It never blocks or raises SIGPIPE, and its socket
 /// is close-on-exec from the start; hiredis' own connections promise none of the three.
+///
+/// It may be destroyed in the loop, but not from one of its own callbacks.
 class Stream {
  public:
   class Owner {
@@ -33,8 +31,8 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
   ~Stream() { close(); }
 
-  /// Tries each address in turn, sharing `timeout` between them. `tls` may be null.
-  void open(std::vector<Address> addresses, std::unique_ptr<TlsSession> tls, Duration timeout);
+  /// Sets no time limit. `tls` may be null. `on_failure` may be called at once.
+  void open(const Address& address, std::unique_ptr<TlsSession> tls);
   void close();
 
   /// Only queues: `flush` sends.
@@ -46,18 +44,13 @@ class Stream {
  private:
   struct Socket;
 
-  void try_next_address(int last_error);
   void on_ready(int events);
   void read();
-  void close_socket();
 
   Loop& loop_;
   Owner& owner_;
   std::shared_ptr<Socket> socket_;
   Watch watch_{loop_, [this](int events) { on_ready(events); }};
-  Timer address_timer_{loop_, [this] { try_next_address(ETIMEDOUT); }};
-  std::vector<Address> untried_;
-  Duration time_per_address_{};
   bool connected_ = false;
   std::unique_ptr<TlsSession> tls_;
   std::string plain_out_;

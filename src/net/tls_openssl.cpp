@@ -2,7 +2,9 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include <latchkey/detail/request.hpp>
 
@@ -21,11 +23,20 @@ std::string take_reason() {
   return reason != nullptr ? reason : "unknown error";
 }
 
+/// DNS allows a final dot; certificates and SNI don't.
+std::string without_final_dot(std::string host) {
+  if (host.ends_with('.')) host.pop_back();
+  return host;
+}
+
 class OpenSslSession final : public TlsSession {
  public:
-  OpenSslSession(SSL_CTX* context, const std::string& host) : ssl_{SSL_new(context), SSL_free} {
+  OpenSslSession(SSL_CTX* context, const std::string& host, std::vector<std::string> url_hosts)
+      : ssl_{SSL_new(context), SSL_free}, url_hosts_{std::move(url_hosts)} {
     if (!ssl_ || in_ == nullptr || out_ == nullptr) throw std::bad_alloc{};
     SSL_set_bio(ssl_.get(), in_, out_);
+    SSL_set_ex_data(ssl_.get(), 0, this);
+    SSL_set_verify(ssl_.get(), SSL_get_verify_mode(ssl_.get()), accept_url_host);
     SSL_set_connect_state(ssl_.get());
     SSL_set_hostflags(ssl_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl_.get()), host.c_str()) != 1) {
@@ -65,6 +76,23 @@ class OpenSslSession final : public TlsSession {
   }
 
  private:
+  /// OpenSSL's verify callback. It overrules only a mismatch of the IP address.
+  static int accept_url_host(int accepted, X509_STORE_CTX* store) {
+    if (accepted == 1 || X509_STORE_CTX_get_error(store) != X509_V_ERR_IP_ADDRESS_MISMATCH) {
+      return accepted;
+    }
+    const auto* ssl = static_cast<const SSL*>(
+        X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
+    const auto& hosts = static_cast<const OpenSslSession*>(SSL_get_ex_data(ssl, 0))->url_hosts_;
+    const auto certified = [store](const std::string& host) {
+      return X509_check_host(X509_STORE_CTX_get0_cert(store), without_final_dot(host).c_str(), 0,
+                             X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS, nullptr) == 1;
+    };
+    if (std::none_of(hosts.begin(), hosts.end(), certified)) return 0;
+    X509_STORE_CTX_set_error(store, X509_V_OK);
+    return 1;
+  }
+
   [[nodiscard]] std::optional<Fault> failure(int result) const {
     const int error = SSL_get_error(ssl_.get(), result);
     if (error == SSL_ERROR_WANT_READ) return std::nullopt;
@@ -76,7 +104,7 @@ class OpenSslSession final : public TlsSession {
       return Fault{Errc::denied,
                    std::string{"the server's certificate was not accepted: "} +
                        X509_verify_cert_error_string(SSL_get_verify_result(ssl_.get())) +
-                       "; see tls.ca_file (ssl_ca_certs) and tls.server_name"};
+                       "; see tls.ca_file (ssl_ca_certs) and tls.server_name (ssl_server_name)"};
     }
     if (reason > SSL_AD_REASON_OFFSET && reason != SSL_R_TLSV1_ALERT_INTERNAL_ERROR) {
       return Fault{Errc::denied, "the server refused the TLS connection (" + text +
@@ -90,16 +118,34 @@ class OpenSslSession final : public TlsSession {
   }
 
   std::unique_ptr<SSL, void (*)(SSL*)> ssl_;
+  std::vector<std::string> url_hosts_;
   BIO* in_ = BIO_new(BIO_s_mem());  // Both are owned by ssl_.
   BIO* out_ = BIO_new(BIO_s_mem());
   bool named_ = true;
 };
 
+/// The options with absolute paths, for a process that changes its directory later.
+TlsOptions with_absolute_paths(TlsOptions options) {
+  for (std::string* file : {&options.ca_file, &options.cert_file, &options.key_file}) {
+    std::error_code ignored;
+    if (!file->empty()) *file = std::filesystem::absolute(*file, ignored);
+  }
+  return options;
+}
+
+auto modification_times(const TlsOptions& options) {
+  std::error_code ignored;
+  return std::array{std::filesystem::last_write_time(options.ca_file, ignored),
+                    std::filesystem::last_write_time(options.cert_file, ignored),
+                    std::filesystem::last_write_time(options.key_file, ignored)};
+}
+
 class OpenSslContext final : public TlsContext {
  public:
-  explicit OpenSslContext(const TlsOptions& options)
+  OpenSslContext(const TlsOptions& options, std::vector<std::string> url_hosts)
       : context_{SSL_CTX_new(TLS_client_method()), SSL_CTX_free},
-        server_name_{options.server_name} {
+        options_{with_absolute_paths(options)},
+        url_hosts_{std::move(url_hosts)} {
     SSL_CTX* context = context_.get();
     if (context == nullptr) throw Error{Errc::unsupported, "cannot set up TLS: " + take_reason()};
     const auto require = [](int result, const char* what, const std::string& file) {
@@ -126,22 +172,36 @@ class OpenSslContext final : public TlsContext {
   }
 
   [[nodiscard]] std::unique_ptr<TlsSession> connect(const std::string& host) const override {
-    return std::make_unique<OpenSslSession>(context_.get(),
-                                            server_name_.empty() ? host : server_name_);
+    const bool renamed = !options_.server_name.empty();
+    return std::make_unique<OpenSslSession>(
+        context_.get(), without_final_dot(renamed ? options_.server_name : host),
+        renamed ? std::vector<std::string>{} : url_hosts_);
+  }
+
+  [[nodiscard]] std::shared_ptr<const TlsContext> reload() const override {
+    if (modification_times(options_) == modified_) return nullptr;
+    try {
+      return std::make_shared<const OpenSslContext>(options_, url_hosts_);
+    } catch (const Error&) {
+      return nullptr;
+    }
   }
 
  private:
   std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context_;
-  std::string server_name_;
+  TlsOptions options_;
+  std::vector<std::string> url_hosts_;
+  std::array<std::filesystem::file_time_type, 3> modified_ = modification_times(options_);
 };
 
 }  // namespace
 
-std::shared_ptr<const TlsContext> TlsContext::create(const TlsOptions& options) {
+std::shared_ptr<const TlsContext> TlsContext::create(const TlsOptions& options,
+                                                     std::vector<std::string> url_hosts) {
   // Releases and renewals may still be using OpenSSL while exit handlers run.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_LOAD_SSL_STRINGS, nullptr);
   ERR_clear_error();
-  return std::make_shared<const OpenSslContext>(options);
+  return std::make_shared<const OpenSslContext>(options, std::move(url_hosts));
 }
 
 }  // namespace latchkey::detail

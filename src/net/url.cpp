@@ -205,6 +205,7 @@ TlsOptions Url::take_tls(TlsOptions options, bool secure) {
   join("ssl_ca_certs", options.ca_file);
   join("ssl_certfile", options.cert_file);
   join("ssl_keyfile", options.key_file);
+  join("ssl_server_name", options.server_name);
   if (const auto value = take("ssl_cert_reqs")) {
     const std::string level = lower_case(*value);
     if (level != "none" && level != "required") bad_url("ssl_cert_reqs must be none or required");

@@ -42,6 +42,10 @@ struct Url {
   void expect_no_more(std::string_view known) const;
 };
 
+/// The parameters that `take_tls` takes, for `expect_no_more`.
+inline constexpr std::string_view tls_parameters =
+    ", ssl_ca_certs, ssl_certfile, ssl_keyfile, ssl_cert_reqs, ssl_server_name";
+
 [[noreturn]] void bad_url(const std::string& why);
 
 /// A whole string of decimal digits.

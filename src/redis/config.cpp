@@ -90,8 +90,7 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
   config.database = take_database(url);
   TlsOptions tls = url.take_tls(options.tls, secure);
   if (secure) config.tls = std::move(tls);
-  url.expect_no_more(std::string{"db"} +
-                     (secure ? ", ssl_ca_certs, ssl_certfile, ssl_keyfile, ssl_cert_reqs" : "") +
+  url.expect_no_more(std::string{"db"} + std::string{secure ? tls_parameters : ""} +
                      (sentinel ? ", sentinel_username, sentinel_password" : ""));
 
   if (url.credentials &&

@@ -126,8 +126,7 @@ void Connection::greet(std::vector<Address> addresses,
   state_ = State::greeting;
   greeting_ = {};
   reader_ = std::make_shared<ReplyReader>();
-  stream_.open(std::move(addresses), login_.tls ? login_.tls->connect(endpoint_.host) : nullptr,
-               login_.timeout);
+  stream_.open(addresses.front(), login_.tls ? login_.tls->connect(endpoint_.host) : nullptr);
   if (state_ != State::greeting) return;
 
   if (credentials && !credentials->username.empty()) {
