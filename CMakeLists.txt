@@ -32,8 +32,7 @@ endmacro()
 
 latchkey_optional_part(LATCHKEY_WITH_TLS "Support rediss:// (needs OpenSSL)" OpenSSL)
 latchkey_optional_part(LATCHKEY_WITH_REDLOCK "Build latchkey::redlock")
-latchkey_optional_part(LATCHKEY_WITH_ETCD "Build latchkey::etcd (needs libcurl and nlohmann/json)"
-                       CURL nlohmann_json)
+latchkey_optional_part(LATCHKEY_WITH_ETCD "Build latchkey::etcd (needs nlohmann/json)" nlohmann_json)
 if(PROJECT_IS_TOP_LEVEL)
   latchkey_optional_part(LATCHKEY_BUILD_CLI "Build the latchkey program (needs CLI11 and nlohmann/json)"
                          CLI11 nlohmann_json)
@@ -83,5 +82,8 @@ if(LATCHKEY_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
 if(LATCHKEY_BUILD_BENCH)
+  if(LATCHKEY_WITH_ETCD)
+    find_package(CURL REQUIRED)  # The baseline that latchkey::etcd is measured against.
+  endif()
   add_subdirectory(bench)
 endif()

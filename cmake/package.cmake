@@ -43,5 +43,5 @@ endif()
 if(TARGET latchkey::etcd)
   install(FILES include/latchkey/etcd.hpp DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/latchkey)
   latchkey_install_pc(latchkey-etcd "Distributed locks on etcd"
-                      PUBLIC "latchkey = ${PROJECT_VERSION}" PRIVATE libcurl)
+                      PUBLIC "latchkey = ${PROJECT_VERSION}")
 endif()

@@ -1,9 +1,9 @@
 #include <latchkey/detail/access.hpp>
 #include <latchkey/etcd.hpp>
 
-#include "etcd/contest.hpp"
+#include "etcd/acquirer.hpp"
 #include "etcd/inspect.hpp"
-#include "etcd/keeper.hpp"
+#include "etcd/renewer.hpp"
 #include "net/reserved_keys.hpp"
 
 namespace latchkey::detail::etcd {
@@ -13,10 +13,17 @@ class EtcdBackend final : public Backend {
  public:
   EtcdBackend(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config)
       : address_{config.address()},
-        gateway_{loop, config, options},
+        loop_{loop},
+        gateway_{loop, listener, config, options,
+                 [this, &listener] {
+                   leases_.forget_spares();
+                   queue_.wake_all();
+                   listener.check_leases();
+                 }},
         leases_{loop, gateway_},
-        keeper_{loop, gateway_, leases_},
-        contest_{loop, listener, gateway_, leases_, config.fence_base} {}
+        queue_{loop, listener, gateway_, leases_},
+        renewer_{loop, gateway_, leases_},
+        acquirer_{loop, gateway_, leases_, queue_, config.fence_base} {}
 
   [[nodiscard]] std::string address() const override { return address_; }
 
@@ -33,7 +40,7 @@ class EtcdBackend final : public Backend {
 
   void validate_key(std::string_view key) const override { reject_if_reserved("key", key); }
 
-  // Users' keys can't contain the mark.
+  // It can't collide with a user's key, since `validate_key` refuses those that contain the mark.
   [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override {
     return std::string{key}.append(":").append(side_key_mark).append(kind).append("}");
   }
@@ -41,26 +48,24 @@ class EtcdBackend final : public Backend {
   [[nodiscard]] Millis longest_lease(Millis ttl) const override { return leases_.longest(ttl); }
 
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
-    return std::make_shared<Stake>(std::move(claim));
+    return std::make_shared<ClaimState>(std::move(claim));
   }
 
   void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) override {
-    contest_.acquire(claim, attempt.wait, std::move(done));
+    acquirer_.acquire(claim, attempt.wait, std::move(done));
   }
 
   void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override {
-    if (renewal.check) renewal.ttl = {};  // etcd counts a lease by no wall clock.
-    const auto then = [](bool held, const Done<Renewed>& to) { to(Renewed{held}); };
-    keeper_.renew(claim, renewal, unless_failed<bool>(std::move(done), then));
+    renewer_.renew(claim, renewal, std::move(done));
   }
 
   void release(const ClaimPtr& claim, Done<bool> done) override {
-    contest_.release(claim, std::move(done));
+    acquirer_.release(claim, std::move(done));
   }
 
   void break_lock(const std::string& key, LockInfo::Kind /*kind*/, const LockInfo::Holder& holder,
                   Done<bool> done) override {
-    contest_.break_lock(key, holder.token, std::move(done));
+    break_holder(loop_, gateway_, key, holder.token, std::move(done));
   }
 
   void ping(Done<bool> done) override {
@@ -85,10 +90,12 @@ class EtcdBackend final : public Backend {
 
  private:
   const std::string address_;
+  Loop& loop_;
   Gateway gateway_;
-  Leases leases_;
-  Keeper keeper_;
-  Contest contest_;
+  LeasePool leases_;
+  WaitQueue queue_;
+  Renewer renewer_;
+  Acquirer acquirer_;
 };
 
 }  // namespace
@@ -98,7 +105,6 @@ namespace latchkey::etcd {
 
 Client connect(std::string_view url, ClientOptions options) {
   auto config = detail::etcd::Config::parse(url, options);
-  detail::etcd::Http::prepare(config.tls.has_value());
   return detail::Access::make_client(
       std::move(options),
       [config = std::move(config)](detail::Loop& loop, detail::Listener& listener,

@@ -1,13 +1,10 @@
 #include "etcd/config.hpp"
 
-#include <unistd.h>
-
-#include <cerrno>
+#include <algorithm>
 
 #include <latchkey/detail/request.hpp>
 
 #include "net/reserved_keys.hpp"
-#include "platform/os.hpp"
 
 namespace latchkey::detail::etcd {
 namespace {
@@ -25,17 +22,8 @@ std::int64_t take_fence_base(Url& url, std::int64_t option) {
   return *number;
 }
 
-void check_tls(const TlsOptions& tls) {
-  const auto check_file = [](const char* what, const std::string& file) {
-    if (file.empty() || access(file.c_str(), R_OK) == 0) return;
-    const std::string why = errno_text(errno);
-    reject(std::string{"cannot use the TLS "} + what + ' ' + quote(file) + ": " + why);
-  };
-  check_file("CA file", tls.ca_file);
-  check_file("certificate", tls.cert_file);
-  check_file("key", tls.key_file);
-
-  // It becomes the host of each request's URL.
+// It goes into the Host header of each request.
+void check_server_name(const TlsOptions& tls) {
   const auto in_a_host = [](char c) {
     const bool letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
     return letter || (c >= '0' && c <= '9') || c == '.' || c == '-' || c == '_' || c == ':';
@@ -64,11 +52,13 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
   Config config;
   config.endpoints = url.endpoints(2379);
   config.fence_base = take_fence_base(url, options.fence_base);
-  TlsOptions tls = url.take_tls(options.tls, secure);
-  url.expect_no_more(std::string{"fence_base"} +
-                     (secure ? ", ssl_ca_certs, ssl_certfile, ssl_keyfile, ssl_cert_reqs" : ""));
-  check_tls(tls);
-  if (secure) config.tls = std::move(tls);
+  const TlsOptions tls = url.take_tls(options.tls, secure);
+  url.expect_no_more(
+      std::string{"fence_base"} +
+      (secure ? ", ssl_ca_certs, ssl_certfile, ssl_keyfile, ssl_cert_reqs, ssl_server_name" : ""));
+  check_server_name(tls);
+  config.server_name = tls.server_name;
+  if (secure) config.tls = TlsContext::create(tls);
 
   if (url.credentials &&
       !(url.credentials->username.empty() && url.credentials->password.empty())) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,6 +9,7 @@
 
 #include <latchkey/options.hpp>
 
+#include "net/tls.hpp"
 #include "net/url.hpp"
 
 namespace latchkey::detail::etcd {
@@ -19,10 +21,11 @@ inline constexpr std::int64_t number_limit = std::int64_t{1} << 62;
 struct Config {
   std::vector<Endpoint> endpoints;
   std::optional<Credentials> credentials;
-  std::optional<TlsOptions> tls;
+  std::shared_ptr<const TlsContext> tls;  ///< Null for etcd://.
+  std::string server_name;                ///< `TlsOptions::server_name`.
   std::int64_t fence_base = 0;
 
-  /// Throws `invalid_argument`. Opens no socket.
+  /// Throws `invalid_argument`, or `unsupported` in a build without TLS. Opens no socket.
   static Config parse(std::string_view text, const ClientOptions& options);
 
   /// For messages: no credentials.

@@ -6,17 +6,13 @@
 namespace latchkey::detail::etcd {
 namespace {
 
-/// By Lane.
-constexpr std::array<std::size_t, 3> connections_per_lane{16, 8, 4};
+/// In the order of priority.
+constexpr std::array<Traffic, traffic_kinds> all_traffic{
+    Traffic::login, Traffic::renewal, Traffic::release, Traffic::waiter_keep_alive, Traffic::call};
 
-Result<Credentials> call_for_credentials(const std::function<Credentials()>& fetch) {
-  try {
-    return fetch();
-  } catch (const std::exception& error) {
-    return Fault{Errc::denied, "the credentials callback threw: " + printable(error.what()), true};
-  } catch (...) {
-    return Fault{Errc::denied, "the credentials callback threw", true};
-  }
+/// For each member. Every request under way has a connection to itself.
+constexpr std::size_t max_in_flight(Traffic traffic) {
+  return traffic == Traffic::waiter_keep_alive ? 4 : 16;
 }
 
 bool fits_a_header(const std::string& token) {
@@ -24,203 +20,295 @@ bool fits_a_header(const std::string& token) {
          std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; });
 }
 
-}  // namespace
-
-Gateway::Gateway(Loop& loop, const Config& config, const ClientOptions& options)
-    : loop_{loop},
-      options_{options},
-      credentials_{config.credentials},
-      members_{loop, config,
-               [this](const std::optional<Fault>& fault) {
-                 if (!fault) return pump();
-                 move_on();
-                 fail_backlog(*fault);
-               }},
-      http_{loop, config.tls},
-      stall_{loop, [this] {
-               const bool fetching = login_ == Login::fetching;
-               if (!fetching) move_on();
-               fail_backlog(outage(fetching ? "the credentials callback has not returned"
-                                            : "the host name has not been resolved"));
-             }} {
-  if (!has_login()) token_.emplace();
+Reply gone_reply() {
+  Reply reply;
+  reply.gone = true;
+  return reply;
 }
 
-void Gateway::send(Request request, Route route, Done<Reply> done) {
-  backlog(route.lane).calls.push_back({std::move(request), route, std::move(done)});
-  pump();
+}  // namespace
+
+Gateway::Gateway(Loop& loop, const Listener& listener, const Config& config,
+                 const ClientOptions& options, std::function<void()> on_cluster_changed)
+    : loop_{loop},
+      timeout_{options.timeout},
+      on_cluster_changed_{std::move(on_cluster_changed)},
+      cluster_{loop, *this, listener, config, timeout_},
+      url_credentials_{config.credentials},
+      credentials_source_{credentials_source(loop, options)},
+      credentials_timer_{
+          loop, [this] { fail_login(outage("the credentials callback has not returned")); }} {
+  if (!has_credentials()) token_.emplace();
+}
+
+void Gateway::send(Request request, SendOptions options, Done<Reply> done) {
+  queue(options.traffic).push_back({std::move(request), options, std::move(done)});
+  send_queued();
 }
 
 // With somewhere else to go, a frozen member gets half of the time, and the next one the rest.
-Duration Gateway::patience() const {
-  return Duration{options_.timeout} / (members_.several() ? 2 : 1);
+Duration Gateway::time_limit(std::size_t members) const {
+  return timeout_ / (members > 1 ? 2 : 1);
 }
 
-Http::Post Gateway::post_for(const Request& request, Duration limit) const {
-  return {members_.base_url() + std::string{request.path},
-          members_.address(),
-          token_.value_or(""),
-          request.body,
-          std::min(limit, patience()),
-          nullptr};
-}
-
-void Gateway::pump() {
-  const auto waiting = [](const Backlog& each) { return !each.calls.empty(); };
-  if (std::none_of(lanes_.begin(), lanes_.end(), waiting)) return stall_.cancel();
-  if (!get_ready()) {
-    stall_.set(login_ == Login::sent ? never : std::min(stall_.at(), loop_.now() + patience()));
-    return;
-  }
-  stall_.cancel();
-  for (std::size_t index = 0; index < lanes_.size(); ++index) {
-    Backlog& lane = lanes_[index];
-    while (!lane.calls.empty() && lane.in_flight < connections_per_lane[index]) {
-      dispatch(std::move(lane.calls.front()));
-      lane.calls.pop_front();
+void Gateway::send_queued() {
+  for (const Traffic traffic : all_traffic) {
+    if (queue(traffic).empty() || !cluster_.ready(traffic == Traffic::call)) continue;
+    if (!token_ && traffic != Traffic::login) {
+      log_in();
+      continue;
+    }
+    while (!queue(traffic).empty() && send_first(traffic)) {
     }
   }
 }
 
-bool Gateway::get_ready() {
-  if (!members_.resolve()) return false;
-  if (token_) return true;
-  if (login_ == Login::idle) credentials_ ? log_in(*credentials_) : fetch_credentials();
+// False if the request has to wait for one that is under way.
+bool Gateway::send_first(Traffic traffic) {
+  Queue& waiting = queue(traffic);
+  Pending& first = waiting.front();
+  const auto take_first = [&waiting] {
+    Pending pending = std::move(waiting.front());
+    waiting.pop_front();
+    return pending;
+  };
+  if (first.options.cluster != 0 && first.options.cluster != cluster_.id()) {
+    loop_.defer([done = take_first().done] { done(gone_reply()); });
+    return true;
+  }
+
+  std::vector<Member*> members = cluster_.members();
+  const Duration max_silence = first.options.max_silence;
+  if (members.size() > 1 && max_silence < forever) {
+    std::stable_partition(members.begin(), members.end(),
+                          [&](const Member* member) { return !member->silent_for(max_silence); });
+  }
+  bool connection_will_come_free = false;
+  for (Member* member : members) {
+    const auto rejection = std::find_if(
+        first.rejections.rbegin(), first.rejections.rend(),
+        [&](const Rejection& each) { return each.address == member->address().numeric; });
+    const bool rejected = rejection != first.rejections.rend();
+    if (rejected && !rejection->new_connection_only) continue;
+    if (member->in_flight(traffic) >= max_in_flight(traffic)) return false;
+    if (const auto connection =
+            rejected ? member->idle_connection() : member->best_connection(max_silence)) {
+      transmit(take_first(), *member, connection, time_limit(members.size()));
+      return true;
+    }
+    connection_will_come_free = connection_will_come_free || member->has_busy_connection();
+  }
+  if (connection_will_come_free) return false;
+
+  // The requests behind it would fare no better.
+  cluster_.survey_again();
+  fail_all(waiting, Fault{first.fault});
   return false;
 }
 
-void Gateway::dispatch(Call call) {
-  ++backlog(call.route.lane).in_flight;
-  Http::Post post = post_for(call.request, call.route.patience);
-  post.done = [this, call = std::move(call), turn = members_.turn(),
-               login = logins_](Result<Http::Response> result) mutable {
-    Backlog& lane = backlog(call.route.lane);
-    --lane.in_flight;
+void Gateway::transmit(Pending pending, Member& member, const Member::ConnectionPtr& connection,
+                       Duration limit) {
+  ++member.in_flight(pending.options.traffic);
+  const Time now = loop_.now();
+  const Transmission transmission{&member, now, now + limit, logins_};
+  const bool with_token = pending.options.traffic != Traffic::login;
+  const Member::Envelope envelope{cluster_.id(), with_token ? *token_ : std::string_view{},
+                                  transmission.deadline};
+  const auto shared = std::make_shared<Pending>(std::move(pending));
+  member.send(connection, shared->request, envelope, [this, shared, transmission](Outcome outcome) {
+    --transmission.member->in_flight(shared->options.traffic);
+    if (Reply* reply = std::get_if<Reply>(&outcome)) {
+      on_reply(std::move(*shared), transmission, std::move(*reply));
+    } else {
+      on_failure(std::move(*shared), transmission, std::get<Failure>(std::move(outcome)));
+    }
+    send_queued();
+  });
+}
+
+void Gateway::on_reply(Pending pending, const Transmission& transmission, Reply reply) {
+  last_reply_ = loop_.now();
+  if (!cluster_.accept(*transmission.member, reply.cluster)) {
+    Failure failure = foreign_cluster(transmission.member->address().text());
+    failure.fault.may_have_run = true;
+    return on_member_failure(std::move(pending), transmission, std::move(failure));
+  }
+  reply.cluster = cluster_.id();
+  const bool moved = pending.options.cluster != 0 && pending.options.cluster != reply.cluster;
+  pending.done(moved ? gone_reply() : std::move(reply));
+}
+
+void Gateway::on_failure(Pending pending, const Transmission& transmission, Failure failure) {
+  switch (failure.kind) {
+    case Failure::Kind::other_cluster:
+      cluster_.survey_again();
+      [[fallthrough]];
+    case Failure::Kind::no_connection:
+    case Failure::Kind::member:
+      return on_member_failure(std::move(pending), transmission, std::move(failure));
+    case Failure::Kind::lease_missing:
+      return pending.done(gone_reply());
+    case Failure::Kind::auth_disabled:
+      // No error, so that passwords can be rolled out before they are demanded.
+      if (pending.options.traffic == Traffic::login) {
+        Reply reply;
+        reply.auth_disabled = true;
+        return pending.done(std::move(reply));
+      }
+      break;
+    case Failure::Kind::forbidden:
+      if (pending.request.may_be_forbidden) return pending.done(Reply{});
+      break;
+    case Failure::Kind::needs_login:
+      if (!has_credentials() || pending.options.traffic == Traffic::login) break;
+      failure.fault.transient = true;  // For the second time: the password was good a moment ago.
+      if (std::exchange(pending.logged_in_again, true)) break;
+      if (transmission.logins != logins_) {
+        return queue(pending.options.traffic).push_front(std::move(pending));
+      }
+      awaiting_login_.push_back(std::move(pending));
+      return log_in();
+    case Failure::Kind::request:
+      break;
+  }
+  pending.done(std::move(failure.fault));
+}
+
+void Gateway::on_member_failure(Pending pending, const Transmission& transmission,
+                                Failure failure) {
+  Member& member = *transmission.member;
+  const Traffic traffic = pending.options.traffic;
+  const bool timed_out = loop_.now() >= transmission.deadline;
+  const bool no_connection = failure.kind == Failure::Kind::no_connection;
+  cluster_.avoid(member);
+  if (timed_out || !no_connection) end_watches_on(member);
+
+  if (!timed_out && !failure.fault.may_have_run) {
+    // If any member's trouble may pass, the caller should try again.
+    if (!pending.rejections.empty() && pending.fault.transient) failure.fault.transient = true;
+    pending.fault = std::move(failure.fault);
+    pending.rejections.push_back({member.address().numeric, no_connection});
+    return queue(traffic).push_front(std::move(pending));
+  }
+  if (timed_out && last_reply_ < transmission.sent) {
     // Those behind it would otherwise each wait out a silence of their own, a few at a time.
-    std::deque<Call> stuck;
-    Fault unsent;
-    if (const Fault* fault = std::get_if<Fault>(&result); fault != nullptr && fault->transient) {
-      stuck.swap(lane.calls);
-      unsent = outage(fault->cause);
+    fail_all(queue(traffic), outage(failure.fault.cause));
+    // A new cluster at the same address holds a request with the old one's token until its log is
+    // as long. A login carries no token, so its reply shows the change.
+    if (cluster_.single_address() && traffic != Traffic::login && token_ && !token_->empty()) {
+      log_in();
     }
-    on_outcome(std::move(call), login, read(turn, std::move(result)));
-    for (const Call& each : stuck) each.done(unsent);
-    pump();
-  };
-  http_.post(std::move(post));
+  }
+  pending.done(std::move(failure.fault));
 }
 
-Gateway::Outcome Gateway::read(std::uint64_t turn, Result<Http::Response> result) {
-  const auto* response = std::get_if<Http::Response>(&result);
-  Outcome outcome = response != nullptr ? parse_reply(response->status, response->body)
-                                        : Refusal{.fault = std::get<Fault>(std::move(result))};
-  const Refusal* refusal = std::get_if<Refusal>(&outcome);
-  if (refusal == nullptr || turn != members_.turn()) return outcome;
-  // Also after a bad certificate, which may be this member's alone.
-  if (refusal->fault.transient || response == nullptr) move_on();
-  return outcome;
+void Gateway::fail_all(Queue& requests, const Fault& fault) {
+  if (requests.empty()) return;
+  loop_.defer([failed = std::exchange(requests, {}), fault] {
+    for (const Pending& pending : failed) pending.done(fault);
+  });
 }
 
-void Gateway::on_outcome(Call call, std::uint64_t login, Outcome outcome) {
-  Refusal* refusal = std::get_if<Refusal>(&outcome);
-  if (refusal == nullptr) return call.done(std::get<Reply>(std::move(outcome)));
-  if (refusal->kind == Refusal::Kind::lease_missing) {
-    Reply reply;
-    reply.lease_missing = true;
-    return call.done(std::move(reply));
+void Gateway::on_survey(const std::optional<Fault>& fault) {
+  const std::vector<Member*> members = cluster_.members();
+  for (const Member* member : members) {
+    if (member != members.front() && !member->healthy()) end_watches_on(*member);
   }
-  if (refusal->kind == Refusal::Kind::forbidden && call.request.may_be_forbidden) {
-    return call.done(Reply{});
+  for (const Traffic traffic : all_traffic) {
+    if (!fault || queue(traffic).empty()) continue;
+    if (traffic == Traffic::call || members.empty()) fail_all(queue(traffic), *fault);
   }
-  if (refusal->kind == Refusal::Kind::needs_login && has_login()) {
-    if (login == logins_) token_.reset();
-    if (!std::exchange(call.logged_in_again, true)) {
-      return backlog(call.route.lane).calls.push_front(std::move(call));
+  send_queued();
+}
+
+void Gateway::on_cluster_changed() {
+  if (has_credentials()) token_.reset();
+  on_cluster_changed_();
+}
+
+void Gateway::log_in() {
+  if (logging_in_) {
+    // Each request that comes to wait for a callback that hangs must still get its answer.
+    if (credentials_source_ && credentials_source_->running()) {
+      credentials_timer_.set(std::min(credentials_timer_.at(), loop_.now() + timeout_));
     }
-    refusal->fault.transient = true;  // The password was good a moment ago.
+    return;
   }
-  call.done(std::move(refusal->fault));
+  logging_in_ = true;
+  if (url_credentials_) return loop_.defer([this] { authenticate(*url_credentials_); });
+  credentials_timer_.set(loop_.now() + timeout_);
+  credentials_source_->run([this](Result<Credentials> result) {
+    credentials_timer_.cancel();
+    if (Fault* fault = std::get_if<Fault>(&result)) return on_login(std::move(*fault));
+    authenticate(std::get<Credentials>(result));
+  });
 }
 
-void Gateway::fetch_credentials() {
-  login_ = Login::fetching;
-  const auto result = std::make_shared<Result<Credentials>>(
-      outage("cannot start a thread for the credentials callback"));
-  const auto then = [this, result] {
-    login_ = Login::idle;
-    if (const Fault* fault = std::get_if<Fault>(result.get())) return fail_backlog(*fault);
-    if (members_.resolve()) log_in(std::get<Credentials>(*result));
-    pump();
-  };
-  const auto work = [result, fetch = options_.credentials] {
-    *result = call_for_credentials(fetch);
-  };
-  if (!loop_.offload(work, then)) loop_.defer(then);
+void Gateway::authenticate(const Credentials& credentials) {
+  send(requests::authenticate(credentials), {Traffic::login},
+       [this](Result<Reply> result) { on_login(std::move(result)); });
 }
 
-void Gateway::log_in(const Credentials& credentials) {
-  login_ = Login::sent;
-  Http::Post post = post_for(requests::authenticate(credentials), forever);
-  post.done = [this, turn = members_.turn()](Result<Http::Response> result) {
-    on_login(read(turn, std::move(result)));
-  };
-  http_.post(std::move(post));
-}
-
-void Gateway::on_login(Outcome outcome) {
-  login_ = Login::idle;
-  if (Reply* reply = std::get_if<Reply>(&outcome)) {
-    if (!fits_a_header(reply->token)) return fail_backlog(outage(unexpected_reply().cause));
-    token_ = std::move(reply->token);
-  } else if (auto& [kind, fault] = std::get<Refusal>(outcome);
-             kind == Refusal::Kind::auth_disabled) {
-    token_.emplace();  // So passwords can be rolled out before they are demanded.
-  } else {
-    fault.may_have_run = false;
-    return fail_backlog(fault);
-  }
+void Gateway::on_login(Result<Reply> result) {
+  logging_in_ = false;
+  if (Fault* fault = std::get_if<Fault>(&result)) return fail_login(std::move(*fault));
+  Reply& reply = std::get<Reply>(result);
+  if (!reply.auth_disabled && !fits_a_header(reply.token)) return fail_login(unexpected_reply());
+  token_ = std::move(reply.token);
   ++logins_;
-  pump();
-}
-
-void Gateway::fail_backlog(const Fault& fault) {
-  stall_.cancel();
-  std::array<std::deque<Call>, 3> failed;
-  for (std::size_t index = 0; index < lanes_.size(); ++index)
-    failed[index].swap(lanes_[index].calls);
-  for (const auto& calls : failed) {
-    for (const Call& call : calls) call.done(fault);
+  for (; !awaiting_login_.empty(); awaiting_login_.pop_back()) {
+    Pending& pending = awaiting_login_.back();
+    queue(pending.options.traffic).push_front(std::move(pending));
   }
+  send_queued();
 }
 
-// A watch on a member that has failed would stay silent.
-void Gateway::move_on() {
-  members_.move_on();
-  while (!watches_.empty()) end_watch(watches_.begin()->first);
+void Gateway::fail_login(Fault fault) {
+  fault.may_have_run = false;
+  fail_all(awaiting_login_, fault);
+  if (token_) return;
+  for (Queue& each : queues_) fail_all(each, fault);
 }
 
-Gateway::WatchId Gateway::watch(Request request, std::function<void(const Reply*)> on_message) {
-  if (!token_ || !members_.resolve()) return 0;
-  const auto id = std::make_shared<WatchId>();
-  Http::Post post = post_for(request, forever);
-  post.done = [this, id](const Result<Http::Response>&) { end_watch(*id); };
-  post.on_line = [this, id, on_message](std::string_view line) {
+// On a connection of its own, so that it never takes the last working one from the renewals.
+Gateway::WatchId Gateway::watch(const Request& request,
+                                std::function<void(const Reply*)> on_message) {
+  const std::vector<Member*> members = cluster_.members();
+  if (!token_ || members.empty()) return 0;
+  Member& member = *members.front();
+  const Member::ConnectionPtr connection = member.new_connection();
+  const WatchId id = ++last_watch_id_;
+  watches_.emplace(id, OpenWatch{&member, connection, on_message});
+  const auto on_line = [this, id, on_message = std::move(on_message)](std::string_view line) {
     const Outcome outcome = parse_reply(200, line);
     const Reply* reply = std::get_if<Reply>(&outcome);
-    reply != nullptr && !reply->watch_ended ? on_message(reply) : end_watch(*id);
+    const bool usable = reply != nullptr && !reply->watch_ended &&
+                        (reply->cluster == 0 || reply->cluster == cluster_.id());
+    usable ? on_message(reply) : end_watch(id);
   };
-  *id = http_.post(std::move(post));
-  watches_.emplace(*id, std::move(on_message));
-  return *id;
+  member.send(
+      connection, request, {cluster_.id(), *token_, loop_.now() + time_limit(members.size())},
+      [this, id](const Outcome&) { end_watch(id); }, on_line);
+  return id;
 }
 
 void Gateway::cancel(WatchId id) {
-  watches_.erase(id);
-  http_.cancel(id);
+  const auto watch = watches_.extract(id);
+  if (watch.empty()) return;
+  if (const auto connection = watch.mapped().connection.lock()) connection->close();
+}
+
+// A watch on a member that is frozen, or cut off from the others, would stay silent.
+void Gateway::end_watches_on(const Member& member) {
+  for (const auto& [id, watch] : watches_) {
+    if (watch.member == &member) loop_.defer([this, id = id] { end_watch(id); });
+  }
 }
 
 void Gateway::end_watch(WatchId id) {
-  const auto on_message = std::move(watches_.at(id));
+  const auto watch = watches_.find(id);
+  if (watch == watches_.end()) return;
+  const auto on_message = std::move(watch->second.on_message);
   cancel(id);
   on_message(nullptr);
 }

@@ -1,90 +1,122 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "etcd/config.hpp"
-#include "etcd/http.hpp"
-#include "etcd/members.hpp"
-#include "etcd/requests.hpp"
+#include "etcd/cluster.hpp"
+#include "net/credentials.hpp"
 
 namespace latchkey::detail::etcd {
 
-/// A request takes a connection to itself. Each kind of work has a few of its own, so that a crowd
-/// of callers or waiters delays no holder's renewal.
-enum class Lane : std::size_t { calls, renewals, waiters };
+struct SendOptions {
+  Traffic traffic = Traffic::call;
+  /// The cluster whose lease IDs or revisions the request names; 0: it names none. They mean
+  /// nothing to another cluster, so once the client has moved, the reply is `Reply::gone`.
+  ClusterId cluster = 0;
+  /// Avoid a member or a connection that has been silent for this long. It is no deadline, so one
+  /// lock's hurry never closes a connection or fails another lock's request.
+  Duration max_silence = forever;
 
-struct Route {
-  Lane lane = Lane::calls;
-  Duration patience = forever;  ///< The client's timeout applies as well.
+  [[nodiscard]] SendOptions at(ClusterId id) const { return {traffic, id, max_silence}; }
 };
 
-/// etcd's JSON gateway, on whichever member answers, logged in if need be. Callbacks come later and
-/// from the loop.
-class Gateway {
+/// Sends requests to etcd's JSON gateway: queues them, logs in, picks a member and a connection,
+/// and tries the other members if one can't have run the request. A request that may have run is
+/// never sent again. Callbacks come later and from the loop.
+class Gateway final : private Cluster::Owner {
  public:
-  using WatchId = Http::Id;
+  using WatchId = std::uint64_t;
 
-  Gateway(Loop& loop, const Config& config, const ClientOptions& options);
+  /// `on_cluster_changed` is called when the URL has come to lead to another cluster.
+  Gateway(Loop& loop, const Listener& listener, const Config& config, const ClientOptions& options,
+          std::function<void()> on_cluster_changed);
 
-  void send(Request request, Route route, Done<Reply> done);
+  void send(Request request, SendOptions options, Done<Reply> done);
 
   /// `on_message` gets null, once, when the stream has ended for any reason but `cancel`. Gives 0,
-  /// and calls nothing, if the gateway is between members or logins.
-  WatchId watch(Request request, std::function<void(const Reply*)> on_message);
+  /// and calls nothing, while the gateway has no member or has yet to log in.
+  WatchId watch(const Request& request, std::function<void(const Reply*)> on_message);
   void cancel(WatchId id);
 
  private:
-  struct Call {
+  /// A member that has failed a request without running it.
+  struct Rejection {
+    Endpoint address;
+    bool new_connection_only = false;  ///< Its open connections may still work.
+  };
+  struct Pending {
     Request request;
-    Route route;
+    SendOptions options;
     Done<Reply> done;
+    std::vector<Rejection> rejections = {};
+    Fault fault = {};  ///< To report once every member has rejected it.
     bool logged_in_again = false;
   };
-  struct Backlog {
-    std::deque<Call> calls;
-    std::size_t in_flight = 0;
+  /// One transmission of a request.
+  struct Transmission {
+    Member* member = nullptr;
+    Time sent{};
+    Time deadline{};
+    std::uint64_t logins = 0;  ///< Tells which token it carried.
   };
-  using Outcome = std::variant<Reply, Refusal>;
+  struct OpenWatch {
+    const Member* member = nullptr;
+    std::weak_ptr<HttpConnection> connection;
+    std::function<void(const Reply*)> on_message;
+  };
+  using Queue = std::deque<Pending>;
 
-  Backlog& backlog(Lane lane) { return lanes_[static_cast<std::size_t>(lane)]; }
-  [[nodiscard]] bool has_login() const { return credentials_ || options_.credentials; }
-  [[nodiscard]] Duration patience() const;
-  [[nodiscard]] Http::Post post_for(const Request& request, Duration limit) const;
+  void on_survey(const std::optional<Fault>& fault) override;
+  void on_cluster_changed() override;
 
-  void pump();
-  bool get_ready();
-  void dispatch(Call call);
-  void on_outcome(Call call, std::uint64_t login, Outcome outcome);
-  Outcome read(std::uint64_t turn, Result<Http::Response> result);
-  void fetch_credentials();
-  void log_in(const Credentials& credentials);
-  void on_login(Outcome outcome);
-  void move_on();
+  Queue& queue(Traffic traffic) { return queues_[static_cast<std::size_t>(traffic)]; }
+  [[nodiscard]] Duration time_limit(std::size_t members) const;
+  void send_queued();
+  bool send_first(Traffic traffic);
+  void transmit(Pending pending, Member& member, const Member::ConnectionPtr& connection,
+                Duration limit);
+  void on_reply(Pending pending, const Transmission& transmission, Reply reply);
+  void on_failure(Pending pending, const Transmission& transmission, Failure failure);
+  void on_member_failure(Pending pending, const Transmission& transmission, Failure failure);
+  void fail_all(Queue& requests, const Fault& fault);
+
+  [[nodiscard]] bool has_credentials() const { return url_credentials_ || credentials_source_; }
+  void log_in();
+  void authenticate(const Credentials& credentials);
+  void on_login(Result<Reply> result);
+  void fail_login(Fault fault);
+
+  void end_watches_on(const Member& member);
   void end_watch(WatchId id);
-  void fail_backlog(const Fault& fault);
 
   Loop& loop_;
-  const ClientOptions& options_;
-  const std::optional<Credentials> credentials_;
-  Members members_;
-  Http http_;
-  std::array<Backlog, 3> lanes_;
-  std::map<WatchId, std::function<void(const Reply*)>> watches_;
+  const Duration timeout_;
+  const std::function<void()> on_cluster_changed_;
+  Cluster cluster_;
+  std::array<Queue, traffic_kinds> queues_;
+  Time last_reply_{};
 
-  std::optional<std::string> token_;  // Empty: the cluster needs none. Absent: log in first.
+  const std::optional<Credentials> url_credentials_;
+  const std::shared_ptr<CredentialsSource> credentials_source_;
+  /// Empty: the cluster needs none. Absent: log in first. A token stays in use until a login gives
+  /// a new one, since other members may still accept what one has refused.
+  std::optional<std::string> token_;
   std::uint64_t logins_ = 0;
-  enum class Login { idle, fetching, sent } login_ = Login::idle;
-  Timer stall_;  // Bounds the wait for a resolver or the credentials callback.
+  bool logging_in_ = false;
+  Queue awaiting_login_;  // Their token was refused.
+  Timer credentials_timer_;
+
+  std::map<WatchId, OpenWatch> watches_;
+  WatchId last_watch_id_ = 0;
 };
 
-/// One step of several: passes a fault on to `done`, and otherwise calls `then(value, done)`.
+/// For one step of several: passes a fault on to `done`, and otherwise calls `then(value, done)`.
 template <class Value, class T, class Then>
 Done<Value> unless_failed(Done<T> done, Then then) {
   return [done = std::move(done), then = std::move(then)](Result<Value> result) {

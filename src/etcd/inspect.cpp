@@ -14,9 +14,12 @@ struct Inspection : std::enable_shared_from_this<Inspection> {
   void send(Request request, Step step, Done<LockInfo> done) {
     const auto then = [self = shared_from_this(), step](const Reply& reply,
                                                         const Done<LockInfo>& to) {
+      if (reply.gone) return to(outage("the URL now leads to another etcd cluster"));
+      self->cluster = reply.cluster;
       ((*self).*step)(reply, to);
     };
-    gateway.send(std::move(request), {}, unless_failed<Reply>(std::move(done), then));
+    gateway.send(std::move(request), {Traffic::call, cluster},
+                 unless_failed<Reply>(std::move(done), then));
   }
 
   void on_page(const Reply& page, const Done<LockInfo>& done) {
@@ -31,13 +34,13 @@ struct Inspection : std::enable_shared_from_this<Inspection> {
       return send(requests::list(name, last_key, revision), &Inspection::on_page, done);
     }
     if (contenders == 0) return done(LockInfo{});
-    if (holder.lease == 0) return done(LockInfo{.kind = LockInfo::Kind::foreign});
-    send(requests::get(holder.key, true, revision), &Inspection::on_value, done);
+    send(requests::get(holder.key, revision), &Inspection::on_holder, done);
   }
 
-  void on_value(const Reply& reply, const Done<LockInfo>& done) {
+  void on_holder(const Reply& reply, const Done<LockInfo>& done) {
     if (reply.entries.empty()) return done(unexpected_reply());
-    holder.value = reply.entries.front().value;
+    holder = reply.entries.front();
+    if (holder.lease == 0) return done(LockInfo{.kind = LockInfo::Kind::foreign});
     send(requests::time_to_live(holder.lease), &Inspection::on_lease, done);
   }
 
@@ -53,6 +56,7 @@ struct Inspection : std::enable_shared_from_this<Inspection> {
 
   Gateway& gateway;
   std::string name;
+  ClusterId cluster = 0;
   Revision revision = 0;
   std::string last_key;
   std::size_t contenders = 0;
@@ -66,13 +70,17 @@ void inspect_lock(Gateway& gateway, const std::string& name, Done<LockInfo> done
       ->send(requests::list(name, {}, 0), &Inspection::on_page, std::move(done));
 }
 
-std::optional<Request> removal_of(const std::string& name, std::string_view token) {
+void break_holder(Loop& loop, Gateway& gateway, const std::string& name, std::string_view token,
+                  Done<bool> done) {
   const std::size_t at = token.rfind('@');
-  if (at == std::string_view::npos) return std::nullopt;
-  const Revision created = parse_number(token.substr(at + 1)).value_or(0);
-  const std::string key = name + '/' + std::string{token.substr(0, at)};
-  if (created == 0 || !contends_for(name, key)) return std::nullopt;
-  return requests::remove(key, created);
+  const Revision created =
+      at == std::string_view::npos ? 0 : parse_number(token.substr(at + 1)).value_or(0);
+  const std::string key = std::string{name}.append("/").append(token.substr(0, at));
+  if (created == 0 || !contends_for(name, key)) {
+    return loop.defer([done = std::move(done)] { done(false); });
+  }
+  const auto then = [](const Reply& reply, const Done<bool>& to) { to(reply.succeeded); };
+  gateway.send(requests::remove(key, created), {}, unless_failed<Reply>(std::move(done), then));
 }
 
 }  // namespace latchkey::detail::etcd

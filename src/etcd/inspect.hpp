@@ -11,8 +11,8 @@ namespace latchkey::detail::etcd {
 
 void inspect_lock(Gateway& gateway, const std::string& name, Done<LockInfo> done);
 
-/// The request that deletes the holder which `inspect_lock` showed under `token`; none if that is
-/// not such a token.
-std::optional<Request> removal_of(const std::string& name, std::string_view token);
+/// Deletes the holder that `inspect_lock` showed under `token`. False if it is no longer there.
+void break_holder(Loop& loop, Gateway& gateway, const std::string& name, std::string_view token,
+                  Done<bool> done);
 
 }  // namespace latchkey::detail::etcd

@@ -1,6 +1,8 @@
 #include "etcd/reply.hpp"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -33,7 +35,8 @@ void require_of_reply(bool condition) {
   if (!condition) throw std::runtime_error{"not an etcd reply"};
 }
 
-void check_shape(std::string_view json) {
+/// Refuses JSON that is too deep or has too many values, before the parser allocates for it.
+void check_json_limits(std::string_view json) {
   int depth = 0;
   int values = 0;
   bool in_string = false;
@@ -100,6 +103,14 @@ Revision revision_in(const Json& object, const char* name) {
   return revision;
 }
 
+ClusterId cluster_in(const Json& header) {
+  const std::string text = text_in(header, "cluster_id");
+  ClusterId id = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), id);
+  require_of_reply(text.empty() || (error == std::errc{} && end == text.data() + text.size()));
+  return id;
+}
+
 Entry entry_in(const Json& kv) {
   return {from_base64(text_in(kv, "key")), from_base64(text_in(kv, "value")),
           revision_in(kv, "create_revision"), revision_in(kv, "mod_revision"),
@@ -127,6 +138,7 @@ Facts facts_in(const Json& body) {
 Reply reply_in(const Json& body) {
   require_of_reply(body.at("header").is_object());
   Reply reply;
+  reply.cluster = cluster_in(body.at("header"));
   reply.revision = revision_in(body.at("header"), "revision");
   reply.succeeded = flag_in(body, "succeeded");
   reply.lease = number_in(body, "ID");
@@ -134,6 +146,8 @@ Reply reply_in(const Json& body) {
   reply.watch_created = flag_in(body, "created");
   reply.watch_ended = flag_in(body, "canceled");
   reply.token = text_in(body, "token");
+  reply.serving =
+      !body.contains("version") || (body.contains("leader") && !flag_in(body, "isLearner"));
   reply.facts = facts_in(body);
 
   const auto add = [&reply](const Json& kv) { reply.entries.push_back(entry_in(kv)); };
@@ -148,14 +162,14 @@ Reply reply_in(const Json& body) {
   return reply;
 }
 
-Refusal classify(std::int64_t code, const std::string& message) {
-  using Kind = Refusal::Kind;
+Failure classify(std::int64_t code, const std::string& message) {
+  using Kind = Failure::Kind;
   const auto says = [&](const char* text) { return message.find(text) != std::string::npos; };
   const std::string cause = printable(message);
 
   if (code == not_found && says("lease")) return {Kind::lease_missing, {Errc::refused, cause}};
   if (says("authentication is not enabled")) return {Kind::auth_disabled, {Errc::denied, cause}};
-  if (says("authentication failed")) return {Kind::other, {Errc::denied, cause}};
+  if (says("authentication failed")) return {Kind::request, {Errc::denied, cause}};
   if (says("user name is empty")) {
     return {Kind::needs_login,
             {Errc::denied, "etcd needs a user and a password: write etcd://user:password@host"}};
@@ -168,30 +182,35 @@ Refusal classify(std::int64_t code, const std::string& message) {
             {Errc::denied, cause + "; the user needs readwrite on the keys under the lock's name"}};
   }
   if (says("too many requests") || says("etcdserver: no leader")) {
-    return {Kind::other, outage(cause)};
+    return {Kind::member, outage(cause)};
+  }
+  // By its text, since the code is 14 up to etcd 3.5 and 9 from 3.6.
+  if (says("not supported for learner")) {
+    return {Kind::member, outage(cause + "; list the cluster's voting members in the URL")};
   }
   if (code == unavailable || code == unknown || code == deadline_exceeded || code == cancelled ||
       code == internal) {
-    return {Kind::other, outage(cause, true)};
+    return {Kind::member, outage(cause, true)};
   }
   if (says("database space exceeded")) {
     // The write that raises the alarm is applied, and reported as refused.
-    return {Kind::other,
+    return {Kind::request,
             {Errc::refused, cause + "; compact and defragment etcd, and disarm its alarm", false,
              true}};
   }
-  return {Kind::other, {Errc::refused, cause}};
+  return {Kind::request, {Errc::refused, cause}};
 }
 
 /// What answered is not etcd's gateway: a proxy, perhaps, or another service.
-Refusal foreign_refusal(long status, std::string_view body) {
-  if (status == 200) return {.fault = unexpected_reply()};
+Failure foreign_failure(int status, std::string_view body) {
+  constexpr auto kind = Failure::Kind::member;
+  if (status == 200) return {kind, unexpected_reply()};
   const std::string cause = "HTTP status " + std::to_string(status) + ' ' +
                             quote(body.substr(0, std::min<std::size_t>(body.find('\n'), 120)));
-  if (status >= 500 || status == 429) return {.fault = outage(cause, true)};
-  if (status == 401 || status == 403) return {.fault = {Errc::denied, cause}};
+  if (status >= 500 || status == 429) return {kind, outage(cause, true)};
+  if (status == 401 || status == 403) return {kind, {Errc::denied, cause}};
   const char* remedy = status == 404 ? "; is it etcd 3.4 or later, with enable-grpc-gateway?" : "";
-  return {.fault = {Errc::refused, cause + remedy}};
+  return {kind, {Errc::refused, cause + remedy}};
 }
 
 }  // namespace
@@ -201,8 +220,12 @@ Fault unexpected_reply() {
           true, true};
 }
 
-std::variant<Reply, Refusal> parse_reply(long status, std::string_view body) try {
-  check_shape(body);
+Failure foreign_cluster(const std::string& address) {
+  return {Failure::Kind::other_cluster, outage(address + " now leads to another etcd cluster")};
+}
+
+Outcome parse_reply(int status, std::string_view body) try {
+  check_json_limits(body);
   const Json json = Json::parse(body);
   const auto error = json.find("error");
   if (status == 200 && error == json.end()) {
@@ -214,7 +237,13 @@ std::variant<Reply, Refusal> parse_reply(long status, std::string_view body) try
   require_of_reply(code != 0);
   return classify(code, text_in(details, "message"));
 } catch (const std::exception&) {
-  return foreign_refusal(status, body);
+  return foreign_failure(status, body);
+}
+
+std::string to_hex(std::uint64_t number) {
+  std::array<char, 16> digits{};
+  return {digits.data(),
+          std::to_chars(digits.data(), digits.data() + digits.size(), number, 16).ptr};
 }
 
 std::string json_string(const std::string& text) {

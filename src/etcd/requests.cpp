@@ -1,19 +1,20 @@
 #include "etcd/requests.hpp"
 
-#include <array>
-#include <charconv>
-
 // Only base64 and numbers are spliced into these texts, so nothing in them needs escaping.
 namespace latchkey::detail::etcd {
 namespace {
 
+std::string field(const char* name, const std::string& value) {
+  return std::string{'"'}.append(name).append(R"(":")").append(value).append(1, '"');
+}
+
 std::string bytes_field(const char* name, std::string_view bytes) {
-  return '"' + std::string{name} + R"(":")" + to_base64(bytes) + '"';
+  return field(name, to_base64(bytes));
 }
 
 template <class Number>
 std::string number_field(const char* name, Number number) {
-  return '"' + std::string{name} + R"(":")" + std::to_string(number) + '"';
+  return field(name, std::to_string(number));
 }
 
 std::string key_field(std::string_view key) {
@@ -54,9 +55,7 @@ Request about_lease(std::string_view path, LeaseId lease) {
 }  // namespace
 
 std::string contender_key(std::string_view name, LeaseId lease) {
-  std::array<char, 17> digits{};
-  char* end = std::to_chars(digits.data(), digits.data() + digits.size(), lease, 16).ptr;
-  return std::string{name}.append("/").append(digits.data(), end);
+  return std::string{name}.append("/").append(to_hex(static_cast<std::uint64_t>(lease)));
 }
 
 bool contends_for(std::string_view name, std::string_view key) {
@@ -75,7 +74,11 @@ Request ping() {
 }
 
 Request status() {
-  return {"maintenance/status", "{}"};
+  return {.path = "maintenance/status", .body = "{}", .needs_leader = false};
+}
+
+Request empty_transaction() {
+  return {.path = "kv/txn", .body = "{}", .needs_leader = false};
 }
 
 Request members() {
@@ -120,21 +123,21 @@ Request read_older(std::string_view name, std::string_view key, Revision created
 }
 
 Request remove(std::string_view key, Revision created) {
-  const std::string field = key_field(key);
-  return transaction(created_at(field, created), R"({"request_delete_range":{)" + field + "}}");
+  const std::string target = key_field(key);
+  return transaction(created_at(target, created), R"({"request_delete_range":{)" + target + "}}");
 }
 
 Request move(std::string_view key, Revision modified, LeaseId lease) {
-  const std::string field = key_field(key);
+  const std::string target = key_field(key);
   return transaction(
-      R"({"target":"MOD",)" + field + ',' + number_field("mod_revision", modified) + '}',
-      R"({"request_put":{"ignore_value":true,)" + field + ',' + number_field("lease", lease) +
+      R"({"target":"MOD",)" + target + ',' + number_field("mod_revision", modified) + '}',
+      R"({"request_put":{"ignore_value":true,)" + target + ',' + number_field("lease", lease) +
           "}}");
 }
 
-Request get(std::string_view key, bool with_value, Revision at) {
-  return {"kv/range", '{' + key_field(key) + (with_value ? "" : R"(,"keys_only":true)") +
-                          (at == 0 ? "" : ',' + number_field("revision", at)) + '}'};
+Request get(std::string_view key, Revision at) {
+  return {"kv/range",
+          '{' + key_field(key) + (at == 0 ? "" : ',' + number_field("revision", at)) + '}'};
 }
 
 Request list(std::string_view name, std::string_view after, Revision at) {

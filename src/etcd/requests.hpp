@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,6 +18,7 @@ struct Request {
   std::string_view path;  ///< Under /v3/.
   std::string body;
   bool may_be_forbidden = false;  ///< A lack of permission counts as an empty reply.
+  bool needs_leader = true;       ///< A member without a leader is to refuse it at once.
 };
 
 std::string contender_key(std::string_view name, LeaseId lease);
@@ -26,6 +26,7 @@ std::string contender_key(std::string_view name, LeaseId lease);
 bool contends_for(std::string_view name, std::string_view key);
 
 /// How many keys a read of a lock's range asks for: at first, and when those were not enough.
+/// Such reads leave the values out, since each may have 64 KiB.
 inline constexpr std::size_t first_page = 2;
 inline constexpr std::size_t full_page = 500;
 
@@ -34,7 +35,9 @@ namespace requests {
 Request authenticate(const Credentials& credentials);
 /// Answered only by a member that has a quorum, and only to a user who has logged in.
 Request ping();
+/// These two name the cluster, and any member answers them from what it knows itself.
 Request status();
+Request empty_transaction();
 Request members();
 
 Request grant(std::int64_t seconds);
@@ -54,11 +57,11 @@ Request read_older(std::string_view name, std::string_view key, Revision created
                    std::size_t limit);
 /// Deletes `key` if it is still the one that was `created`.
 Request remove(std::string_view key, Revision created);
-/// Ties `key` to another lease, unless it has changed since `modified`.
+/// Attaches `key` to another lease, unless it has changed since `modified`.
 Request move(std::string_view key, Revision modified, LeaseId lease);
 
-/// A revision of 0 is the present one.
-Request get(std::string_view key, bool with_value = false, Revision at = 0);
+/// Reads one key with its value and its lease. A revision of 0 is the present one.
+Request get(std::string_view key, Revision at = 0);
 /// A `full_page` of the lock's range in key order, from the first key after `after`.
 Request list(std::string_view name, std::string_view after, Revision at);
 /// Streams the deletions in the lock's range, from now on.

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "fixture.hpp"
+#include "gateway_proxy.hpp"
 #include "support/fake_server.hpp"
 #include "support/fault_proxy.hpp"
 
@@ -22,6 +23,7 @@ TEST(EtcdUrl, MistakesAreNamed) {
       {"etcd://db/0", "takes no path"},
       {"etcd://:secret@db", "no default user"},
       {"etcd://db?db=1", "fence_base"},
+      {"etcds://db?db=1", "ssl_server_name"},
       {"etcd://db?fence_base=-1", "whole number"},
       {"etcd://db?fence_base=4611686018427387904", "below 2^62"},
       {"etcd://db?ssl_cert_reqs=none", "without TLS"},
@@ -52,7 +54,7 @@ TEST_F(Etcd, PassesOverEndpointsThatAreDownOrFrozen) {
 }
 
 TEST_F(Etcd, IgnoresProxiesInTheEnvironmentAndLeaksNothingAcrossExec) {
-  const auto survivors_of_exec = [] {
+  const auto inherited_by_exec = [] {
     std::set<int> descriptors;
     for (int fd = 0; fd < 256; ++fd) {
       if (fcntl(fd, F_GETFD) == 0) descriptors.insert(fd);
@@ -67,10 +69,10 @@ TEST_F(Etcd, IgnoresProxiesInTheEnvironmentAndLeaksNothingAcrossExec) {
   EXPECT_TRUE(succeeds(support::fork_test([&] {
     setenv("http_proxy", ("http://" + down.address()).c_str(), 1);
     setenv("no_proxy", "", 1);
-    const auto descriptors_before = survivors_of_exec();
+    const auto descriptors_before = inherited_by_exec();
     const auto threads_before = threads();
     EXPECT_EQ(Lock(client, "job").release(), ReleaseResult::released);
-    EXPECT_EQ(survivors_of_exec(), descriptors_before);
+    EXPECT_EQ(inherited_by_exec(), descriptors_before);
     EXPECT_EQ(threads(), threads_before);
   })));
   EXPECT_NO_THROW(client.ping());
@@ -107,19 +109,55 @@ TEST(EtcdTls, ChecksBothSides) {
                       connect("etcd://" + etcd.address(), {.timeout = 1s}).ping());
 }
 
+TEST(EtcdTls, TakesANameWithAFinalDotAndAServerNameInTheUrl) {
+  support::Certificates ours;
+  const support::KeyPair named = ours.issue("DNS:db.test,IP:127.0.0.1");
+  const support::EtcdCluster etcd{
+      {.args = {"--cert-file=" + named.certificate, "--key-file=" + named.key}, .tls = &ours}};
+  test_hosts().set("db.test", {etcd.address()});
+  test_hosts().set("alias.test", {etcd.address()});
+  const std::string ca = "?ssl_ca_certs=" + ours.ca();
+  EXPECT_NO_THROW(connect("etcds://db.test." + ca).ping());
+  EXPECT_ERROR(denied, connect("etcds://alias.test" + ca).ping());
+  EXPECT_NO_THROW(connect("etcds://alias.test" + ca + "&ssl_server_name=db.test").ping());
+  EXPECT_NO_THROW(connect("etcds://alias.test,db.test." + ca + "&ssl_server_name=db.test.").ping());
+}
+
+TEST(EtcdTls, NewConnectionsUseReplacedFilesAndPassOverABadCertificate) {
+  const support::Certificates ours;
+  const support::Certificates strangers;
+  const support::EtcdCluster etcd{{.args = {"--client-cert-auth"}, .tls = &ours}};
+  const support::TempDir dir;
+  const latchkey::TlsOptions files{dir.file("ca"), dir.file("cert"), dir.file("key")};
+  const auto install = [&](const std::string& ca, const support::KeyPair& pair) {
+    support::write_file(files.ca_file, support::read_file(ca));
+    support::write_file(files.cert_file, support::read_file(pair.certificate));
+    support::write_file(files.key_file, support::read_file(pair.key));
+  };
+  install(strangers.ca(), strangers.client());
+  const Client client = connect(etcd.url(), {.timeout = kPatience, .tls = files});
+  EXPECT_ERROR_SAYING(denied, "was not accepted", client.ping());
+  install(ours.ca(), ours.client());
+  EXPECT_NO_THROW(client.ping());
+
+  const support::EtcdCluster untrusted{{.tls = &strangers}};
+  EXPECT_NO_THROW(
+      connect(untrusted.url() + ',' + etcd.address(), {.timeout = kPatience, .tls = files}).ping());
+}
+
 /// Older than every exit handler that a library registers, and so destroyed after they have run.
-struct LastWords {
-  ~LastWords() {
-    if (say) std::_Exit(say() ? 0 : 1);
+struct RunsAtExit {
+  ~RunsAtExit() {
+    if (check) std::_Exit(check() ? 0 : 1);
   }
-  std::function<bool()> say;
-} last_words;
+  std::function<bool()> check;
+} runs_at_exit;
 
 TEST(EtcdTls, StillConnectsFromAStaticDestructor) {
   const support::Certificates ours;
   const support::EtcdCluster etcd{{.tls = &ours}};
   EXPECT_TRUE(support::succeeds(support::fork_test([&] {
-    last_words.say = [client = connect(etcd.url() + "?ssl_ca_certs=" + ours.ca())] {
+    runs_at_exit.check = [client = connect(etcd.url() + "?ssl_ca_certs=" + ours.ca())] {
       return Lock{client, "job", kLasting}.release() == ReleaseResult::released;
     };
     std::exit(2);  // NOLINT(concurrency-mt-unsafe): the child has one thread.
@@ -172,13 +210,42 @@ TEST(EtcdPassword, LogsInAndAgainWhenTheTokenIsVoid) {
                       Lock(connect("etcd://app:p%22w%5Cd%401@" + etcd.address()), "elsewhere"));
 }
 
-std::string http_reply(const std::string& status, const std::string& body) {
-  return "HTTP/1.1 " + status + "\r\nContent-Length: " + std::to_string(body.size()) + "\r\n\r\n" +
-         body;
+TEST(EtcdPassword, TheCallbackIsOneObjectAndAGoodTokenOutlivesItsPassword) {
+  const support::EtcdCluster etcd{{.args = {"--bcrypt-cost=4"}}};
+  etcd.etcdctl({"user", "add", "root:secret"});
+  etcd.etcdctl({"auth", "enable"});
+  support::FaultProxy first{etcd.port()};
+  support::FaultProxy second{etcd.port()};
+  std::atomic<int> calls = 0;
+  std::atomic<bool> running = false;
+  // Only its second call gives the right password.
+  const auto credentials = [&, own_count = 0]() mutable {
+    EXPECT_FALSE(running.exchange(true));
+    calls = ++own_count;
+    std::this_thread::yield();
+    running = false;
+    return latchkey::Credentials{"root", own_count == 2 ? "secret" : "rotated"};
+  };
+  const Client client = connect("etcd://" + first.address() + ',' + second.address(),
+                                {.timeout = kPatience, .credentials = credentials});
+  EXPECT_ERROR_SAYING(denied, "authentication failed", client.ping());
+  {
+    std::vector<std::jthread> callers;
+    callers.reserve(8);
+    for (int n = 0; n < 8; ++n) callers.emplace_back([&] { EXPECT_NO_THROW(client.ping()); });
+  }
+  Lock lock{client, "job", kLasting};
+
+  first.refuse();
+  first.cut();
+  second.cut();
+  EXPECT_TRUE(lock.extend(1h));
+  EXPECT_EQ(lock.release(), ReleaseResult::released);
+  EXPECT_EQ(calls, 2);
 }
 
 /// Grants leases, and answers everything else with `reply`.
-support::FakeServer impostor(const std::string& reply) {
+support::FakeServer fake_etcd(const std::string& reply) {
   return support::FakeServer{[reply](const support::Fd& peer) {
     const std::string lease = http_reply("200 OK", R"({"header":{},"ID":"7","TTL":"31"})");
     for (std::string request; !(request = support::receive_some(peer)).empty();) {
@@ -188,7 +255,7 @@ support::FakeServer impostor(const std::string& reply) {
   }};
 }
 
-TEST(EtcdImpostor, NoBadReplyGrantsALock) {
+TEST(EtcdFakeServer, NoBadReplyGrantsALock) {
   const std::vector<std::string> bodies{
       "",
       "<html>",
@@ -206,7 +273,7 @@ TEST(EtcdImpostor, NoBadReplyGrantsALock) {
   trials.reserve(bodies.size());
   for (const std::string& body : bodies) {
     trials.push_back(std::async(std::launch::async, [&body] {
-      const auto server = impostor(http_reply("200 OK", body));
+      const auto server = fake_etcd(http_reply("200 OK", body));
       EXPECT_ERROR_SAYING(unavailable, "is this an etcd server?",
                           Lock(connect("etcd://" + server.address(), {.timeout = 1s}), "job"))
           << body.substr(0, 80);
@@ -214,9 +281,9 @@ TEST(EtcdImpostor, NoBadReplyGrantsALock) {
   }
 }
 
-TEST(EtcdImpostor, ErrorsKeepTheirCauseAndArePrintable) {
+TEST(EtcdFakeServer, ErrorsKeepTheirCauseAndArePrintable) {
   const auto ping = [](const std::string& reply, std::chrono::milliseconds timeout = kPatience) {
-    const auto server = impostor(reply);
+    const auto server = fake_etcd(reply);
     connect("etcd://" + server.address(), {.timeout = timeout}).ping();
   };
   EXPECT_ERROR_SAYING(refused, "enable-grpc-gateway", ping(http_reply("404 Not Found", "no")));
@@ -225,15 +292,15 @@ TEST(EtcdImpostor, ErrorsKeepTheirCauseAndArePrintable) {
   EXPECT_ERROR_SAYING(unavailable, "not HTTP", ping("-ERR unknown command\r\n", 1s));
 }
 
-TEST(EtcdImpostor, AnEndlessReplyIsCutOff) {
+TEST(EtcdFakeServer, AnEndlessReplyIsCutOff) {
   const auto server =
       support::FakeServer::endless("HTTP/1.1 200 OK\r\n\r\n", std::string(65536, ' '));
   const Client client = connect("etcd://" + server.address(), {.timeout = 2s});
   EXPECT_ERROR_SAYING(unavailable, "longer than 16 MiB", client.ping());
 }
 
-TEST(EtcdImpostor, ATokenCannotAddHeaders) {
-  const auto server = impostor(http_reply("200 OK", R"({"header":{},"token":"a\r\nX: y"})"));
+TEST(EtcdFakeServer, ATokenCannotAddHeaders) {
+  const auto server = fake_etcd(http_reply("200 OK", R"({"header":{},"token":"a\r\nX: y"})"));
   EXPECT_ERROR_SAYING(unavailable, "is this an etcd server?",
                       connect("etcd://u:p@" + server.address(), {.timeout = 1s}).ping());
 }

@@ -10,6 +10,7 @@
 #include <latchkey/latchkey.hpp>
 
 #include "support/etcd_cluster.hpp"
+#include "support/hosts.hpp"
 #include "support/outcomes.hpp"
 
 namespace etcd_test {
@@ -31,6 +32,11 @@ inline const LockOptions kLasting{.ttl = 5min, .fencing = true};
 
 inline Client connect(const std::string& url, ClientOptions options = {.timeout = kPatience}) {
   return latchkey::etcd::connect(url, std::move(options));
+}
+
+inline const support::Hosts& test_hosts() {
+  static const support::Hosts hosts;
+  return hosts;
 }
 
 /// Waits for the lock on a thread of its own, and returns once `observer` sees it in the queue.

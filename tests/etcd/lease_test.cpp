@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "etcd/contest.hpp"
+#include "bare_backend.hpp"
 #include "fixture.hpp"
 #include "support/fault_proxy.hpp"
 
@@ -152,7 +152,7 @@ TEST_F(Etcd, RequestsWhoseRepliesAreLostAreRecognised) {
   EXPECT_THAT(keys_of("job"), testing::IsEmpty());
 }
 
-TEST_F(Etcd, ACrowdOfWaitersKeepsItsLeasesAndItsOrderOnFewConnections) {
+TEST_F(Etcd, ManyWaitersKeepTheirLeasesAndTheirOrderOnFewConnections) {
   constexpr std::size_t crowd = 80;
   const FaultProxy proxy{cluster->port()};
   const Client through = connect_to(proxy.address());
@@ -168,7 +168,7 @@ TEST_F(Etcd, ACrowdOfWaitersKeepsItsLeasesAndItsOrderOnFewConnections) {
   }
   EXPECT_EVENTUALLY(inspect(rival, "job").waiters == crowd);
 
-  // A lease of the same length, begun later, runs out.
+  // Waits until a lease of the same length, begun later, has run out.
   const Lock clock{rival, "clock", {.ttl = 3s, .fencing = true}};
   EXPECT_EVENTUALLY(inspect(rival, "clock").kind == LockInfo::Kind::free);
   holder.release();
@@ -203,40 +203,20 @@ TEST_F(Etcd, AWaiterGetsItsTurnThoughItsWatchIsSilent) {
 
 // On the back end alone, where no periodic read can stand in for the watch.
 TEST_F(Etcd, AWatchWakesTheWaiterAndEndsWithIt) {
-  using namespace latchkey::detail;
-  using namespace latchkey::detail::etcd;
-  struct Hints final : Listener {
-    void wake(std::string_view token) override { woken = token == "waiter"; }
-    void wake_first_waiters() override {}
-    void waiter_was_dropped(std::string_view /*token*/) override {}
-    void check_leases() override {}
-    void lose_leases(const std::string& /*why*/) override {}
-    [[nodiscard]] bool in_use() const override { return true; }
-    void report(latchkey::Event /*event*/) override {}
-    std::atomic<bool> woken = false;
-  } hints;
   FaultProxy proxy{cluster->port()};
-  const ClientOptions options{.timeout = kPatience};
-  const auto loop = std::make_shared<Loop>(0s);
-  Http::prepare(false);
-  Gateway gateway{*loop, Config::parse("etcd://" + proxy.address(), options), options};
-  Leases leases{*loop, gateway};
-  Contest contest{*loop, hints, gateway, leases, 0};
-
+  BareBackend backend{proxy.address()};
   Lock holder{rival, "job", kLasting};
-  const auto watch = proxy.on_next("/v3/watch", support::Fault::hold_reply);
-  const auto claim = std::make_shared<Stake>(Claim{prefix + "job", "waiter", "", {.ttl = 5min}});
-  loop->run([&] { contest.acquire(claim, true, [](const Result<Answer>&) {}); });
+  const auto watch = proxy.on_next("/v3/watch", Fault::hold_reply);
+  const auto claim = backend.acquire(prefix + "job", 5min);
   EXPECT_EVENTUALLY(watch.fired());
   watch.release();
-  EXPECT_FALSE(hints.woken);
+  EXPECT_FALSE(backend.woken());
   holder.release();
-  EXPECT_EVENTUALLY(hints.woken);
+  EXPECT_EVENTUALLY(backend.woken());
 
-  loop->run([&] { contest.release(claim, [](const Result<bool>&) {}); });
+  backend.release(claim);
   EXPECT_EVENTUALLY(proxy.open_connections() < proxy.accepted());
   EXPECT_EVENTUALLY(keys_of("job").empty());
-  loop->stop();
 }
 
 }  // namespace
