@@ -25,8 +25,10 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   redis/server_error.cpp
   redis/values.cpp
   runtime/callback_pool.cpp
+  runtime/calls.cpp
   runtime/client_state.cpp
   runtime/loop.cpp
+  runtime/request.cpp
   runtime/text.cpp)
 target_include_directories(latchkey SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(latchkey PRIVATE latchkey::hiredis Threads::Threads)

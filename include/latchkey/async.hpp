@@ -24,30 +24,21 @@ namespace latchkey {
 template <class Rep, class Period, std::invocable<std::exception_ptr, Lock> Done>
 void async_acquire(const Client& client, Resource resource, std::chrono::duration<Rep, Period> wait,
                    LockOptions options, Done done, std::stop_token stop = {}) {
-  auto then = [done = std::move(done)](detail::AcquireCall& call) mutable {
-    std::exception_ptr error;
-    Lock lock;
-    try {
-      lock = detail::LockAccess::adopt(call.core(), call.finish(false));
-    } catch (...) {
-      error = std::current_exception();
-    }
-    std::move(done)(std::move(error), std::move(lock));
+  const auto state = detail::Access::state(client);
+  auto handler = [state, done = std::move(done)](std::exception_ptr error,
+                                                 detail::LeasePtr lease) mutable {
+    std::move(done)(std::move(error), detail::LockAccess::from_async(state, std::move(lease)));
   };
-  using AsyncCall = detail::AsyncCall<detail::AcquireCall, decltype(then)>;
-  auto errand =
-      std::make_unique<AsyncCall>(std::move(then), detail::Access::core(client),
-                                  detail::Access::order(client, std::move(resource),
-                                                        std::move(options), detail::clamped(wait)));
-  errand->call.cancel_on(std::move(stop));
-  AsyncCall::launch(std::move(errand));
+  state->async_acquire(detail::Access::request(client, std::move(resource), std::move(options),
+                                               detail::clamped(wait)),
+                       std::move(stop), detail::AcquireHandler::from(std::move(handler)));
 }
 
 /// As `Lock::release`, but `done(result)` gets the outcome, exactly once. An empty Lock has no
 /// client and so no callback thread: for that, `done` runs before this call returns.
 template <std::invocable<ReleaseResult> Done>
 void async_release(Lock lock, Done done) {
-  detail::LockAccess::release_then(std::move(lock), std::move(done));
+  detail::LockAccess::async_release(std::move(lock), std::move(done));
 }
 
 namespace detail {

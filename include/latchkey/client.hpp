@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <latchkey/detail/runtime.hpp>
+#include <latchkey/error.hpp>
 #include <latchkey/options.hpp>
 #include <latchkey/resource.hpp>
 
@@ -31,8 +32,8 @@ class Client {
 
   /// Throws unless the store answers. For failing early at start-up.
   void ping() const {
-    detail::Backend& backend = handle_->core->backend();
-    const auto result = handle_->core->try_ask<bool>(
+    detail::Backend& backend = handle_->state->backend();
+    const auto result = handle_->state->try_ask<bool>(
         [&backend](detail::Done<bool> done) { backend.ping(std::move(done)); });
     if (const auto* fault = std::get_if<detail::Fault>(&result)) {
       throw Error{fault->code, "cannot use " + backend.address() + ": " + fault->cause};
@@ -42,13 +43,14 @@ class Client {
  private:
   friend struct detail::Access;
 
+  /// Counts the Client's copies apart from its Locks, so that the last copy can drain.
   struct Handle {
-    explicit Handle(std::shared_ptr<detail::ClientState> shared) : core{std::move(shared)} {}
+    explicit Handle(std::shared_ptr<detail::ClientState> shared) : state{std::move(shared)} {}
     Handle(const Handle&) = delete;
     Handle& operator=(const Handle&) = delete;
-    ~Handle() { core->settle(); }
+    ~Handle() { state->drain(); }
 
-    std::shared_ptr<detail::ClientState> core;
+    std::shared_ptr<detail::ClientState> state;
   };
 
   Client(ClientOptions options, detail::BackendFactory factory)

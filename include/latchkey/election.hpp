@@ -50,7 +50,7 @@ class [[nodiscard]] Leadership {
  private:
   friend class Election;
 
-  struct Relay {
+  struct ForwardStop {
     std::stop_source target;
     // On a copy, because a callback may destroy the Leadership.
     void operator()() const { std::stop_source{target}.request_stop(); }
@@ -58,7 +58,9 @@ class [[nodiscard]] Leadership {
 
   struct Term {
     Term(Lock won, const std::stop_token& stop)
-        : lock{std::move(won)}, on_loss{lock.lost(), Relay{over}}, on_stop{stop, Relay{over}} {}
+        : lock{std::move(won)},
+          on_loss{lock.lost(), ForwardStop{over}},
+          on_stop{stop, ForwardStop{over}} {}
     Term(const Term&) = delete;
     Term& operator=(const Term&) = delete;
     ~Term() { end(); }
@@ -70,8 +72,8 @@ class [[nodiscard]] Leadership {
 
     Lock lock;
     std::stop_source over;
-    std::stop_callback<Relay> on_loss;
-    std::stop_callback<Relay> on_stop;
+    std::stop_callback<ForwardStop> on_loss;
+    std::stop_callback<ForwardStop> on_stop;
   };
 
   Leadership(Lock lock, const std::stop_token& stop)
@@ -98,7 +100,7 @@ class Election {
       : client_{client}, name_{name}, options_{std::move(options)} {
     options_.watchdog = true;
     options_.fencing = true;
-    detail::Access::order(client_, name_, options_, {});
+    detail::Access::request(client_, name_, options_, {});
   }
 
   /// Waits to be elected. Empty only if `stop` fires first, so a lifelong candidate is
@@ -110,10 +112,10 @@ class Election {
     options.owner = value;
     do {
       Lock lock;
-      despite_outage(
+      try_request(
           [&] { lock = Lock::try_acquire_for(client_, name_, detail::forever, options, stop); });
       if (lock) return Leadership{std::move(lock), stop};
-    } while (rest(retry_pause, stop));
+    } while (pause(retry_pause, stop));
     return std::nullopt;
   }
 
@@ -134,9 +136,9 @@ class Election {
     detail::check_duration("the interval", name_, interval);
     std::optional<Leader> last;
     bool told = false;
-    for (bool going = !stop.stop_requested(); going; going = rest(interval, stop)) {
+    for (bool going = !stop.stop_requested(); going; going = pause(interval, stop)) {
       std::optional<Leader> present;
-      if (!despite_outage([&] { present = leader(); }) || (told && present == last)) continue;
+      if (!try_request([&] { present = leader(); }) || (told && present == last)) continue;
       last = std::move(present);
       told = true;
       on_change(last);
@@ -148,7 +150,7 @@ class Election {
 
   /// False if `request` failed in a way that time may cure.
   template <class Request>
-  static bool despite_outage(const Request& request) {
+  static bool try_request(const Request& request) {
     try {
       request();
       return true;
@@ -159,7 +161,7 @@ class Election {
   }
 
   /// False, and at once, when `stop` fires.
-  static bool rest(std::chrono::milliseconds length, const std::stop_token& stop) {
+  static bool pause(std::chrono::milliseconds length, const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock guard{mutex};
     return !std::condition_variable_any{}.wait_for(guard, stop, length,

@@ -42,15 +42,15 @@ class FenceGuard {
 
 namespace detail {
 
-inline Backend::Values& values_of(ClientState& core) {
-  if (Backend::Values* values = core.backend().values()) return *values;
-  throw Error{Errc::unsupported, core.backend().address() +
+inline Backend::Values& values_of(ClientState& state) {
+  if (Backend::Values* values = state.backend().values()) return *values;
+  throw Error{Errc::unsupported, state.backend().address() +
                                      " keeps no values for latchkey; use a client of one Redis"};
 }
 
-inline std::string fenced_key(ClientState& core, std::string_view name, std::int64_t fence) {
-  values_of(core).validate_fence(name, fence);
-  return key_for(core.backend(), core.options(), std::string{name});
+inline std::string fenced_key(ClientState& state, std::string_view name, std::int64_t fence) {
+  values_of(state).validate_fence(name, fence);
+  return key_for(state.backend(), state.options(), std::string{name});
 }
 
 }  // namespace detail
@@ -59,10 +59,10 @@ inline std::string fenced_key(ClientState& core, std::string_view name, std::int
 /// key is a hash that only these two functions should write, and is not the lock's own key.
 inline std::optional<std::string> fenced_get(const Client& client, std::string_view name,
                                              std::int64_t fence) {
-  detail::ClientState& core = *detail::Access::core(client);
-  detail::Backend::Values& values = detail::values_of(core);
-  const std::string key = detail::fenced_key(core, name, fence);
-  return core.ask<detail::Value>("cannot read", key, [&](detail::Done<detail::Value> done) {
+  detail::ClientState& state = *detail::Access::state(client);
+  detail::Backend::Values& values = detail::values_of(state);
+  const std::string key = detail::fenced_key(state, name, fence);
+  return state.ask<detail::Value>("cannot read", key, [&](detail::Done<detail::Value> done) {
     values.fenced_get(key, fence, std::move(done));
   });
 }
@@ -72,12 +72,12 @@ inline std::optional<std::string> fenced_get(const Client& client, std::string_v
 inline void fenced_set(const Client& client, std::string_view name, std::string_view value,
                        std::int64_t fence) {
   static std::atomic<std::uint64_t> writes{0};
-  detail::ClientState& core = *detail::Access::core(client);
-  detail::Backend::Values& values = detail::values_of(core);
+  detail::ClientState& state = *detail::Access::state(client);
+  detail::Backend::Values& values = detail::values_of(state);
   detail::check_value(name, value);
-  const detail::Write write{detail::fenced_key(core, name, fence), std::string{value}, fence,
+  const detail::Write write{detail::fenced_key(state, name, fence), std::string{value}, fence,
                             ++writes};
-  auto result = core.try_ask<bool>(
+  auto result = state.try_ask<bool>(
       [&](detail::Done<bool> done) { values.fenced_set(write, std::move(done)); });
   auto* fault = std::get_if<detail::Fault>(&result);
   if (fault == nullptr) return;
@@ -86,7 +86,7 @@ inline void fenced_set(const Client& client, std::string_view name, std::string_
         "a reply was lost, and a later holder has written since; this write may "
         "have come before that one");
   }
-  throw core.error("cannot write", write.key, *fault);
+  throw state.error("cannot write", write.key, *fault);
 }
 
 }  // namespace latchkey

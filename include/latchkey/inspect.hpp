@@ -12,10 +12,10 @@ namespace latchkey {
 
 /// Who holds `name`, for how much longer, and how many wait. Changes nothing.
 inline LockInfo inspect(const Client& client, std::string_view name) {
-  detail::ClientState& core = *detail::Access::core(client);
-  detail::Backend& backend = core.backend();
-  const std::string key = detail::key_for(backend, core.options(), std::string{name});
-  return core.ask<LockInfo>("cannot inspect", key, [&](detail::Done<LockInfo> done) {
+  detail::ClientState& state = *detail::Access::state(client);
+  detail::Backend& backend = state.backend();
+  const std::string key = detail::key_for(backend, state.options(), std::string{name});
+  return state.ask<LockInfo>("cannot inspect", key, [&](detail::Done<LockInfo> done) {
     backend.inspect(key, std::move(done));
   });
 }

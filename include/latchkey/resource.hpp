@@ -35,7 +35,7 @@ class Resource {
     return resource;
   }
 
-  /// Every one of up to 1,024 names, or none. AcquireRequest and duplicates don't matter.
+  /// Every one of up to 1,024 names, or none. Order and duplicates don't matter.
   static Resource all(std::vector<std::string> names) {
     Resource resource;
     resource.names_ = std::move(names);

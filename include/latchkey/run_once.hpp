@@ -43,13 +43,13 @@ bool run_once(const Client& client, std::string_view name, std::chrono::millisec
               Job&& job, RunOnceOptions options = {}) {
   options.lock.watchdog = true;
   // First, so that bad options fail on every host and not only on the one whose turn it is.
-  detail::AcquireRequest order = detail::Access::order(client, name, options.lock, {});
+  detail::AcquireRequest request = detail::Access::request(client, name, options.lock, {});
 
-  detail::PeriodLock marker{client, name, period, options.tolerance, options.lock};
-  if (!marker.taken()) return false;
-  Lock lock = detail::LockAccess::acquire(client, std::move(order), {}, false);
+  detail::PeriodLock period_lock{client, name, period, options.tolerance, options.lock};
+  if (!period_lock.taken()) return false;
+  Lock lock = detail::LockAccess::acquire(client, std::move(request), {}, false);
   if (!lock) return false;
-  marker.keep();
+  period_lock.keep();
 
   if constexpr (std::invocable<Job, Lock&>) {
     std::invoke(std::forward<Job>(job), lock);

@@ -34,50 +34,51 @@ class Flight {
  public:
   Flight(const Client& client, std::string_view name, LockOptions options, std::stop_token stop)
       : client_{client},
-        core_{*Access::core(client)},
-        values_{values_of(core_)},
+        state_{*Access::state(client)},
+        values_{values_of(state_)},
         stop_{std::move(stop)} {
     options.watchdog = true;
-    order_ = Access::order(client, name, std::move(options), {});
-    key_ = order_.keys.front();
+    request_ = Access::request(client, name, std::move(options), {});
+    key_ = request_.keys.front();
   }
 
   [[nodiscard]] Value read() const {
-    return core_.ask<Value>("cannot read", key_,
-                            [this](Done<Value> done) { values_.get(key_, std::move(done)); });
+    return state_.ask<Value>("cannot read", key_,
+                             [this](Done<Value> done) { values_.get(key_, std::move(done)); });
   }
 
   /// Does nothing if the store no longer counts `builder` as the holder.
   void store(const Lock& builder, const std::string& value, Millis ttl) const {
-    core_.ask<bool>("cannot store", key_, [&](Done<bool> done) {
+    state_.ask<bool>("cannot store", key_, [&](Done<bool> done) {
       values_.set_if_held(LockAccess::claim(builder), key_, value, ttl, std::move(done));
     });
   }
 
-  Lock become_builder(Duration wait) const { return acquire(order_, wait); }
+  Lock become_builder(Duration wait) const { return acquire(request_, wait); }
 
   /// Waits as a reader, because readers are let in together. False if the wait ends first.
   [[nodiscard]] bool await_builder(Duration wait) const {
     // Short, because a reader that dies in the moment it holds delays the next build this long.
-    const Millis ttl = std::min(order_.mode.ttl, std::max(core_.options().timeout, Millis{1000}));
-    AcquireRequest order = order_;
-    order.mode = {.sharing = Sharing::shared, .ttl = ttl};
-    order.terms = {.ttl = ttl};
-    return !acquire(std::move(order), wait).token().empty();
+    const Millis ttl =
+        std::min(request_.mode.ttl, std::max(state_.options().timeout, Millis{1000}));
+    AcquireRequest request = request_;
+    request.mode = {.sharing = Sharing::shared, .ttl = ttl};
+    request.policy = {.ttl = ttl};
+    return !acquire(std::move(request), wait).token().empty();
   }
 
  private:
-  Lock acquire(AcquireRequest order, Duration wait) const {
-    order.keys.front() = core_.backend().side_key("flight", key_);
-    order.wait = wait;
-    return LockAccess::acquire(client_, std::move(order), stop_, false);
+  Lock acquire(AcquireRequest request, Duration wait) const {
+    request.keys.front() = state_.backend().side_key("flight", key_);
+    request.wait = wait;
+    return LockAccess::acquire(client_, std::move(request), stop_, false);
   }
 
   const Client& client_;
-  ClientState& core_;
+  ClientState& state_;
   Backend::Values& values_;
   std::stop_token stop_;
-  AcquireRequest order_;
+  AcquireRequest request_;
   std::string key_;
 };
 

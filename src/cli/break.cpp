@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <memory>
 
+#include <latchkey/detail/admin.hpp>
 #include <latchkey/inspect.hpp>
 
 #include "cli/actions.hpp"
@@ -21,12 +21,7 @@ int break_lock(const Arguments& arguments) {
                                      ": " + summary(arguments.name, info)};
   }
 
-  detail::ClientState& core = *detail::Access::core(store.client);
-  detail::Backend& backend = core.backend();
-  const std::string key = detail::key_for(backend, core.options(), arguments.name);
-  const bool released = core.ask<bool>("cannot break", key, [&](detail::Done<bool> done) {
-    backend.break_lock(key, info.kind, *holder, std::move(done));
-  });
+  const bool released = detail::break_hold(store.client, arguments.name, info.kind, *holder);
   // "No" is also the answer if the holder has just left, or if a first reply was lost.
   if (!released) {
     const LockInfo after = inspect(store.client, arguments.name);

@@ -5,6 +5,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include <latchkey/detail/admin.hpp>
 #include <latchkey/inspect.hpp>
 #include <latchkey/lock.hpp>
 
@@ -18,7 +19,9 @@ using namespace std::chrono_literals;
 
 class Doctor {
  public:
-  explicit Doctor(StoreArguments arguments) : store_{open_store(listening(std::move(arguments)))} {}
+  explicit Doctor(StoreArguments arguments)
+      : timeout_{detail::clamped(arguments.client.timeout)},
+        store_{open_store(listening(std::move(arguments)))} {}
 
   int examine() {
     time_round_trip();
@@ -72,7 +75,7 @@ class Doctor {
                              : "; use a nearer server, or long TTLs and few locks";
     std::ostringstream text;
     text << std::fixed << std::setprecision(2) << median.count() << " ms to "
-         << core().backend().address() << ": taking a lock costs at least that, and so does "
+         << detail::address_of(store_.client) << ": taking a lock costs at least that, and so does "
          << "releasing it" << (slow ? advice : "");
     tell({slow ? Level::warn : Level::ok, "round trip", text.str()});
   }
@@ -137,12 +140,11 @@ class Doctor {
 
   /// Passes a lock to a waiter. True if that was seen in the queue first.
   bool hand_over() {
-    const detail::Duration timeout = core().options().timeout;
     Lock holder = take(false);
-    auto waiter = std::async(std::launch::async, [this, timeout] {
-      return Lock::try_acquire_for(store_.client, name_, 3 * timeout);
+    auto waiter = std::async(std::launch::async, [this] {
+      return Lock::try_acquire_for(store_.client, name_, 3 * timeout_);
     });
-    const detail::Time limit = detail::Clock::now() + timeout;
+    const detail::Time limit = detail::Clock::now() + timeout_;
     bool queued = false;
     while (waiter.wait_for(10ms) == std::future_status::timeout) {
       queued = inspect(store_.client, name_).waiters > 0;
@@ -155,9 +157,7 @@ class Doctor {
   }
 
   void read_settings() {
-    detail::Backend& backend = core().backend();
-    const auto result = core().try_ask<detail::Facts>(
-        [&backend](detail::Done<detail::Facts> done) { backend.describe(std::move(done)); });
+    const auto result = detail::describe_server(store_.client);
     if (const auto* fault = std::get_if<detail::Fault>(&result)) {
       return tell({Level::warn, "settings",
                    "eviction, persistence and replication are unknown, and each can lose a lock: " +
@@ -167,9 +167,8 @@ class Doctor {
       tell(finding);
   }
 
-  [[nodiscard]] detail::ClientState& core() const { return *detail::Access::core(store_.client); }
-
   std::atomic<bool> polls_ = false;
+  const detail::Duration timeout_;
   const Store store_;
   const std::string name_ = "latchkey-doctor-" + detail::random_uuid();
   bool failed_ = false;

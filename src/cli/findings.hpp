@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <latchkey/detail/backend.hpp>
+#include <latchkey/detail/admin.hpp>
 
 #include "cli/store.hpp"
 

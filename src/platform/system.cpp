@@ -1,6 +1,9 @@
 #include <pthread.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
+#include <sys/timerfd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -12,8 +15,27 @@
 #include <latchkey/error.hpp>
 
 #include "platform/os.hpp"
+#include "platform/wake.hpp"
 
 namespace latchkey::detail {
+namespace {
+
+timespec to_timespec(Duration duration) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
+  return {seconds.count(), (duration - seconds).count()};
+}
+
+Descriptor descriptor_or_throw(int fd) {
+  if (fd < 0) throw Error{Errc::unavailable, "cannot create a client: " + errno_text(errno)};
+  return Descriptor{fd};
+}
+
+void read_counter(const Descriptor& counter) {
+  eventfd_t count = 0;
+  eventfd_read(counter.get(), &count);
+}
+
+}  // namespace
 
 Time Clock::now() noexcept {
   timespec time{};
@@ -68,6 +90,36 @@ std::thread spawn(const char* name, std::function<void()> body) noexcept {
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return thread;
+}
+
+bool poll_for(std::vector<pollfd>& fds, Duration limit) {
+  const timespec timeout = to_timespec(std::max(limit, Duration::zero()));
+  return ppoll(fds.data(), fds.size(), &timeout, nullptr) > 0;
+}
+
+WakeEvent::WakeEvent() : fd_{descriptor_or_throw(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))} {}
+
+void WakeEvent::raise() {
+  if (!std::exchange(raised_, true)) eventfd_write(fd(), 1);
+}
+
+void WakeEvent::reset() {
+  if (std::exchange(raised_, false)) read_counter(fd_);
+}
+
+Alarm::Alarm()
+    : fd_{descriptor_or_throw(timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK))} {}
+
+void Alarm::set_by(Time time) {
+  if (time >= at_) return;
+  at_ = time;
+  const itimerspec setting{{}, to_timespec(std::max(time.time_since_epoch(), Duration{1}))};
+  timerfd_settime(fd(), TFD_TIMER_ABSTIME, &setting, nullptr);
+}
+
+void Alarm::reset() {
+  read_counter(fd_);
+  at_ = never;
 }
 
 std::string errno_text(int code) {

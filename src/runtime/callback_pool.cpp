@@ -53,7 +53,7 @@ struct CallbackPool::Pool : std::enable_shared_from_this<Pool> {
   std::condition_variable idle;
   std::deque<std::function<void()>> tasks;
   std::uint64_t started = 0;
-  std::uint64_t waited_out = 0;  // `started`, when a wait for idleness last ran out.
+  std::uint64_t started_at_last_timeout = 0;  // `started`, when a wait for idleness last ran out.
   std::size_t threads = 0;
   std::size_t running = 0;
   bool closed = false;
@@ -111,10 +111,10 @@ void CallbackPool::supervise() {
 void CallbackPool::wait_until_idle(Time deadline) {
   const std::size_t callers_own = Pool::own == pool_.get() ? 1 : 0;
   std::unique_lock guard{pool_->mutex};
-  if (pool_->tasks.empty() && pool_->started == pool_->waited_out) return;
+  if (pool_->tasks.empty() && pool_->started == pool_->started_at_last_timeout) return;
   const auto is_idle = [&] { return pool_->tasks.empty() && pool_->running == callers_own; };
   if (!pool_->idle.wait_for(guard, deadline - scheduler_.now(), is_idle)) {
-    pool_->waited_out = pool_->started;
+    pool_->started_at_last_timeout = pool_->started;
   }
 }
 

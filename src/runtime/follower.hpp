@@ -1,31 +1,24 @@
 #pragma once
 
-#include <pthread.h>
-#include <sched.h>
-#include <semaphore.h>
-
 #include <atomic>
 #include <cstddef>
+#include <thread>
 
-#include <latchkey/detail/runtime.hpp>
+#include "platform/wake.hpp"
 
-// Putting a thread to sleep and waking it costs more than all the rest of a pipelined request.
-// These are the loop's two ways of waiting for another thread, and both try to do without.
 namespace latchkey::detail {
 
-/// Spins for a moment before it sleeps.
-class AdaptiveMutex {
- public:
-  void lock() { pthread_mutex_lock(&mutex_); }
-  void unlock() { pthread_mutex_unlock(&mutex_); }
+struct Follower;
 
- private:
-  pthread_mutex_t mutex_ = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+/// What a blocked call waits for.
+struct Completion {
+  bool raised = false;
+  Follower* follower = nullptr;
 };
 
 /// Whether one client's callers have lately got their replies while they yielded. On a long link,
 /// behind a held lock or beside busy threads they don't, and then only one in many still tries.
-class YieldRecord {
+class YieldHistory {
  public:
   bool worth_trying() {
     const unsigned misses = misses_.load(std::memory_order_relaxed);
@@ -34,8 +27,8 @@ class YieldRecord {
     return false;
   }
 
-  void note(bool paid) {
-    if (!paid) {
+  void note(bool woken) {
+    if (!woken) {
       misses_.fetch_add(1, std::memory_order_relaxed);
     } else if (misses_.load(std::memory_order_relaxed) != 0) {
       misses_.store(0, std::memory_order_relaxed);
@@ -50,35 +43,27 @@ class YieldRecord {
 
 /// A caller that waits while another thread leads. It is woken exactly once.
 struct Follower {
-  explicit Follower(Completion& awaited) : signal{awaited} { sem_init(&semaphore, 0, 0); }
-  Follower(const Follower&) = delete;
-  Follower& operator=(const Follower&) = delete;
-  ~Follower() { sem_destroy(&semaphore); }
-
-  void sleep(YieldRecord& record) {
-    if (record.worth_trying()) {
+  /// Yields first, since sleeping and waking cost more than all the rest of a pipelined request.
+  void sleep(YieldHistory& history) {
+    if (history.worth_trying()) {
       constexpr int most_yields = 32;
       const Time limit = Clock::now() + Millis{1};
       bool woken = false;
       for (int yields = 0; !woken && yields < most_yields && Clock::now() < limit; ++yields) {
-        sched_yield();
-        woken = sem_trywait(&semaphore) == 0;
+        std::this_thread::yield();
+        woken = semaphore.try_wait();
       }
-      record.note(woken && Clock::now() < limit);
+      history.note(woken && Clock::now() < limit);
       if (woken) return;
     }
-    while (sem_wait(&semaphore) != 0) {
-    }
+    semaphore.wait();
   }
 
-  /// The sleeper may be gone as soon as this is called.
-  void wake() { sem_post(&semaphore); }
-
-  Completion& signal;
-  sem_t semaphore{};
+  Completion& completion;
+  Semaphore semaphore = {};  ///< The follower may be gone as soon as this is posted.
   std::size_t index = 0;
   Follower* next_to_wake = nullptr;
-  bool heir = false;  ///< Woken to lead, not because its call has ended.
+  bool next_leader = false;  ///< Woken to lead, not because its call has ended.
 };
 
 }  // namespace latchkey::detail

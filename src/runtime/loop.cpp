@@ -1,50 +1,19 @@
 #include "runtime/loop.hpp"
 
-#include <sys/eventfd.h>
-#include <sys/timerfd.h>
-
 #include <algorithm>
-#include <cerrno>
+#include <cassert>
 
 namespace latchkey::detail {
 
 namespace {
 
-/// Lets other threads at the mutex, and replies at the sockets, when very many timers are due.
+/// When very many timers are due, other threads get the mutex and replies are read in between.
 constexpr int timers_per_turn = 512;
 constexpr Duration longest_write_delay = Millis{1};
 /// How late a caller that leads may be before the background thread takes over.
 constexpr Duration takeover_delay = Millis{5};
 
-timespec to_timespec(Duration duration) {
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
-  return {seconds.count(), (duration - seconds).count()};
-}
-
-bool poll_for(std::vector<pollfd>& fds, Duration limit) {
-  const timespec timeout = to_timespec(std::max(limit, Duration::zero()));
-  return ppoll(fds.data(), fds.size(), &timeout, nullptr) > 0;
-}
-
-void drain(const Descriptor& counter) {
-  eventfd_t count = 0;
-  eventfd_read(counter.get(), &count);
-}
-
 }  // namespace
-
-Loop::Poller::Poller() : event{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {}
-
-void Loop::Poller::interrupt() {
-  if (!std::exchange(interrupted, true)) eventfd_write(event.get(), 1);
-}
-
-Loop::Loop(Duration spin)
-    : spin_{spin}, alarm_{timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK)} {
-  if (!callers_poller_.event || !background_poller_.event || !alarm_) {
-    throw Error{Errc::unavailable, "cannot create a client: " + errno_text(errno)};
-  }
-}
 
 void Loop::run(FunctionRef step) noexcept {
   Guard guard{mutex_};
@@ -53,50 +22,52 @@ void Loop::run(FunctionRef step) noexcept {
   leave(guard);
 }
 
-void Loop::run_until(Completion& signal, FunctionRef step, FunctionRef parting) noexcept {
+void Loop::run_until(Completion& completion, FunctionRef step, FunctionRef on_exit) noexcept {
   Guard guard{mutex_};
   step();
-  while (!signal.raised) {
+  while (!completion.raised) {
     if (leader_ == nullptr) {
-      lead(guard, signal);
+      lead(guard, completion);
       continue;
     }
-    Follower sleeper{signal};
-    signal.sleeper = &sleeper;
-    sleeper.index = sleepers_.size();
-    sleepers_.push_back(&sleeper);
+    Follower follower{completion};
+    completion.follower = &follower;
+    follower.index = followers_.size();
+    followers_.push_back(&follower);
     leave(guard);
-    sleeper.sleep(yields_);
+    follower.sleep(yields_);
     const bool last_to_wake = --waking_ == 0;
-    if (!sleeper.heir && !(last_to_wake && has_writes_)) return;
+    if (!follower.next_leader && !(last_to_wake && has_writes_)) return;
     guard.lock();
-    if (sleeper.heir) --heirs_;
+    if (follower.next_leader) --next_leaders_;
   }
-  parting();
+  on_exit();
   leave(guard);
 }
 
 // Until the call ends, or the background thread takes over.
-void Loop::lead(Guard& guard, Completion& signal) {
+void Loop::lead(Guard& guard, Completion& completion) {
   leader_ = &callers_poller_;
-  leaders_signal_ = &signal;
-  for (catch_up(); !signal.raised && !caller_stalled_;) turn(guard, callers_poller_, true, spin_);
+  leaders_completion_ = &completion;
+  for (run_pending(); !completion.raised && !caller_stalled_;)
+    turn(guard, callers_poller_, true, spin_);
   if (std::exchange(caller_stalled_, false)) {
     poll_outdated_ = true;  // The background thread may stop leading now.
   } else {
-    leaders_signal_ = nullptr;
+    leaders_completion_ = nullptr;
     leader_ = nullptr;
   }
 }
 
-void Loop::raise(Completion& signal) {
-  signal.raised = true;
-  if (signal.sleeper != nullptr) wake(*signal.sleeper);
-  if (&signal == leaders_signal_) poll_outdated_ = true;
+void Loop::raise(Completion& completion) {
+  assert(in_loop());
+  completion.raised = true;
+  if (completion.follower != nullptr) wake(*completion.follower);
+  if (&completion == leaders_completion_) poll_outdated_ = true;
 }
 
 void Loop::turn(Guard& guard, Poller& poller, bool block, Duration spin) {
-  poller.fds.assign(1, {poller.event.get(), POLLIN, 0});
+  poller.fds.assign(1, {poller.wake.fd(), POLLIN, 0});
   poller.watch_ids.assign(1, 0);
   for (const Watch* watch : watches_) {
     poller.fds.push_back({watch->fd_, watch->events_, 0});
@@ -104,7 +75,7 @@ void Loop::turn(Guard& guard, Poller& poller, bool block, Duration spin) {
   }
   poll_outdated_ = false;
   const Time began = now();
-  // While callers wake, writes may be deferred; expecting that saves being interrupted for it.
+  // Followers that are waking may defer a write. Ending the poll by then saves them a system call.
   const Time limit = std::min(write_by_, began + (waking_ > 0 ? longest_write_delay : forever));
   const Time until = polling_until_ = block ? std::min(next_timer(), limit) : began;
   if (caller_leads()) set_alarm(takeover_time());
@@ -118,15 +89,12 @@ void Loop::turn(Guard& guard, Poller& poller, bool block, Duration spin) {
   if (!ready) poll_for(poller.fds, until - time);
 
   guard.lock();
-  if (poller.fds.front().revents != 0) {
-    drain(poller.event);
-    poller.interrupted = false;
-  }
+  if (poller.fds.front().revents != 0) poller.wake.reset();
   if (leader_ == &poller) dispatch(poller);
 }
 
-// A caller's thread may have a low priority or be held in a signal handler, and must not cost other
-// threads their leases.
+// A caller's thread may have a low priority or be held in a completion handler, and must not cost
+// other threads their leases.
 Time Loop::takeover_time() const {
   const Time due = std::min(next_timer(), hang_up_at_);
   return due == never ? never : due + takeover_delay;
@@ -144,19 +112,16 @@ void Loop::dispatch(const Poller& poller) {
   }
   const Time time = now();
   for (int fired = 0; fired < timers_per_turn && fire_timer(time);) ++fired;
-  catch_up();
+  run_pending();
 }
 
-void Loop::defer_write(std::function<void()> write) {
-  writes_.push_back(std::move(write));
-}
-
-void Loop::catch_up() {
+void Loop::run_pending() {
   for (run_deferred(); !writes_.empty(); run_deferred()) {
     if (waking_ > 0) {
       if (write_by_ == never) write_by_ = now() + longest_write_delay;
-      has_writes_ =
-          true;  // Before the second look: the last caller to wake sees it, or we see that.
+      // Set before `waking_` is read again. So either the last follower to wake sees this and
+      // writes, or this thread sees that none is left.
+      has_writes_ = true;
       if (waking_ > 0 && now() < write_by_) return;
     }
     has_writes_.store(false, std::memory_order_relaxed);
@@ -168,15 +133,15 @@ void Loop::catch_up() {
 
 // Every exit from the loop comes through here, so that whatever is left has a thread to do it.
 void Loop::leave(Guard& guard) {
-  catch_up();
+  run_pending();
   if (leader_ != nullptr) {
     const bool outdated = poll_outdated_ || std::min(next_timer(), write_by_) < polling_until_;
-    if (outdated) leader_->interrupt();
-  } else if (heirs_ == 0 && !sleepers_.empty()) {
-    ++heirs_;
-    sleepers_.back()->heir = true;
-    wake(*sleepers_.back());
-  } else if (heirs_ == 0) {
+    if (outdated) leader_->wake.raise();
+  } else if (next_leaders_ == 0 && !followers_.empty()) {
+    ++next_leaders_;
+    followers_.back()->next_leader = true;
+    wake(*followers_.back());
+  } else if (next_leaders_ == 0) {
     hand_to_background();
   }
   // Also for a follower that has been woken to lead, and may be slow to come.
@@ -184,20 +149,20 @@ void Loop::leave(Guard& guard) {
   unlock_and_wake(guard);
 }
 
-void Loop::wake(Follower& sleeper) {
-  sleepers_.back()->index = sleeper.index;
-  sleepers_[sleeper.index] = sleepers_.back();
-  sleepers_.pop_back();
-  sleeper.signal.sleeper = nullptr;
+void Loop::wake(Follower& follower) {
+  followers_.back()->index = follower.index;
+  followers_[follower.index] = followers_.back();
+  followers_.pop_back();
+  follower.completion.follower = nullptr;
   ++waking_;
-  sleeper.next_to_wake = std::exchange(to_wake_, &sleeper);
+  follower.next_to_wake = std::exchange(to_wake_, &follower);
 }
 
 void Loop::unlock_and_wake(Guard& guard) {
-  Follower* sleeper = std::exchange(to_wake_, nullptr);
+  Follower* follower = std::exchange(to_wake_, nullptr);
   const auto work = std::exchange(after_unlock_, {});
   guard.unlock();
-  while (sleeper != nullptr) std::exchange(sleeper, sleeper->next_to_wake)->wake();
+  while (follower != nullptr) std::exchange(follower, follower->next_to_wake)->semaphore.post();
   for (const auto& each : work) each();
 }
 
@@ -206,14 +171,6 @@ void Loop::hand_to_background() {
   // If no thread can be had, the work waits for the next caller.
   if (!has_background_ && (due == never || !start_background())) return;
   set_alarm(idle_set_outdated_ ? Time{} : due);
-}
-
-// Only ever earlier: a needless wake-up is cheaper than a system call for each lock.
-void Loop::set_alarm(Time time) {
-  if (time >= alarm_at_ || !has_background_) return;
-  alarm_at_ = time;
-  const itimerspec setting{{}, to_timespec(std::max(time.time_since_epoch(), Duration{1}))};
-  timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
 void Loop::need_background() {
@@ -225,21 +182,20 @@ void Loop::need_background() {
 }
 
 bool Loop::start_background() {
-  background_ = spawn("latchkey-io", [this] { serve(); });
+  background_ = spawn("latchkey-io", [this] { run_background(); });
   has_background_ = background_.joinable();
   return has_background_;
 }
 
-void Loop::serve() {
+void Loop::run_background() {
   std::vector<pollfd> idle_set;
   bool hung_up = false;
   for (Guard guard{mutex_}; !stopped_; guard.lock()) {
-    drain(alarm_);
-    alarm_at_ = never;
+    alarm_.reset();
     if (caller_leads() && takeover_time() <= now()) {
       caller_stalled_ = true;
-      callers_poller_.interrupt();
-      leaders_signal_ = nullptr;
+      callers_poller_.wake.raise();
+      leaders_completion_ = nullptr;
     }
     if (!caller_leads()) {
       leader_ = &background_poller_;
@@ -255,12 +211,12 @@ void Loop::serve() {
       poll_outdated_ = true;
     }
 
-    // Idle, it listens for hang-ups but not for replies, which belong to their callers. A hang-up
-    // that another leader has yet to handle would wake it for ever, so it waits for that one to go.
-    idle_set.assign(1, {alarm_.get(), POLLIN, 0});
+    // While idle it polls for hang-ups, but leaves replies to their callers. A hang-up that the
+    // leader has yet to handle would end each poll at once, so then it polls only the alarm.
+    idle_set.assign(1, {alarm_.fd(), POLLIN, 0});
     idle_set_outdated_ = hung_up;
     if (!hung_up) {
-      for (const Watch* watch : watches_) idle_set.push_back({watch->fd_, POLLRDHUP, 0});
+      for (const Watch* watch : watches_) idle_set.push_back({watch->fd_, poll_hang_up, 0});
     }
     leave(guard);
     poll_for(idle_set, forever);
@@ -285,13 +241,14 @@ void Loop::stop() {
   stopped_ = true;
   drop_deferred();
   writes_.clear();
-  background_poller_.interrupt();
+  background_poller_.wake.raise();
   set_alarm(Time{});
   guard.unlock();
   if (background_.joinable()) background_.join();
 }
 
 void Watch::set(int fd, short events) {
+  assert(loop_.in_loop());
   if (fd == fd_ && events == events_) return;
   if (fd != fd_) {
     clear();

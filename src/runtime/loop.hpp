@@ -15,14 +15,29 @@
 #include <latchkey/detail/scheduler.hpp>
 
 #include "platform/os.hpp"
+#include "platform/wake.hpp"
 #include "runtime/follower.hpp"
 
 namespace latchkey::detail {
 
 class Watch;
 
-/// An event loop without a thread of its own, in the leader/followers pattern. One mutex guards
-/// everything that runs in it.
+/// A borrowed `void()` callable.
+class FunctionRef {
+ public:
+  template <class F>
+  FunctionRef(const F& step)
+      : object_{&step}, call_{[](const void* f) { (*static_cast<const F*>(f))(); }} {}
+  void operator()() const { call_(object_); }
+
+ private:
+  const void* object_;
+  void (*call_)(const void*);
+};
+
+/// An event loop without a thread of its own, in the leader/followers pattern. Code runs "in
+/// the loop" inside a step, or in a callback that a step set up. It then holds the loop's one
+/// mutex, so it never blocks, and never runs or destroys anything of the user's.
 ///
 /// A blocked caller that finds nobody polling becomes the leader, and does the I/O and timers for
 /// all until its own call ends; the others sleep as followers. So a lone caller never waits for
@@ -30,29 +45,34 @@ class Watch;
 /// there is such work, and in place of a leader that the system doesn't run.
 class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
  public:
-  explicit Loop(Duration spin);
+  explicit Loop(Duration spin) : spin_{spin} {}
 
   [[nodiscard]] Time now() const noexcept override { return Clock::now(); }
+  [[nodiscard]] bool in_loop() const noexcept override { return mutex_.owned() || stopped_; }
 
-  // As in Runtime.
+  /// Runs `step` in the loop. Whatever it starts goes on in the background.
   void run(FunctionRef step) noexcept;
-  void raise(Completion& signal);
+  /// Runs `step` in the loop and blocks until `completion` is raised, doing the I/O itself if no
+  /// other thread is. Runs `on_exit` last if it is in the loop when its call ends, as a leader is.
+  void run_until(Completion& completion, FunctionRef step, FunctionRef on_exit) noexcept;
+  /// In the loop.
+  void raise(Completion& completion);
+  /// Makes sure of the background thread before something depends on it. Throws if there is none.
   void need_background();
-  /// Also runs `parting` last, if the caller is in the loop when its call ends, as a leader is.
-  void run_until(Completion& signal, FunctionRef step, FunctionRef parting) noexcept;
 
-  [[nodiscard]] bool caller_leads() const { return leaders_signal_ != nullptr; }
+  [[nodiscard]] bool caller_leads() const { return leaders_completion_ != nullptr; }
 
   /// In the loop: runs `work`, which may block, on a thread of its own, and then `then` in the loop
   /// unless that has stopped. False if no thread could be started.
   bool offload(std::function<void()> work, std::function<void()> then);
 
-  /// In the loop: as `defer`, but first lets the callers that have just been woken run, for at most
-  /// a millisecond. Many come straight back with another request, which can then share the write.
-  void defer_write(std::function<void()> write);
+  /// In the loop: as `defer`, with Nagle-style batching. It first lets the callers that have just
+  /// been woken run, for at most a millisecond. Many come straight back with another request, which
+  /// can then share the write.
+  void defer_write(std::function<void()> write) { writes_.push_back(std::move(write)); }
 
   /// In the loop: has this thread run `work`, which must not block, as soon as it lets go of the
-  /// mutex.
+  /// mutex. It is for system calls that other threads need not wait for.
   void after_unlock(std::function<void()> work) { after_unlock_.push_back(std::move(work)); }
 
   /// Nothing runs in the loop after this returns. No caller may be inside.
@@ -60,32 +80,31 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
 
  private:
   friend class Watch;
+
   using Guard = std::unique_lock<AdaptiveMutex>;
 
   /// What a leader polls. The callers share one and the background thread has its own, so that it
   /// can take over from a caller that is still inside `poll`.
   struct Poller {
-    Poller();
-    void interrupt();
-
-    Descriptor event;
-    bool interrupted = false;
+    WakeEvent wake;
     std::vector<pollfd> fds;
     std::vector<std::uint64_t> watch_ids;
   };
 
-  void lead(Guard& guard, Completion& signal);
+  void lead(Guard& guard, Completion& completion);
   void turn(Guard& guard, Poller& poller, bool block, Duration spin);
   void dispatch(const Poller& poller);
   [[nodiscard]] Time takeover_time() const;
-  void catch_up();
+  void run_pending();
   void leave(Guard& guard);
   void unlock_and_wake(Guard& guard);
-  void wake(Follower& sleeper);
+  void wake(Follower& follower);
   void hand_to_background();
   bool start_background();
-  void serve();
-  void set_alarm(Time time);
+  void run_background();
+  void set_alarm(Time time) {
+    if (has_background_) alarm_.set_by(time);
+  }
 
   const Duration spin_;
   AdaptiveMutex mutex_;
@@ -98,18 +117,18 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   Poller callers_poller_;
   Poller background_poller_;
   Poller* leader_ = nullptr;
-  const Completion* leaders_signal_ = nullptr;
-  bool poll_outdated_ = false;   // What it sleeps on has changed, or its call has ended.
+  const Completion* leaders_completion_ = nullptr;
+  bool poll_outdated_ = false;   // What it polls has changed, or its call has ended.
   bool caller_stalled_ = false;  // A caller that lost the lead still has `callers_poller_`.
   Time polling_until_{};
-  Time hang_up_at_ = never;  // When the background thread saw one that the leader has yet to.
+  Time hang_up_at_ = never;  // When the background thread saw one that the leader hasn't handled.
 
-  // The other callers.
-  std::vector<Follower*> sleepers_;
+  // The followers.
+  std::vector<Follower*> followers_;
   Follower* to_wake_ = nullptr;
-  std::size_t heirs_ = 0;               // Woken to lead, and not yet back.
+  std::size_t next_leaders_ = 0;        // Woken to lead, and not yet back in the loop.
   std::atomic<std::size_t> waking_{0};  // Woken, and not yet running.
-  YieldRecord yields_;
+  YieldHistory yields_;
 
   std::vector<std::function<void()>> writes_;
   std::atomic<bool> has_writes_{false};
@@ -119,8 +138,7 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   // The background thread.
   std::thread background_;
   std::atomic<bool> has_background_{false};
-  Descriptor alarm_;
-  Time alarm_at_ = never;
+  Alarm alarm_;
   bool idle_set_outdated_ = false;  // The sockets that it watches for hang-ups have changed.
 };
 

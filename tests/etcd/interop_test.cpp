@@ -98,7 +98,7 @@ TEST_F(Etcd, AKeyWithoutALeaseIsNotWaitedFor) {
 
 TEST_F(Etcd, BreakingALockDeletesOnlyTheGrantThatWasInspected) {
   using namespace latchkey::detail;
-  ClientState& core = *Access::core(rival);
+  ClientState& core = *Access::state(rival);
   const auto break_lock = [&](const std::string& token) {
     return core.ask<bool>("cannot break", prefix + "job", [&](Done<bool> done) {
       core.backend().break_lock(prefix + "job", latchkey::LockInfo::Kind::exclusive, {token},
@@ -119,7 +119,7 @@ TEST_F(Etcd, BreakingALockDeletesOnlyTheGrantThatWasInspected) {
 
 TEST_F(Etcd, DescribesTheCluster) {
   using namespace latchkey::detail;
-  ClientState& core = *Access::core(client);
+  ClientState& core = *Access::state(client);
   const Facts facts = core.ask<Facts>("cannot describe", prefix, [&](Done<Facts> done) {
     core.backend().describe(std::move(done));
   });

@@ -10,7 +10,8 @@
 
 namespace sim {
 
-/// The Backend of a Node: carries requests through the weather, and checks what is sent.
+/// The Backend of a Node: carries requests through the network and its faults, and checks what is
+/// sent.
 class Link final : public detail::Backend {
  public:
   Link(World& world, Node& node) : world_{world}, node_{node} {}
@@ -29,12 +30,12 @@ class Link final : public detail::Backend {
     world_.require(!attempt.contended || model(*claim).audit, "a first attempt is not contended");
     if (!model(*claim).audit) follow(model(*claim));
 
-    const bool stay = attempt.wait && attempt.contended && world_.weather.queues;
+    const bool stay = attempt.wait && attempt.contended && world_.faults.queues;
     claim->needs_cleanup = claim->needs_cleanup || stay;
     const auto run = [&store = world_.store, key = claim->key, ttl = claim->mode.ttl,
                       who = waiter_for(*claim), ticket = model(*claim).ticket, stay,
-                      trail = trail_of(*claim)](bool late) {
-      trail->late_copy = trail->late_copy || late;
+                      excuses = excuses_of(*claim)](bool late) {
+      excuses->late_copy = excuses->late_copy || late;
       return store.acquire(key, ttl, who, ticket, stay);
     };
     send<Store::Reply>(run, timeout, [=, this](const detail::Result<Store::Reply>& result) {
@@ -51,7 +52,7 @@ class Link final : public detail::Backend {
     const Call& call = *world_.calls_.at(std::stoul(claim->owner));
     world_.require(renewal.ttl >= Millis{1}, "a renewal has a TTL");
     world_.require(
-        !call.granted || world_.now + renewal.ttl <= call.ended + call.order.terms.max_hold,
+        !call.granted || world_.now + renewal.ttl <= call.ended + call.request.policy.max_hold,
         "no renewal asks for more than max_hold");
     world_.require(renewal.timeout <= timeout, "a renewal's timeout is within the client's");
     world_.renewals.push_back(renewal);
@@ -59,7 +60,7 @@ class Link final : public detail::Backend {
                       ttl = renewal.ttl](bool) {
       return detail::Renewed{store.renew(key, value, ttl), store.limit()};
     };
-    send<detail::Renewed>(run, world_.weather.fails_silent_renewals ? renewal.timeout : timeout,
+    send<detail::Renewed>(run, world_.faults.fails_silent_renewals ? renewal.timeout : timeout,
                           std::move(done));
   }
 
@@ -67,10 +68,10 @@ class Link final : public detail::Backend {
     ++world_.requests["release"];
     released_.insert(claim->key + claim->token);
     const auto run = [&world = world_, key = claim->key, value = claim->token](bool) {
-      return world.weather.ignores_releases || world.store.release(key, value);
+      return world.faults.ignores_releases || world.store.release(key, value);
     };
-    send<bool>(run, timeout, [trail = trail_of(*claim), done](detail::Result<bool> result) {
-      trail->unreachable = std::holds_alternative<detail::Fault>(result);
+    send<bool>(run, timeout, [excuses = excuses_of(*claim), done](detail::Result<bool> result) {
+      excuses->unreachable = std::holds_alternative<detail::Fault>(result);
       done(std::move(result));
     });
   }
@@ -91,41 +92,43 @@ class Link final : public detail::Backend {
 
  private:
   /// What may excuse a claim for leaving something behind.
-  struct Trail {
+  struct Excuses {
     bool late_copy = false;    ///< An acquire ran after its sender had stopped expecting it.
     bool unreachable = false;  ///< The last release failed.
   };
 
   struct ModelClaim : detail::Claim {
     std::int64_t ticket = 0;
-    std::shared_ptr<std::shared_ptr<Trail>> audit = {};  ///< Its deleter looks at the store.
+    std::shared_ptr<std::shared_ptr<Excuses>> audit = {};  ///< Its deleter looks at the store.
   };
 
   static ModelClaim& model(detail::Claim& claim) { return static_cast<ModelClaim&>(claim); }
 
   [[noreturn]] static void not_modelled() { throw std::logic_error{"the model has only locks"}; }
 
-  static std::shared_ptr<Trail> trail_of(detail::Claim& claim) { return *model(claim).audit; }
+  static std::shared_ptr<Excuses> excuses_of(detail::Claim& claim) { return *model(claim).audit; }
 
   /// Looks at the store at the moment when the engine forgets the claim, before any expiry could
   /// hide what it has left there.
   void follow(ModelClaim& claim) {
     claim.ticket = ++world_.last_ticket_;
     const auto audit = [&world = world_, key = claim.key, value = claim.token,
-                        claim_lease = waiter_for(claim).claim_lease](std::shared_ptr<Trail>* own) {
-      const Trail trail = **std::unique_ptr<std::shared_ptr<Trail>>{own};
-      if (trail.late_copy) return;
+                        claim_lease =
+                            waiter_for(claim).claim_lease](std::shared_ptr<Excuses>* own) {
+      const Excuses excuses = **std::unique_ptr<std::shared_ptr<Excuses>>{own};
+      if (excuses.late_copy) return;
       // An entry that could not be removed may still be offered the key, for one claim lease.
-      const Duration excused = trail.unreachable ? Duration{claim_lease} * 102 / 100 : Duration{};
+      const Duration excused = excuses.unreachable ? Duration{claim_lease} * 102 / 100 : Duration{};
       world.require(world.store.end_for(key, value) <= world.now + excused, "no key is left");
-      world.require(trail.unreachable || !world.store.queues(key, value), "no queue entry is left");
+      world.require(excuses.unreachable || !world.store.queues(key, value),
+                    "no queue entry is left");
     };
-    claim.audit = {new std::shared_ptr<Trail>{std::make_shared<Trail>()}, audit};
+    claim.audit = {new std::shared_ptr<Excuses>{std::make_shared<Excuses>()}, audit};
   }
 
   Store::Waiter waiter_for(const detail::Claim& claim) {
     const auto wake = [this, token = std::string{claim.token}] {
-      if (world_.chance(world_.weather.lost_wakes)) return;
+      if (world_.chance(world_.faults.lost_wakes)) return;
       node_.after(delay(), [this, token] { node_.engine().wake(token); });
     };
     return {claim.token, std::min(claim.mode.ttl, Millis{100}), wake};
@@ -135,7 +138,7 @@ class Link final : public detail::Backend {
     Answer answer = reply.answer;
     claim.needs_cleanup = answer.queued;
     if (!answer.granted && !attempt.contended) answer.probe_after = {};
-    if (!answer.granted && !world_.weather.queues && world_.chance(30)) {
+    if (!answer.granted && !world_.faults.queues && world_.chance(30)) {
       answer.needs_new_token = true;
       released_.insert(claim.key + claim.token);
     }
@@ -146,31 +149,31 @@ class Link final : public detail::Backend {
     return answer;
   }
 
-  Duration delay() { return world_.span(world_.weather.least_delay, world_.weather.most_delay); }
+  Duration delay() { return world_.span(world_.faults.least_delay, world_.faults.most_delay); }
 
   /// `run(late)` is the request's effect on the store.
   template <class T>
-  void send(const std::function<T(bool)>& run, Duration patience, detail::Done<T> done) {
-    const Weather& weather = world_.weather;
-    if (world_.chance(weather.refused)) {
+  void send(const std::function<T(bool)>& run, Duration limit, detail::Done<T> done) {
+    const Faults& faults = world_.faults;
+    if (world_.chance(faults.refused)) {
       return node_.after(delay(), [done] { done(detail::outage("connection refused")); });
     }
     const auto open = std::make_shared<detail::Done<T>>(std::move(done));
-    const auto settle = [open](detail::Result<T> result) {
+    const auto answer_once = [open](detail::Result<T> result) {
       if (*open) std::exchange(*open, nullptr)(std::move(result));
     };
-    node_.after(patience, [settle] { settle(detail::outage("no answer", true)); });
-    if (world_.chance(weather.lost_requests)) return;
+    node_.after(limit, [answer_once] { answer_once(detail::outage("no answer", true)); });
+    if (world_.chance(faults.lost_requests)) return;
 
     Duration outward = delay();
-    if (world_.chance(weather.stragglers)) outward += world_.span(patience, 3 * patience);
-    if (world_.chance(weather.duplicates)) {
+    if (world_.chance(faults.late_requests)) outward += world_.span(limit, 3 * limit);
+    if (world_.chance(faults.duplicates)) {
       world_.after(outward + world_.span({}, 3 * timeout), [run] { run(true); });
     }
-    world_.after(outward, [this, run, open, settle] {
+    world_.after(outward, [this, run, open, answer_once] {
       const T answer = run(!*open);
-      if (world_.chance(world_.weather.lost_replies)) return;
-      node_.after(delay(), [settle, answer] { settle(answer); });
+      if (world_.chance(world_.faults.lost_replies)) return;
+      node_.after(delay(), [answer_once, answer] { answer_once(answer); });
     });
   }
 

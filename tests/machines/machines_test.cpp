@@ -5,7 +5,7 @@
 
 #include "machines/simulation.hpp"
 
-// One story for each behaviour of a machine. A request takes 1 ms each way unless a test says
+// One case for each behaviour of a machine. A request takes 1 ms each way unless a test says
 // otherwise, and World checks its rules throughout.
 namespace sim {
 namespace {
@@ -17,7 +17,7 @@ using Kind = latchkey::Event::Kind;
 class Machine : public testing::Test {
  protected:
   void TearDown() override {
-    world.weather = {};
+    world.faults = {};
     for (Node* each : {&node, &rival}) {
       for (Call& call : each->calls) each->cancel(call);
       for (Call& call : each->calls) {
@@ -55,20 +55,20 @@ class Machine : public testing::Test {
   Node& rival = world.add_node();
 };
 
-using BidMachine = Machine;
+using KeyAcquireMachine = Machine;
 using LeaseMachine = Machine;
 using ReleaseMachine = Machine;
 using AcquisitionMachine = Machine;
 using QueryMachine = Machine;
 
-TEST_F(BidMachine, CountsValidityFromTheSendingLessDrift) {
+TEST_F(KeyAcquireMachine, CountsValidityFromTheSendingLessDrift) {
   const Call& call = take(node, {"a"}, {.ttl = 1000ms, .margin = 100ms});
   EXPECT_EQ(call.deadline, call.began + 1000ms - 12ms - 100ms);
   EXPECT_EQ(world.requests["acquire"], 1);
   EXPECT_EQ(node.next_timer(), detail::never);
 }
 
-TEST_F(BidMachine, ReleasesALateGrantAndDoesNotCallItBusy) {
+TEST_F(KeyAcquireMachine, ReleasesALateGrantAndDoesNotCallItBusy) {
   Call& call = node.acquire({"a"}, {}, {.ttl = 10s, .margin = 9850ms});
   node.pause(60ms);
   world.run_for(62ms);
@@ -77,8 +77,8 @@ TEST_F(BidMachine, ReleasesALateGrantAndDoesNotCallItBusy) {
   EXPECT_FALSE(world.store.taken("a"));
 }
 
-TEST_F(BidMachine, CleansUpInTheBackgroundAfterALostReply) {
-  world.weather.lost_replies = 100;
+TEST_F(KeyAcquireMachine, CleansUpInTheBackgroundAfterALostReply) {
+  world.faults.lost_replies = 100;
   const Call& call = node.acquire({"a"}, 1h);
   world.run_for(timeout - 1ms);
   EXPECT_TRUE(world.store.taken("a"));
@@ -88,31 +88,31 @@ TEST_F(BidMachine, CleansUpInTheBackgroundAfterALostReply) {
   EXPECT_FALSE(world.store.taken("a"));
 }
 
-TEST_F(BidMachine, ReleasesACancelledGrantOnlyOnceItsRequestHasEnded) {
+TEST_F(KeyAcquireMachine, ReleasesACancelledGrantOnlyOnceItsRequestHasEnded) {
   Call& call = node.acquire({"a"}, 1h);
   node.cancel(call);
   EXPECT_EQ(world.requests["release"], 0);
-  EXPECT_EQ(node.engine().loose_ends(), 1);
+  EXPECT_EQ(node.engine().pending_cleanups(), 1);
   world.run_for(4ms);
   EXPECT_EQ(world.requests["release"], 1);
   EXPECT_FALSE(world.store.taken("a"));
 }
 
-TEST_F(BidMachine, RidesOutAnOutageButThrowsIfTheWaitEndsInIt) {
+TEST_F(KeyAcquireMachine, RidesOutAnOutageButThrowsIfTheWaitEndsInIt) {
   Call& holder = take(rival, {"a"});
   const Call& hasty = node.acquire({"a"}, 1s);
   const Call& patient = node.acquire({"a"}, 1h);
   world.run_for(10ms);
-  world.weather.refused = 100;
+  world.faults.refused = 100;
   world.run_for(5s);
   EXPECT_TRUE(hasty.failed_with(Errc::unavailable));
-  world.weather = {};
+  world.faults = {};
   rival.release(holder);
   world.run_for(1s);
   EXPECT_TRUE(patient.granted);
 }
 
-TEST_F(BidMachine, OnlyTheFirstLocalWaiterProbes) {
+TEST_F(KeyAcquireMachine, OnlyTheFirstLocalWaiterProbes) {
   take(rival, {"a"});
   for (int count = 0; count < 50; ++count) node.acquire({"a"}, 1h);
   world.run_for(100ms);
@@ -121,7 +121,7 @@ TEST_F(BidMachine, OnlyTheFirstLocalWaiterProbes) {
   EXPECT_THAT(world.requests["acquire"], testing::AllOf(testing::Ge(40), testing::Le(50)));
 }
 
-TEST_F(BidMachine, NoticesAnExpiryWithin250Milliseconds) {
+TEST_F(KeyAcquireMachine, NoticesAnExpiryWithin250Milliseconds) {
   const Call& holder = take(rival, {"a"}, {.ttl = 1s});
   const Call& waiter = node.acquire({"a"}, 1h);
   world.run_for(2s);
@@ -138,9 +138,9 @@ TEST_F(LeaseMachine, RenewsEveryThirdOfTheTtl) {
 
 TEST_F(LeaseMachine, RetriesAFailedRenewalAndWarnsOnce) {
   const Call& call = take(node, {"a"}, {.ttl = 3s, .watchdog = true});
-  world.weather.refused = 100;
+  world.faults.refused = 100;
   world.run_for(2500ms);
-  world.weather = {};
+  world.faults = {};
   world.run_for(5s);
   EXPECT_TRUE(call.lease->held());
   EXPECT_THAT(event_kinds(), testing::ElementsAre(Kind::renewal_failed));
@@ -149,7 +149,7 @@ TEST_F(LeaseMachine, RetriesAFailedRenewalAndWarnsOnce) {
 TEST_F(LeaseMachine, AnnouncesLossAtTheDeadlineWhileARequestHangs) {
   Call& call = take(node, {"a"}, {.ttl = 300ms, .watchdog = true});
   Node::watch(call);
-  world.weather.lost_requests = 100;
+  world.faults.lost_requests = 100;
   world.run_for(call.deadline - world.now - 1ns);
   EXPECT_FALSE(call.loss->stop_requested());
   world.run_for(1ns);
@@ -168,7 +168,7 @@ TEST_F(LeaseMachine, EndsAtMaxHold) {
 
 TEST_F(LeaseMachine, ReleasesALongExtensionThatWasNeverConfirmed) {
   Call& call = take(node, {"a"}, {.ttl = 1s});
-  world.weather.lost_replies = 100;
+  world.faults.lost_replies = 100;
   call.lease->renew(24h, timeout, [](const detail::Result<bool>&) {});
   world.run_for(1100ms);
   EXPECT_FALSE(call.lease->held());
@@ -177,18 +177,18 @@ TEST_F(LeaseMachine, ReleasesALongExtensionThatWasNeverConfirmed) {
 
 TEST_F(LeaseMachine, AnUnconfirmedExtensionDoesNotStopTheWatchdog) {
   Call& call = take(node, {"a"}, {.ttl = 1s, .watchdog = true, .max_hold = 200s});
-  world.weather.refused = 100;
+  world.faults.refused = 100;
   call.lease->renew(200s, timeout, [](const detail::Result<bool>&) {});
-  world.weather = {};
+  world.faults = {};
   world.run_for(199900ms);
   EXPECT_TRUE(call.lease->held());
 }
 
 TEST_F(LeaseMachine, HedgesARenewalThatHasNoAnswerForHalfOfTheRemainingTime) {
   const Call& call = take(node, {"a"}, {.ttl = 300ms, .watchdog = true});
-  world.weather.lost_requests = 100;
+  world.faults.lost_requests = 100;
   world.run_for(100ms);
-  world.weather = {};
+  world.faults = {};
   ASSERT_EQ(world.renewals.size(), 1);
   EXPECT_THAT(world.renewals[0].timeout, testing::AllOf(testing::Ge(97ms), testing::Le(99ms)));
   world.run_for(90ms);
@@ -204,9 +204,9 @@ TEST_F(LeaseMachine, HedgesARenewalThatHasNoAnswerForHalfOfTheRemainingTime) {
 
 TEST_F(LeaseMachine, CountsTheFirstRenewalIfOnlyThatAnswers) {
   const Call& call = take(node, {"a"}, {.ttl = 300ms, .watchdog = true});
-  world.weather = {.least_delay = 60ms, .most_delay = 60ms};
+  world.faults = {.least_delay = 60ms, .most_delay = 60ms};
   world.run_for(190ms);
-  world.weather.lost_requests = 100;
+  world.faults.lost_requests = 100;
   world.run_for(40ms);
   EXPECT_GE(world.renewals.size(), 2);
   EXPECT_GT(call.deadline, call.began + 390ms);
@@ -214,7 +214,7 @@ TEST_F(LeaseMachine, CountsTheFirstRenewalIfOnlyThatAnswers) {
 
 TEST_F(LeaseMachine, StopsHedgingNearTheDeadline) {
   const Call& call = take(node, {"a"}, {.ttl = 300ms, .watchdog = true});
-  world.weather.lost_requests = 100;
+  world.faults.lost_requests = 100;
   world.run_for(1s);
   EXPECT_FALSE(call.lease->held());
   ASSERT_EQ(world.renewals.size(), 4);  // With 196, 98, 49 and 24 ms left.
@@ -223,10 +223,10 @@ TEST_F(LeaseMachine, StopsHedgingNearTheDeadline) {
 
 TEST_F(LeaseMachine, HedgesACheck) {
   const Call& call = take(node, {"a"}, {.ttl = 600ms});
-  world.weather.lost_requests = 100;
+  world.faults.lost_requests = 100;
   node.engine().check_leases();
   world.run_for(290ms);
-  world.weather = {};
+  world.faults = {};
   erase_behind_its_back("a", 10ms, false);
   EXPECT_FALSE(call.lease->held());
   ASSERT_EQ(world.renewals.size(), 2);
@@ -243,7 +243,7 @@ TEST_F(LeaseMachine, ARequestInFlightDoesNotStandInForALaterCheck) {
 
 TEST_F(LeaseMachine, BoundsTheChecksInFlightAndStillMakesTheLastOne) {
   const Call& call = take(node, {"a"});
-  world.weather = {.least_delay = 190ms, .most_delay = 190ms};
+  world.faults = {.least_delay = 190ms, .most_delay = 190ms};
   for (int count = 0; count < 370; ++count) {
     node.engine().check_leases();
     world.run_for(1ms);
@@ -272,10 +272,10 @@ TEST_F(LeaseMachine, ACheckRestoresTheStoresLeaseAndLeavesTheDeadline) {
 
 TEST_F(LeaseMachine, ReleasesAfterACheckThatRanLate) {
   const Call& call = take(node, {"a"}, {.ttl = 2s});
-  world.weather.stragglers = 100;
+  world.faults.late_requests = 100;
   node.engine().check_leases();
   world.run_for(1ms);
-  world.weather = {};
+  world.faults = {};
   world.run_for(1900ms);
   EXPECT_GT(world.store.end_for("a", call.lease->grants()[0].claim->token), call.began + 2300ms);
   world.run_for(100ms);
@@ -326,22 +326,22 @@ TEST_F(LeaseMachine, LosingOneKeyLosesAll) {
 
 TEST_F(ReleaseMachine, ReportsByTheTimeoutAndGoesOn) {
   Call& call = take(node, {"a"});
-  world.weather.refused = 100;
+  world.faults.refused = 100;
   node.release(call);
   world.run_for(timeout);
   ASSERT_TRUE(call.released);
   EXPECT_TRUE(std::holds_alternative<detail::Fault>(*call.released));
-  world.weather = {};
+  world.faults = {};
   world.run_for(1s);
   EXPECT_FALSE(world.store.taken("a"));
 }
 
 TEST_F(ReleaseMachine, GivesUpOnceTheLeaseMustHaveRunOut) {
   Call& call = take(node, {"a"}, {.ttl = 2s});
-  world.weather.refused = 100;
+  world.faults.refused = 100;
   node.release(call);
   world.run_for(2s);
-  EXPECT_EQ(node.engine().loose_ends(), 1);
+  EXPECT_EQ(node.engine().pending_cleanups(), 1);
   world.run_for(1s);
   EXPECT_EQ(node.engine().operations(), 0);
 }
@@ -378,9 +378,9 @@ TEST_F(AcquisitionMachine, RidesOutOutagesThatCostItTheKeysItHadGathered) {
   const Call& call = node.acquire({"a", "b"}, 1h, {.ttl = 1s});
   for (int outage = 0; outage < 5; ++outage) {
     world.run_for(1s);
-    world.weather.refused = 100;
+    world.faults.refused = 100;
     world.run_for(2s);
-    world.weather = {};
+    world.faults = {};
     world.run_for(1s);
     Call& next = rival.acquire({"b"}, 1h, {.ttl = 1h});
     world.run_for(10ms);
@@ -411,16 +411,16 @@ TEST_F(QueryMachine, RetriesUntilTheTimeoutAndSaysWhetherItMayHaveRun) {
       node.engine().backend().ping(std::move(done));
     };
     const auto done = [&answer](detail::Result<bool> result) { answer = std::move(result); };
-    node.engine().make<detail::Query<bool>>(send, done)->start();
+    node.engine().make<detail::Query<bool>>(send, world.now + timeout, done)->start();
     world.run_for(timeout);
     return answer.value();
   };
-  world.weather = {.refused = 100};
+  world.faults = {.refused = 100};
   EXPECT_FALSE(std::get<detail::Fault>(ask()).may_have_run);
-  world.weather = {.lost_replies = 100};
+  world.faults = {.lost_replies = 100};
   EXPECT_TRUE(std::get<detail::Fault>(ask()).may_have_run);
-  world.weather = {.refused = 100};
-  world.after(100ms, [this] { world.weather = {}; });
+  world.faults = {.refused = 100};
+  world.after(100ms, [this] { world.faults = {}; });
   EXPECT_TRUE(std::get<bool>(ask()));
 }
 

@@ -19,7 +19,7 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
 }
 
 /// How calls ended, so that a workload that exercises nothing can't pass.
-struct Census {
+struct Outcomes {
   int granted = 0;
   int busy = 0;
   int cancelled = 0;
@@ -36,10 +36,10 @@ class Workload {
   }
 
   /// Callers of every kind, who also cancel, extend, overstay and pause.
-  void add_unruly_callers() {
+  void add_random_callers() {
     for (int count = 0; count < 18; ++count) {
       Node& node = any_node();
-      node.after(world.span({}, 4s), [this, &node] { unruly_call(node); });
+      node.after(world.span({}, 4s), [this, &node] { random_call(node); });
     }
     for (int count = world.pick(0, 4); count > 0; --count) {
       world.after(world.span({}, 5s), [this] { any_node().pause(world.span(1ms, 1200ms)); });
@@ -64,34 +64,34 @@ class Workload {
     }
   }
 
-  void make_stormy() {
+  void add_faults() {
     const auto some = [this](int most) { return world.chance(70) ? world.pick(0, most) : 0; };
-    const Weather storm{.least_delay = {},
+    const Faults chosen{.least_delay = {},
                         .most_delay = world.chance(70) ? 10ms : 150ms,
                         .refused = some(20),
                         .lost_requests = some(15),
                         .lost_replies = some(15),
-                        .stragglers = some(10),
+                        .late_requests = some(10),
                         .duplicates = some(10),
                         .lost_wakes = some(100),
                         .queues = world.chance(75),
                         .fails_silent_renewals = world.chance(50)};
-    world.weather = storm;
+    world.faults = chosen;
     if (world.chance(60)) return;
-    world.after(world.span({}, 4s), [this, storm] {
-      (world.chance(50) ? world.weather.lost_requests : world.weather.lost_replies) = 100;
-      world.after(world.span({}, 2s), [this, storm] { world.weather = storm; });
+    world.after(world.span({}, 4s), [this, chosen] {
+      (world.chance(50) ? world.faults.lost_requests : world.faults.lost_replies) = 100;
+      world.after(world.span({}, 2s), [this, chosen] { world.faults = chosen; });
     });
   }
 
-  void count_into(Census& census) const {
+  void count_into(Outcomes& outcomes) const {
     for (const Node* node : nodes_) {
       for (const Call& call : node->calls) {
-        census.granted += call.granted ? 1 : 0;
-        census.lost += call.seen_lost ? 1 : 0;
-        census.busy += call.busy() ? 1 : 0;
+        outcomes.granted += call.granted ? 1 : 0;
+        outcomes.lost += call.seen_lost ? 1 : 0;
+        outcomes.busy += call.busy() ? 1 : 0;
         if (call.fault)
-          ++(call.failed_with(latchkey::Errc::cancelled) ? census.cancelled : census.failed);
+          ++(call.failed_with(latchkey::Errc::cancelled) ? outcomes.cancelled : outcomes.failed);
       }
     }
   }
@@ -109,7 +109,7 @@ class Workload {
     return names;
   }
 
-  void unruly_call(Node& node) {
+  void random_call(Node& node) {
     latchkey::LockOptions options{.ttl = Millis{world.pick(30, 900)}, .watchdog = world.chance(50)};
     if (world.chance(30)) options.max_hold = Millis{world.pick(30, 1500)};
     const Millis first =
@@ -137,12 +137,12 @@ class Workload {
 
   void extend(Call& call) {
     const Millis ttl{world.pick(10, 2000)};
-    const Time promised = world.now + ttl - detail::drift(ttl) - call.order.terms.margin;
+    const Time promised = world.now + ttl - detail::drift(ttl) - call.request.policy.margin;
     call.lease->renew(ttl, timeout, [this, &call, promised](detail::Result<bool> result) {
       const bool* kept = std::get_if<bool>(&result);
       if (kept == nullptr || !call.lease) return;
       world.require(*kept == call.lease->held(), "extend says whether the lease is held");
-      if (!*kept || call.order.terms.max_hold != detail::forever) return;
+      if (!*kept || call.request.policy.max_hold != detail::forever) return;
       world.require(world.now + call.lease->remaining() >= promised, "extend gives what it says");
     });
   }
@@ -150,8 +150,8 @@ class Workload {
   std::vector<Node*> nodes_;
 };
 
-Census check_seeds(std::uint64_t usual, const std::function<void(Workload&)>& prepare) {
-  Census census;
+Outcomes check_seeds(std::uint64_t usual, const std::function<void(Workload&)>& prepare) {
+  Outcomes outcomes;
   const std::uint64_t first = setting("LATCHKEY_FIRST_SEED", 1);
   const std::uint64_t end = first + setting("LATCHKEY_SEEDS", usual);
   for (std::uint64_t seed = first; seed < end && !testing::Test::HasFailure(); ++seed) {
@@ -161,16 +161,16 @@ Census check_seeds(std::uint64_t usual, const std::function<void(Workload&)>& pr
     for (const auto& [rule, time] : workload.world.broken) {
       ADD_FAILURE() << "seed " << seed << " broke this rule at " << time.count() << " ms: " << rule;
     }
-    workload.count_into(census);
+    workload.count_into(outcomes);
   }
-  return census;
+  return outcomes;
 }
 
 std::set<std::string> rules_broken_by(const std::function<void(World&)>& sabotage) {
   std::set<std::string> rules;
   for (std::uint64_t seed = 1; seed <= 10; ++seed) {
     Workload workload{seed};
-    workload.add_unruly_callers();
+    workload.add_random_callers();
     sabotage(workload.world);
     workload.world.run_out();
     for (const auto& [rule, time] : workload.world.broken) rules.insert(rule);
@@ -179,25 +179,25 @@ std::set<std::string> rules_broken_by(const std::function<void(World&)>& sabotag
 }
 
 TEST(Properties, HoldThroughLossesDelaysPausesAndCancellations) {
-  const Census census = check_seeds(100, [](Workload& workload) {
-    workload.make_stormy();
-    workload.add_unruly_callers();
+  const Outcomes outcomes = check_seeds(100, [](Workload& workload) {
+    workload.add_faults();
+    workload.add_random_callers();
   });
-  EXPECT_THAT(
-      (std::vector{census.granted, census.busy, census.cancelled, census.failed, census.lost}),
-      testing::Each(testing::Gt(0)));
+  EXPECT_THAT((std::vector{outcomes.granted, outcomes.busy, outcomes.cancelled, outcomes.failed,
+                           outcomes.lost}),
+              testing::Each(testing::Gt(0)));
 }
 
 TEST(Properties, OnASoundNetworkEveryPatientCallerGetsItsKeysAndKeepsThem) {
-  const Census census = check_seeds(20, [](Workload& workload) {
+  const Outcomes outcomes = check_seeds(20, [](Workload& workload) {
     World& world = workload.world;
-    world.weather = {.most_delay = 10ms, .lost_wakes = world.chance(50) ? 0 : 30};
+    world.faults = {.most_delay = 10ms, .lost_wakes = world.chance(50) ? 0 : 30};
     workload.add_patient_callers();
   });
-  EXPECT_GT(census.granted, 0);
-  EXPECT_EQ(census.busy, 0);
-  EXPECT_EQ(census.failed, 0);
-  EXPECT_EQ(census.lost, 0);
+  EXPECT_GT(outcomes.granted, 0);
+  EXPECT_EQ(outcomes.busy, 0);
+  EXPECT_EQ(outcomes.failed, 0);
+  EXPECT_EQ(outcomes.lost, 0);
 }
 
 TEST(Properties, FailOnAStoreThatBreaksItsLeases) {
@@ -208,7 +208,7 @@ TEST(Properties, FailOnAStoreThatBreaksItsLeases) {
 }
 
 TEST(Properties, FailOnAStoreThatIgnoresReleases) {
-  EXPECT_THAT(rules_broken_by([](World& world) { world.weather.ignores_releases = true; }),
+  EXPECT_THAT(rules_broken_by([](World& world) { world.faults.ignores_releases = true; }),
               testing::IsSupersetOf({"no key is left", "no queue entry is left"}));
 }
 

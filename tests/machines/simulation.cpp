@@ -9,12 +9,12 @@
 namespace sim {
 namespace {
 
-Time first_of(const Agenda& agenda) {
-  return agenda.empty() ? detail::never : agenda.begin()->first;
+Time first_of(const EventQueue& queue) {
+  return queue.empty() ? detail::never : queue.begin()->first;
 }
 
-void run_first(Agenda& agenda) {
-  agenda.extract(agenda.begin()).mapped()();
+void run_first(EventQueue& queue) {
+  queue.extract(queue.begin()).mapped()();
 }
 
 }  // namespace
@@ -31,8 +31,8 @@ Call& Node::acquire(std::vector<std::string> names, Duration wait, latchkey::Loc
   Call& call = calls.emplace_back();
   options.owner = std::to_string(world_.calls_.size());
   world_.calls_.push_back(&call);
-  call.order = detail::make_request(engine().backend(), options_, std::move(names), {},
-                                    std::move(options), wait);
+  call.request = detail::make_request(engine().backend(), options_, std::move(names), {},
+                                      std::move(options), wait);
   call.began = now();
 
   const auto done = [this, &call, wait](detail::Result<detail::LeasePtr> result) {
@@ -47,15 +47,16 @@ Call& Node::acquire(std::vector<std::string> names, Duration wait, latchkey::Loc
       call.granted = true;
       world_.holds_.emplace_back(this, &call);
       world_.require(call.lease->held(), "a new lease is held");
-      world_.require(call.lease->grants().size() == call.order.keys.size(), "a lease has all keys");
+      world_.require(call.lease->grants().size() == call.request.keys.size(),
+                     "a lease has all keys");
     } else {
-      const bool only_key_granted = call.order.keys.size() == 1 && call.last_answer_granted;
+      const bool only_key_granted = call.request.keys.size() == 1 && call.last_answer_granted;
       world_.require(call.heard_busy && !only_key_granted, "only the store's no counts as busy");
       world_.require(now() >= call.began + wait, "a wait lasts its time");
     }
     if (call.then) after({}, call.then);
   };
-  call.running = engine_.make<detail::Acquisition>(call.order, done).get();
+  call.running = engine_.make<detail::Acquisition>(call.request, done).get();
   call.running->start(detail::random_uuid());
   return call;
 }
@@ -109,7 +110,7 @@ void Node::step() {
 
 World::~World() {
   // Leases and claims refer to the engines and the store, so they go first.
-  agenda_.clear();
+  events_.clear();
   for (Node& node : nodes_) {
     node.inbox_.clear();
     for (Call& call : node.calls) call.lease.reset();
@@ -131,7 +132,7 @@ void World::require(bool condition, const char* rule) {
 }
 
 bool World::step(Time limit) {
-  Time next = first_of(agenda_);
+  Time next = first_of(events_);
   Node* due = nullptr;
   for (Node& node : nodes_) {
     if (const Time time = node.next_step(); time < next)
@@ -142,7 +143,7 @@ bool World::step(Time limit) {
     now = next;
     check();
   }
-  due != nullptr ? due->step() : run_first(agenda_);
+  due != nullptr ? due->step() : run_first(events_);
   check();
   return true;
 }
@@ -160,7 +161,7 @@ void World::run_out() {
   while (step(limit)) {
   }
   for (Node& node : nodes_) {
-    require(node.engine().operations() == 0 && node.engine().loose_ends() == 0 &&
+    require(node.engine().operations() == 0 && node.engine().pending_cleanups() == 0 &&
                 node.next_step() == detail::never && !node.expects_input(),
             "nothing is left in the engine");
     for (const Call& call : node.calls) {
@@ -175,7 +176,7 @@ void World::check() {
   for (const auto& [node, call] : holds_) {
     check_hold(*node, *call);
     if (call->seen_lost) continue;
-    for (const std::string& key : call->order.keys) {
+    for (const std::string& key : call->request.keys) {
       require(std::count(held_keys.begin(), held_keys.end(), key) == 0, "never two holders");
       held_keys.emplace_back(key);
     }
@@ -193,10 +194,10 @@ void World::check_hold(const Node& node, Call& call) {
   require(!call.seen_lost, "once false, held() stays false");
   require(!call.loss || !call.loss->stop_requested(), "a held lease is not announced lost");
   call.deadline = now + remaining;
-  const detail::LeasePolicy& terms = call.order.terms;
-  require(call.deadline + terms.margin <= call.ended + terms.max_hold, "max_hold caps the lease");
+  const detail::LeasePolicy& policy = call.request.policy;
+  require(call.deadline + policy.margin <= call.ended + policy.max_hold, "max_hold caps the lease");
   for (const detail::Grant& grant : call.lease->grants()) {
-    require(call.deadline + terms.margin <= store.end_for(grant.claim->key, grant.claim->token),
+    require(call.deadline + policy.margin <= store.end_for(grant.claim->key, grant.claim->token),
             "held() claims no more than the store granted");
   }
 }

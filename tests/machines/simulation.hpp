@@ -20,19 +20,19 @@
 namespace sim {
 
 namespace detail = latchkey::detail;
-using Agenda = std::multimap<Time, std::function<void()>>;
+using EventQueue = std::multimap<Time, std::function<void()>>;
 
 inline constexpr Millis timeout{400};
 
 /// What the network and the store do wrong. Chances are in percent.
-struct Weather {
+struct Faults {
   Duration least_delay = Millis{1};  ///< Each way.
   Duration most_delay = Millis{1};
   int refused = 0;  ///< The request fails at once, and never runs.
   int lost_requests = 0;
   int lost_replies = 0;
-  int stragglers = 0;  ///< The request runs after its sender has been told that it failed.
-  int duplicates = 0;  ///< The request is answered, and runs again later.
+  int late_requests = 0;  ///< The request runs after its sender has been told that it failed.
+  int duplicates = 0;     ///< The request is answered, and runs again later.
   int lost_wakes = 0;
   bool queues = true;                  ///< False: waiters poll, and now and then need a new token.
   bool fails_silent_renewals = false;  ///< After `Renewal::timeout`, as etcd's back end does.
@@ -43,7 +43,7 @@ class World;
 
 /// One acquisition, and the hold that comes of it.
 struct Call {
-  detail::AcquireRequest order;
+  detail::AcquireRequest request;
   Time began{};
   Time ended = detail::never;
   int endings = 0;
@@ -94,14 +94,14 @@ class Node final : public detail::Scheduler, private detail::EventSink {
   void require_by(Time bound, const char* what);
 
   World& world_;
-  Agenda inbox_;
+  EventQueue inbox_;
   Time paused_until_{};
   const latchkey::ClientOptions options_{.timeout = timeout,
                                          .on_event = [](const latchkey::Event&) {}};
   detail::Engine engine_{*this, *this, options_};
 };
 
-/// Runs the nodes, and after every step checks the rules that hold in any weather.
+/// Runs the nodes, and after every step checks the rules that hold under any faults.
 class World {
  public:
   explicit World(std::uint64_t seed = 0) : random_{seed} {}
@@ -111,7 +111,7 @@ class World {
 
   Node& add_node() { return nodes_.emplace_back(*this); }
   void after(Duration delay, std::function<void()> work) {
-    agenda_.emplace(now + delay, std::move(work));
+    events_.emplace(now + delay, std::move(work));
   }
 
   void run_for(Duration length);
@@ -126,7 +126,7 @@ class World {
   void require(bool condition, const char* rule);
 
   Time now{std::chrono::hours{1}};
-  Weather weather;
+  Faults faults;
   Store store{now};
   /// Each rule that was broken, and when it first was.
   std::map<std::string, Millis> broken;
@@ -143,7 +143,7 @@ class World {
   void check_hold(const Node& node, Call& call);
 
   std::mt19937_64 random_;
-  Agenda agenda_;
+  EventQueue events_;
   std::vector<Call*> calls_;  // A call's index is its owner text.
   std::vector<std::pair<Node*, Call*>> holds_;
   std::int64_t last_ticket_ = 0;

@@ -201,7 +201,7 @@ TEST(Redlock, InspectsByMajorityAndBreaksWhatItSaw) {
   EXPECT_LE(info.remaining.value_or(1h), 1min) << "only a minority lasts longer";
 
   const auto break_lock = [&] {
-    detail::ClientState& core = *detail::Access::core(client);
+    detail::ClientState& core = *detail::Access::state(client);
     return core.ask<bool>("cannot break", "job", [&](auto done) {
       core.backend().break_lock("job", info.kind, info.holders[0], std::move(done));
     });

@@ -27,7 +27,7 @@ inline constexpr std::chrono::seconds kLongTimeout{20};
 inline constexpr std::chrono::minutes kLongTtl{10};
 
 inline latchkey::detail::Facts describe(const Client& client) {
-  latchkey::detail::ClientState& core = *latchkey::detail::Access::core(client);
+  latchkey::detail::ClientState& core = *latchkey::detail::Access::state(client);
   return core.ask<latchkey::detail::Facts>(
       "cannot describe", "", [&](auto done) { core.backend().describe(std::move(done)); });
 }

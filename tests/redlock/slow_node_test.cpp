@@ -104,7 +104,7 @@ TEST(RedlockSlowNode, HasNoVoteInARenewalWhileItsUndoIsUnderWay) {
   Nodes nodes{3};
   support::FaultProxy& slow = nodes.proxy(0);
   const Client client = nodes.warm_client();
-  ClientState& core = *Access::core(client);
+  ClientState& core = *Access::state(client);
   const auto claim = core.backend().make_claim({"job", "token", "", {.ttl = kLongTtl}});
   const auto granted = [&](Attempt attempt) {
     const auto send = [&](auto done) { core.backend().acquire(claim, attempt, std::move(done)); };

@@ -17,7 +17,7 @@ using latchkey::detail::redis::slot_of;
 
 std::string key_for(const std::string& prefix, const std::string& name) {
   const latchkey::Client client{"127.0.0.1:1", {.prefix = prefix}};
-  return latchkey::detail::Access::order(client, name, {}, {}).keys.front();
+  return latchkey::detail::Access::request(client, name, {}, {}).keys.front();
 }
 
 // The numbers are those of redis-py's key_slot.

@@ -3,6 +3,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/process_runtime.hpp"
 #include "support/request_log.hpp"
 #include "support/shared.hpp"
 #include "waiting/fixture.hpp"
@@ -173,10 +174,10 @@ TEST_F(Waiting, CancellationRacesTheGrant) {
   proxy().restore();
 
   EXPECT_EQ(outcome(second).release(), ReleaseResult::released);
-  auto& runtime = latchkey::detail::Access::core(client)->runtime();
+  auto& runtime = latchkey::detail::Access::state(client)->runtime();
   std::size_t operations = 0;
   EXPECT_EVENTUALLY(
-      (runtime.run([&] { operations = runtime.engine().operations(); }), operations == 0));
+      (runtime.loop().run([&] { operations = runtime.engine().operations(); }), operations == 0));
   EXPECT_THAT(server.keys(), testing::IsEmpty());
 }
 

@@ -15,13 +15,13 @@ struct Access {
     return {std::move(options), std::move(factory)};
   }
 
-  static const std::shared_ptr<ClientState>& core(const Client& client) {
-    return client.handle_->core;
+  static const std::shared_ptr<ClientState>& state(const Client& client) {
+    return client.handle_->state;
   }
 
-  static AcquireRequest order(const Client& client, Resource resource, LockOptions options,
-                              Duration wait) {
-    return make_request(core(client)->backend(), core(client)->options(),
+  static AcquireRequest request(const Client& client, Resource resource, LockOptions options,
+                                Duration wait) {
+    return make_request(state(client)->backend(), state(client)->options(),
                         std::move(resource.names_), {resource.sharing_, resource.permits_},
                         std::move(options), wait);
   }

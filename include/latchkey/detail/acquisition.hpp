@@ -14,7 +14,6 @@
 
 namespace latchkey::detail {
 
-/// Null: busy.
 using LeasePtr = std::shared_ptr<Lease>;
 
 /// Turns a request into a lease on all of its keys, or leaves none held.
@@ -34,7 +33,8 @@ using LeasePtr = std::shared_ptr<Lease>;
 ///   releasing  the keys are released, or cancel()               done
 class Acquisition final : public Operation {
  public:
-  /// `request` must live until `done` is called. Cancellation is a fault with `Errc::cancelled`.
+  /// `request` must live until `done` is called. That gets a null lease for busy, and a fault
+  /// with `Errc::cancelled` after `cancel`.
   Acquisition(Engine& engine, const AcquireRequest& request, Done<LeasePtr> done)
       : Operation{engine}, request_{request}, done_{std::move(done)} {}
 
@@ -64,8 +64,8 @@ class Acquisition final : public Operation {
   void acquire_key(std::size_t index, Time wait_until) {
     auto claim = engine().backend().make_claim(
         {request_.keys[index], token_, request_.owner, request_.mode});
-    const KeyAcquire::Limits limits{wait_until, answer_by_, request_.terms.margin};
-    const auto done = [this, index](KeyAcquire::Verdict result) {
+    const KeyAcquire::Limits limits{wait_until, answer_by_, request_.policy.margin};
+    const auto done = [this, index](KeyAcquire::Result result) {
       on_key_result(index, std::move(result));
     };
     acquires_.push_back(engine().make<KeyAcquire>(std::move(claim), limits, done).get());
@@ -73,7 +73,7 @@ class Acquisition final : public Operation {
     acquires_.back()->start();
   }
 
-  void on_key_result(std::size_t index, KeyAcquire::Verdict result) {
+  void on_key_result(std::size_t index, KeyAcquire::Result result) {
     acquires_[index] = nullptr;
     if (result.outcome == Outcome::granted) {
       grants_.push_back(std::move(result.grant));
@@ -81,8 +81,8 @@ class Acquisition final : public Operation {
       worst_outcome_ = Outcome::failed;
       fault_ = std::move(result.fault);
       if (index > 0) {  // The message's subject is the first name.
-        fault_.cause =
-            "with " + quote(engine().name_of(request_.keys[index])) + ": " + fault_.cause;
+        fault_.cause = "with " + quote(name_of(engine().options(), request_.keys[index])) + ": " +
+                       fault_.cause;
       }
     } else if (worst_outcome_ != Outcome::failed && worst_outcome_ != Outcome::busy) {
       worst_outcome_ = result.outcome;
@@ -106,7 +106,7 @@ class Acquisition final : public Operation {
     if (worst_outcome_ == Outcome::busy) return may_wait ? start_over() : release_then(LeasePtr{});
     // A lease ran out. After a wait, that doesn't show that the TTL is too short, so it isn't
     // counted.
-    if (worst_outcome_ == Outcome::spent ||
+    if (worst_outcome_ == Outcome::needs_new_token ||
         (may_wait && (waited || ++late_grants_ < late_grants_allowed))) {
       return start_over();
     }
@@ -117,7 +117,7 @@ class Acquisition final : public Operation {
   }
 
   [[nodiscard]] bool all_held() const {
-    return earliest(grants_, &Grant::end) - request_.terms.margin > now() &&
+    return earliest(grants_, &Grant::end) - request_.policy.margin > now() &&
            std::all_of(kept_.begin(), kept_.end(), [](const auto& each) { return each->held(); });
   }
 
@@ -125,7 +125,7 @@ class Acquisition final : public Operation {
   void keep_renewed() {
     const LeasePolicy policy{.ttl = request_.mode.ttl,
                              .watchdog = true,
-                             .margin = request_.terms.margin,
+                             .margin = request_.policy.margin,
                              .silent = true};
     const Time since = grants_.front().sent;
     kept_.push_back(engine().make<Lease>(policy, std::exchange(grants_, {}), since));
@@ -150,7 +150,7 @@ class Acquisition final : public Operation {
     const bool may_outlast = std::any_of(kept_.begin(), kept_.end(),
                                          [](const auto& each) { return each->may_outlast(); });
     const Time since = kept ? now() : earliest(grants_, &Grant::sent);
-    LeasePtr lease = engine().make<Lease>(request_.terms, take_grants(), since);
+    LeasePtr lease = engine().make<Lease>(request_.policy, take_grants(), since);
     lease->start();
     if (kept) lease->top_up(may_outlast);
     retire();

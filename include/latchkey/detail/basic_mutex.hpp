@@ -76,7 +76,7 @@ class BasicMutex {
   BasicMutex(const Client& client, std::string_view name, LockOptions options, Reentrant reentrant)
       : client_{client}, name_{name}, reentrant_{reentrant} {
     options.watchdog = true;
-    order_ = Access::order(client, name, std::move(options), {});
+    request_ = Access::request(client, name, std::move(options), {});
   }
   ~BasicMutex() = default;
 
@@ -90,11 +90,11 @@ class BasicMutex {
     if (Hold* hold = own_hold()) return reenter(*hold, wait);
     const Time deadline = Clock::now() + wait;
     do {
-      AcquireRequest order = order_;
-      order.mode.sharing = sharing;
-      order.wait = clamped(deadline - Clock::now());
-      Lock lock = LockAccess::acquire(client_, std::move(order), {}, false);
-      if (lock && admit(lock, sharing, deadline)) return true;
+      AcquireRequest request = request_;
+      request.mode.sharing = sharing;
+      request.wait = clamped(deadline - Clock::now());
+      Lock lock = LockAccess::acquire(client_, std::move(request), {}, false);
+      if (lock && enter_table(lock, sharing, deadline)) return true;
     } while (Clock::now() < deadline);
     return false;
   }
@@ -123,7 +123,7 @@ class BasicMutex {
   }
 
   /// Takes `lock`, unless the time or its lease runs out while a stale holder is still inside.
-  bool admit(Lock& lock, Sharing sharing, Time deadline) {
+  bool enter_table(Lock& lock, Sharing sharing, Time deadline) {
     Table& table = table_.get();
     const auto room = [&] {
       return table.inside.empty() ||
@@ -153,7 +153,7 @@ class BasicMutex {
   Client client_;
   std::string name_;
   Reentrant reentrant_;
-  AcquireRequest order_;
+  AcquireRequest request_;
   PerProcess<Table> table_;
 };
 

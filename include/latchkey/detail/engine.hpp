@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -10,13 +11,14 @@
 #include <utility>
 
 #include <latchkey/detail/backend.hpp>
+#include <latchkey/detail/request.hpp>
 #include <latchkey/detail/scheduler.hpp>
 #include <latchkey/detail/waiters.hpp>
 #include <latchkey/options.hpp>
 
 namespace latchkey::detail {
 
-/// Carries news from the state machines to user code, which never runs on their stack.
+/// Carries events from the state machines to user code, which never runs on their stack.
 class EventSink {
  public:
   virtual void report(Event event) = 0;
@@ -53,15 +55,15 @@ class Operation {
  private:
   friend class Engine;
   Engine& engine_;
-  std::list<std::shared_ptr<Operation>>::iterator place_;
-  bool loose_end_ = false;
+  std::list<std::shared_ptr<Operation>>::iterator position_;
+  bool is_cleanup_ = false;
 };
 
 /// One client's state machines and what they share. It has no thread, socket or clock of its own.
 class Engine final : public Listener {
  public:
-  Engine(Scheduler& scheduler, EventSink& outbox, const ClientOptions& options)
-      : scheduler_{scheduler}, outbox_{outbox}, options_{options}, waiters_{scheduler} {}
+  Engine(Scheduler& scheduler, EventSink& events, const ClientOptions& options)
+      : scheduler_{scheduler}, events_{events}, options_{options}, waiters_{scheduler} {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() { backend_.reset(); }  // First, so that nothing can call an operation that is gone.
@@ -70,13 +72,14 @@ class Engine final : public Listener {
 
   template <class T, class... Args>
   std::shared_ptr<T> make(Args&&... args) {
+    assert(scheduler_.in_loop());
     auto operation = std::make_shared<T>(*this, std::forward<Args>(args)...);
-    operation->place_ = live_.insert(live_.end(), operation);
+    operation->position_ = live_.insert(live_.end(), operation);
     return operation;
   }
 
   [[nodiscard]] Scheduler& scheduler() const { return scheduler_; }
-  [[nodiscard]] EventSink& outbox() const { return outbox_; }
+  [[nodiscard]] EventSink& events() const { return events_; }
   [[nodiscard]] Backend& backend() const { return *backend_; }
   [[nodiscard]] const ClientOptions& options() const { return options_; }
   [[nodiscard]] Duration timeout() const { return options_.timeout; }
@@ -84,16 +87,14 @@ class Engine final : public Listener {
 
   [[nodiscard]] std::size_t operations() const { return live_.size(); }
   /// Releases, and requests that may yet need one, that are under way; and how many ever began.
-  [[nodiscard]] std::size_t loose_ends() const { return loose_ends_; }
-  [[nodiscard]] std::uint64_t loose_ends_begun() const { return loose_ends_begun_; }
+  [[nodiscard]] std::size_t pending_cleanups() const { return pending_cleanups_; }
+  [[nodiscard]] std::uint64_t cleanups_begun() const { return cleanups_begun_; }
 
-  [[nodiscard]] std::string_view name_of(std::string_view key) const {
-    return key.substr(options_.prefix.size());
-  }
-
-  /// The start of a message, such as: cannot acquire "job" on db:6379
-  [[nodiscard]] std::string subject(std::string_view action, std::string_view key) const {
-    return std::string{action} + ' ' + quote(name_of(key)) + " on " + backend_->address();
+  /// Such as: cannot acquire "job" on db:6379: connection refused
+  [[nodiscard]] std::string message(std::string_view action, std::string_view key,
+                                    std::string_view why) const {
+    const std::string name = quote(name_of(options_, key));
+    return (std::string{action} + ' ' + name + " on " + backend_->address() + ": ").append(why);
   }
 
   void wake(std::string_view token) override { waiters_.wake(token); }
@@ -103,12 +104,12 @@ class Engine final : public Listener {
   void lose_leases(const std::string& why) override {
     for (const auto& operation : live_) operation->lose(why);
   }
-  void report(Event event) override { outbox_.report(std::move(event)); }
+  void report(Event event) override { events_.report(std::move(event)); }
   void begin_cleanup() override {
-    ++loose_ends_;
-    ++loose_ends_begun_;
+    ++pending_cleanups_;
+    ++cleanups_begun_;
   }
-  void end_cleanup() override { --loose_ends_; }
+  void end_cleanup() override { --pending_cleanups_; }
   void check_leases() override {
     for (const auto& operation : live_) operation->check();
   }
@@ -117,13 +118,13 @@ class Engine final : public Listener {
   friend class Operation;
 
   Scheduler& scheduler_;
-  EventSink& outbox_;
+  EventSink& events_;
   const ClientOptions& options_;
   Waiters waiters_;
   std::list<std::shared_ptr<Operation>> live_;
   std::list<std::shared_ptr<Operation>> retired_;
-  std::size_t loose_ends_ = 0;
-  std::uint64_t loose_ends_begun_ = 0;
+  std::size_t pending_cleanups_ = 0;
+  std::uint64_t cleanups_begun_ = 0;
   std::unique_ptr<Backend> backend_;
 };
 
@@ -132,15 +133,15 @@ inline Time Operation::now() const noexcept {
 }
 
 inline void Operation::finish_before_shutdown() {
-  if (!std::exchange(loose_end_, true)) engine_.begin_cleanup();
+  if (!std::exchange(is_cleanup_, true)) engine_.begin_cleanup();
 }
 
 inline void Operation::retire() {
-  if (std::exchange(loose_end_, false)) engine_.end_cleanup();
+  if (std::exchange(is_cleanup_, false)) engine_.end_cleanup();
   if (engine_.retired_.empty()) {
     engine_.scheduler_.defer([&retired = engine_.retired_] { retired.clear(); });
   }
-  engine_.retired_.splice(engine_.retired_.end(), engine_.live_, place_);
+  engine_.retired_.splice(engine_.retired_.end(), engine_.live_, position_);
 }
 
 }  // namespace latchkey::detail

@@ -17,6 +17,7 @@
 #include <latchkey/detail/grant.hpp>
 #include <latchkey/detail/release.hpp>
 #include <latchkey/detail/request.hpp>
+#include <latchkey/detail/retry.hpp>
 
 namespace latchkey::detail {
 
@@ -62,7 +63,15 @@ class Lease final : public Operation {
   [[nodiscard]] bool held() const noexcept { return remaining() > Duration::zero(); }
   [[nodiscard]] bool closed() const noexcept { return state_ >= State::closed; }
   [[nodiscard]] const std::vector<Grant>& grants() const { return grants_; }
-  [[nodiscard]] Time since() const { return since_; }
+  /// An event about this hold at `time`. It has a message unless `action` is empty.
+  [[nodiscard]] Event event(Event::Kind kind, std::string_view action, std::string_view why,
+                            Time time) const {
+    const std::string& key = grants_.front().claim->key;
+    return {.kind = kind,
+            .name = std::string{name_of(engine().options(), key)},
+            .message = action.empty() ? "" : engine().message(action, key, why),
+            .held = time - since_};
+  }
 
   /// Whether a request without an answer may keep the keys in the store past the deadline.
   [[nodiscard]] bool may_outlast() const { return unconfirmed_write_ || in_flight_ > 0; }
@@ -112,7 +121,7 @@ class Lease final : public Operation {
     if (renewing_ == Renewing::idle) {
       renew_at_ = now();
     } else if (renewing_ == Renewing::in_flight && in_flight_ < max_in_flight_for_check) {
-      renew_at_ = std::min(renew_at_, now() + backoff_.next());
+      renew_at_ = std::min(renew_at_, now() + retry_.backoff.next());
     }
     set_timer();
   }
@@ -210,7 +219,7 @@ class Lease final : public Operation {
     if (renewing_ == Renewing::idle) {
       first_valid_attempt_ = attempts_ + 1;
     } else if (renewing_ == Renewing::in_flight && first_valid_attempt_ <= attempts_) {
-      warn_once("no answer in half of the time that the lease had left");
+      count_failure(outage("no answer in half of the time that the lease had left"));
     }
     renewing_ = Renewing::in_flight;
     renew_at_ = hedge_time(time);
@@ -224,11 +233,13 @@ class Lease final : public Operation {
   void on_attempt_ended(std::uint64_t attempt, Time sent, const Fault* fault) {
     if (state_ != State::held || renewing_ == Renewing::idle) return;
     if (fault != nullptr) {
-      if (attempt == attempts_) plan_retry(*fault);
+      if (attempt != attempts_) return;
+      renewing_ = Renewing::backing_off;
+      renew_at_ = now() + count_failure(*fault);
     } else if (attempt >= first_valid_attempt_) {
       renewing_ = Renewing::idle;
-      warned_ = needs_top_up_ = false;
-      backoff_.reset();
+      needs_top_up_ = false;
+      retry_ = {};
       renew_at_ = never;
       if (policy_.watchdog) plan_renewal(sent);
     } else {
@@ -256,18 +267,14 @@ class Lease final : public Operation {
     renew_at_ = due - due.time_since_epoch() % step;
   }
 
-  void plan_retry(const Fault& fault) {
-    renewing_ = Renewing::backing_off;
-    warn_once(fault.cause);
+  /// Warns of the first of a run, and returns the pause before a retry.
+  Duration count_failure(const Fault& fault) {
+    if (!retry_.failing()) report(Event::Kind::renewal_failed, "cannot renew", fault.cause);
     // The more leases there are, the less often each retries, or an outage would fill a core.
     const Duration for_all =
         std::chrono::microseconds{20} * static_cast<Duration::rep>(engine().operations());
     const Duration limit = std::min(std::max<Duration>(for_all, Millis{200}), remaining() / 4);
-    renew_at_ = now() + backoff_.next(std::max<Duration>(limit, Millis{1}));
-  }
-
-  void warn_once(const std::string& why) {
-    if (!std::exchange(warned_, true)) report(Event::Kind::renewal_failed, "cannot renew", why);
+    return retry_.failed(fault, std::max<Duration>(limit, Millis{1}));
   }
 
   void expire_if_due() {
@@ -280,7 +287,7 @@ class Lease final : public Operation {
     if (state_ != State::held) return;
     state_ = State::lost;
     deadline_.end();
-    if (on_loss_.stop_possible()) engine().outbox().announce_loss(on_loss_);
+    if (on_loss_.stop_possible()) engine().events().announce_loss(on_loss_);
     report(Event::Kind::lost, "lost", why);
     timer_.set(expiry_);
   }
@@ -293,11 +300,7 @@ class Lease final : public Operation {
 
   void report(Event::Kind kind, std::string_view action, const std::string& why) const {
     if (policy_.silent || !engine().options().on_event) return;
-    const std::string& key = grants_.front().claim->key;
-    engine().report({.kind = kind,
-                     .name = std::string{engine().name_of(key)},
-                     .message = engine().subject(action, key) + ": " + why,
-                     .held = now() - since_});
+    engine().report(event(kind, action, why, now()));
   }
 
   LeasePolicy policy_;
@@ -311,13 +314,12 @@ class Lease final : public Operation {
   Time warn_at_ = never;
   Timer timer_{engine().scheduler(), [this] { on_timer(); }};
   std::stop_source on_loss_{std::nostopstate};
-  Backoff backoff_;
+  Retry retry_;
   std::uint64_t attempts_ = 0;  // Its own renewals and checks so far, which this numbers.
   std::uint64_t first_valid_attempt_ = 0;
   int in_flight_ = 0;  // Calls of renew() that await answers, its own or the user's.
   std::atomic<State> state_ = State::held;
   Renewing renewing_ = Renewing::idle;
-  bool warned_ = false;  // Of this run of failures.
   bool needs_top_up_ = false;
   bool unconfirmed_write_ = false;  // So the keys must be released once the lease is lost.
 };

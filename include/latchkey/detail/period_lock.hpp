@@ -21,13 +21,13 @@ class PeriodLock {
   /// the period.
   PeriodLock(const Client& client, std::string_view name, Millis period,
              std::optional<Millis> tolerance, const LockOptions& options)
-      : core_{Access::core(client)} {
+      : state_{Access::state(client)} {
     check_duration("the period", name, period);
     const Millis ttl = length(name, period, tolerance.value_or(period / 10));
-    AcquireRequest order = Access::order(
+    AcquireRequest request = Access::request(
         client, name, {.ttl = ttl, .owner = options.owner, .replicas = options.replicas}, {});
-    order.keys.front() = core_->backend().side_key("once", order.keys.front());
-    lock_ = LockAccess::acquire(client, std::move(order), {}, false);
+    request.keys.front() = state_->backend().side_key("once", request.keys.front());
+    lock_ = LockAccess::acquire(client, std::move(request), {}, false);
   }
 
   /// False: the period is someone else's.
@@ -35,11 +35,11 @@ class PeriodLock {
 
   /// Spends the period. Only if it was taken, and only once.
   void keep() {
-    const std::string name{core_->runtime().engine().name_of(LockAccess::claim(lock_).key)};
+    const std::string name{name_of(state_->options(), LockAccess::claim(lock_).key)};
     const bool held = lock_.held();
     LockAccess::leave_to_expire(std::move(lock_));
     // Listeners are promised an end to every hold. One that ran out has reported its own.
-    if (held) core_->emit({.kind = Event::Kind::released, .name = name});
+    if (held) state_->emit({.kind = Event::Kind::released, .name = name});
   }
 
  private:
@@ -49,12 +49,12 @@ class PeriodLock {
       reject(subject + ": the tolerance must be from 0 to the period less 10 ms");
     }
     const Millis ttl = period - tolerance;
-    const Millis grace = core_->options().restart_grace;
+    const Millis grace = state_->options().restart_grace;
     if (grace > Millis::zero() && ttl > grace) {
       reject(subject + ": a restart would forget the last run for longer than restart_grace (" +
              in_millis(grace) + ") covers; use a client without restart_grace");
     }
-    const Backend& backend = core_->backend();
+    const Backend& backend = state_->backend();
     if (const Millis longest = backend.longest_lease(ttl); longest > ttl && longest >= period) {
       throw Error{Errc::unsupported,
                   subject + ": " + backend.address() + " may keep a lease of " + in_millis(ttl) +
@@ -64,7 +64,7 @@ class PeriodLock {
     return ttl;
   }
 
-  std::shared_ptr<ClientState> core_;
+  std::shared_ptr<ClientState> state_;
   Lock lock_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <cstddef>
 #include <functional>
 #include <utility>
@@ -22,9 +23,14 @@ class Scheduler {
 
   /// Callable from any thread.
   [[nodiscard]] virtual Time now() const noexcept = 0;
+  /// For assertions: whether this thread may use the scheduler and the machines now.
+  [[nodiscard]] virtual bool in_loop() const noexcept { return true; }
 
   /// Runs `work` once the present call stack has unwound, before the driver sleeps or leaves.
-  void defer(std::function<void()> work) { deferred_.push_back(std::move(work)); }
+  void defer(std::function<void()> work) {
+    assert(in_loop());
+    deferred_.push_back(std::move(work));
+  }
 
   void run_deferred() {
     while (!deferred_.empty()) {
@@ -76,6 +82,7 @@ class Timer {
   [[nodiscard]] Time at() const { return index_ == unset ? never : scheduler_.heap_[index_].at; }
 
   void set(Time time) {
+    assert(scheduler_.in_loop());
     if (time == never) return cancel();
     if (index_ == unset) {
       scheduler_.heap_.emplace_back();

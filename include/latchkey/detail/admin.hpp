@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include <latchkey/client.hpp>
+#include <latchkey/detail/access.hpp>
+
+// What the latchkey program needs beyond the public API.
+namespace latchkey::detail {
+
+/// The store, for messages. No credentials.
+inline std::string address_of(const Client& client) {
+  return Access::state(client)->backend().address();
+}
+
+/// What the server says about itself, in its own field names.
+inline Result<Facts> describe_server(const Client& client) {
+  ClientState& state = *Access::state(client);
+  Backend& backend = state.backend();
+  return state.try_ask<Facts>([&](Done<Facts> done) { backend.describe(std::move(done)); });
+}
+
+/// Releases someone else's hold, as `inspect` described it. False: it is no longer there.
+inline bool break_hold(const Client& client, const std::string& name, LockInfo::Kind kind,
+                       const LockInfo::Holder& holder) {
+  ClientState& state = *Access::state(client);
+  Backend& backend = state.backend();
+  const std::string key = key_for(backend, state.options(), name);
+  return state.ask<bool>("cannot break", key, [&](Done<bool> done) {
+    backend.break_lock(key, kind, holder, std::move(done));
+  });
+}
+
+}  // namespace latchkey::detail

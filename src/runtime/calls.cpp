@@ -1,0 +1,253 @@
+// The calls that begin, keep and end a hold, as they cross from a user's thread into the loop.
+#include <optional>
+
+#include <latchkey/detail/acquisition.hpp>
+
+#include "runtime/process_runtime.hpp"
+
+namespace latchkey::detail {
+namespace {
+
+/// `start` runs in the loop and leads to `end`. The result is then read outside the loop: by the
+/// blocked caller, or in `deliver` on a callback thread.
+class Call {
+ public:
+  explicit Call(ClientState& client) : client_{client.shared_from_this()} {}
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  virtual ~Call() = default;
+
+  void run_blocking() {
+    runtime_.run_until(completion_, [this] { start(); });
+  }
+
+  /// Returns at once. The call is destroyed on the callback thread.
+  static void run_async(std::unique_ptr<Call> call) {
+    call->async_ = true;
+    const auto client = call->client_;  // The call may be gone before `run` returns.
+    call->runtime_.loop().need_background();
+    call->runtime_.loop().run([&call] { call.release()->start(); });
+  }
+
+ protected:
+  virtual void start() = 0;
+  virtual void deliver() = 0;
+
+  void end() {
+    if (!async_) return runtime_.loop().raise(completion_);
+    runtime_.callbacks().post([this] {
+      const std::unique_ptr<Call> self{this};
+      try {
+        deliver();
+      } catch (const std::exception& error) {
+        client_->emit({.kind = Event::Kind::callback_threw, .message = printable(error.what())});
+      } catch (...) {
+        client_->emit({.kind = Event::Kind::callback_threw, .message = "not a std::exception"});
+      }
+    });
+  }
+
+  const std::shared_ptr<ClientState> client_;
+  ProcessRuntime& runtime_ = client_->runtime();
+  Engine& engine_ = runtime_.engine();
+
+ private:
+  Completion completion_;
+  bool async_ = false;
+};
+
+class AcquireCall final : public Call {
+ public:
+  AcquireCall(ClientState& client, AcquireRequest request, std::stop_token stop,
+              std::unique_ptr<AcquireHandler> handler = nullptr)
+      : Call{client}, request_{std::move(request)}, handler_{std::move(handler)} {
+    engine_.backend().validate(request_.mode, request_.keys.size());
+    // With replicas, the background thread hears of a broken connection and has the lease checked.
+    if (request_.policy.watchdog || request_.mode.replicas > 0) runtime_.loop().need_background();
+    if (client.options().on_event) began_ = Clock::now();
+    if (stop.stop_possible()) on_stop_.emplace(std::move(stop), Cancel{this});
+  }
+
+  LeasePtr finish(bool must_hold) {
+    on_stop_.reset();
+    if (LeasePtr* lease = std::get_if<LeasePtr>(&result_)) {
+      emit(*lease ? Event::Kind::acquired : Event::Kind::busy);
+      return std::move(*lease);
+    }
+    const Fault& fault = std::get<Fault>(result_);
+    const Error error = client_->error("cannot acquire", request_.keys.front(), fault);
+    const bool cancelled = fault.code == Errc::cancelled;
+    cancelled ? emit(Event::Kind::busy) : emit(Event::Kind::acquire_failed, error.what());
+    if (cancelled && !must_hold) return nullptr;
+    throw Error{error};
+  }
+
+ private:
+  struct Cancel {
+    AcquireCall* call;
+    unsigned generation = fork_generation();
+
+    void operator()() const {
+      if (generation != fork_generation()) return;
+      call->runtime_.loop().run([this] {
+        call->cancelled_ = true;
+        if (call->running_ != nullptr) call->running_->cancel();
+      });
+    }
+  };
+
+  void start() override {
+    const auto done = [this](Result<LeasePtr> result) {
+      running_ = nullptr;
+      result_ = std::move(result);
+      end();
+    };
+    if (cancelled_) return done(cancellation());
+    running_ = engine_.make<Acquisition>(request_, done).get();
+    running_->start(std::move(token_));
+  }
+
+  void deliver() override {
+    std::exception_ptr error;
+    LeasePtr lease;
+    try {
+      lease = finish(false);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    (*handler_)(std::move(error), std::move(lease));
+  }
+
+  void emit(Event::Kind kind, const char* message = "") const {
+    if (!client_->options().on_event) return;
+    client_->emit({.kind = kind,
+                   .name = std::string{name_of(client_->options(), request_.keys.front())},
+                   .message = message,
+                   .waited = Clock::now() - began_});
+  }
+
+  AcquireRequest request_;
+  std::unique_ptr<AcquireHandler> handler_;
+  std::string token_ = random_uuid();  // Made outside the loop, since it takes a system call.
+  Time began_{};
+  Acquisition* running_ = nullptr;
+  bool cancelled_ = false;
+  Result<LeasePtr> result_;
+  std::optional<std::stop_callback<Cancel>> on_stop_;
+};
+
+class ReleaseCall final : public Call {
+ public:
+  ReleaseCall(ClientState& client, LeasePtr lease,
+              std::unique_ptr<ReleaseHandler> handler = nullptr)
+      : Call{client}, lease_{std::move(lease)}, handler_{std::move(handler)} {}
+
+  ReleaseResult finish() {
+    if (closing_ == Lease::Closing::closed_before) return ReleaseResult::not_held;
+    if (closing_ == Lease::Closing::lost) return ReleaseResult::lost;  // The lease has reported it.
+    if (const Fault* fault = std::get_if<Fault>(&result_)) {
+      emit(Event::Kind::release_failed, "cannot confirm the release of", fault->cause);
+      return ReleaseResult::unknown;
+    }
+    if (std::get<bool>(result_)) {
+      emit(Event::Kind::released, {}, {});
+      return ReleaseResult::released;
+    }
+    emit(Event::Kind::lost, "lost", "the store no longer had it at the release");
+    return ReleaseResult::lost;
+  }
+
+ private:
+  void start() override {
+    if (lease_) closing_ = lease_->close();
+    if (closing_ == Lease::Closing::closed_before) return end();
+    ended_ = Clock::now();
+    lease_->release(ended_ + engine_.timeout(), [this](Result<bool> result) {
+      result_ = std::move(result);
+      end();
+    });
+  }
+
+  void deliver() override {
+    const ReleaseResult result = finish();
+    if (handler_) (*handler_)(result);
+  }
+
+  void emit(Event::Kind kind, std::string_view action, std::string_view why) const {
+    if (client_->options().on_event) client_->emit(lease_->event(kind, action, why, ended_));
+  }
+
+  LeasePtr lease_;
+  std::unique_ptr<ReleaseHandler> handler_;
+  Lease::Closing closing_ = Lease::Closing::closed_before;
+  Time ended_{};
+  Result<bool> result_;
+};
+
+}  // namespace
+
+Duration remaining_of(const Lease& lease) noexcept {
+  return lease.remaining();
+}
+
+const std::vector<Grant>& grants_of(const Lease& lease) noexcept {
+  return lease.grants();
+}
+
+LeasePtr ClientState::acquire(AcquireRequest request, std::stop_token stop, bool must_hold) {
+  AcquireCall call{*this, std::move(request), std::move(stop)};
+  call.run_blocking();
+  return call.finish(must_hold);
+}
+
+void ClientState::async_acquire(AcquireRequest request, std::stop_token stop,
+                                std::unique_ptr<AcquireHandler> done) {
+  Call::run_async(
+      std::make_unique<AcquireCall>(*this, std::move(request), std::move(stop), std::move(done)));
+}
+
+ReleaseResult ClientState::release(const LeasePtr& lease) noexcept try {
+  if (lease->closed()) return ReleaseResult::not_held;
+  ReleaseCall call{*this, lease};
+  call.run_blocking();
+  return call.finish();
+} catch (const std::exception&) {
+  return ReleaseResult::unknown;
+}
+
+void ClientState::async_release(LeasePtr lease, std::unique_ptr<ReleaseHandler> done) {
+  Call::run_async(std::make_unique<ReleaseCall>(*this, std::move(lease), std::move(done)));
+}
+
+void ClientState::release_in_background(const LeasePtr& lease) noexcept try {
+  if (!lease->closed()) async_release(lease, nullptr);
+} catch (const std::exception&) {
+  release(lease);
+}
+
+void ClientState::extend(Lease& lease, Millis ttl) {
+  const std::string& key = lease.grants().front().claim->key;
+  check_ttl(options(), name_of(options(), key), ttl);
+  const auto result =
+      try_ask<bool>([&](Done<bool> done) { lease.renew(ttl, options().timeout, std::move(done)); });
+  const Fault* fault = std::get_if<Fault>(&result);
+  if (fault != nullptr && lease.held()) throw error("cannot extend", key, *fault);
+}
+
+std::stop_token ClientState::watch(Lease* lease) {
+  std::optional<std::stop_token> token;
+  if (lease != nullptr) {
+    runtime().loop().need_background();
+    runtime().loop().run([&] { token = lease->watch(); });
+  }
+  if (token) return *token;
+  std::stop_source fired;
+  fired.request_stop();
+  return fired.get_token();
+}
+
+void ClientState::leave_to_expire(Lease& lease) {
+  runtime().loop().run([&lease] { lease.close(); });
+}
+
+}  // namespace latchkey::detail

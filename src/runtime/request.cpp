@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <utility>
+
+#include <latchkey/detail/request.hpp>
+
+namespace latchkey::detail {
+
+ClientOptions validated(ClientOptions options) {
+  const auto require = [](bool condition, const char* why) {
+    if (!condition) reject(std::string{"bad ClientOptions: "} + why);
+  };
+  require(options.timeout > Millis::zero(), "timeout must be positive");
+  require(options.spin >= Duration::zero(), "spin is negative");
+  require(options.long_hold >= Millis::zero(), "long_hold is negative");
+  require(options.restart_grace >= Millis::zero() && options.restart_grace <= max_ttl,
+          "restart_grace must be from 0 to 365 days");
+  require(options.prefix.size() <= max_name_size, "prefix is longer than 64 KiB");
+  options.timeout = std::chrono::floor<Millis>(clamped(options.timeout));
+  options.spin = clamped(options.spin);
+  return options;
+}
+
+std::string key_for(const Backend& backend, const ClientOptions& client, std::string name) {
+  if (name.empty() || name.size() > max_name_size) {
+    reject("the name " + quote(name) + " has " + std::to_string(name.size()) +
+           " bytes; it must have from 1 to 65536");
+  }
+  name.insert(0, client.prefix);
+  backend.validate_key(name);
+  return name;
+}
+
+void check_duration(std::string_view what, std::string_view name, Millis length) {
+  if (length >= min_ttl && length <= max_ttl) return;
+  reject(std::string{what} + " for " + quote(name) + " is " + std::to_string(length.count()) +
+         " ms; it must be from 10 ms to 365 days");
+}
+
+void check_ttl(const ClientOptions& client, std::string_view name, Millis ttl) {
+  check_duration("the TTL", name, ttl);
+  if (client.restart_grace > Millis::zero() && ttl > client.restart_grace) {
+    reject("the TTL for " + quote(name) + " is " + in_millis(ttl) +
+           ", longer than restart_grace (" + in_millis(client.restart_grace) +
+           "), so the lease could outlast the grace");
+  }
+}
+
+void check_value(std::string_view name, std::string_view value) {
+  if (value.size() <= max_value_size) return;
+  reject("the value for " + quote(name) + " has " + std::to_string(value.size()) +
+         " bytes; the limit is 16 MiB");
+}
+
+AcquireRequest make_request(const Backend& backend, const ClientOptions& client,
+                            std::vector<std::string> names, Mode mode, LockOptions options,
+                            Duration wait) {
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  if (names.empty() || names.size() > max_names) {
+    reject("Resource::all has " + std::to_string(names.size()) + " names; it takes from 1 to 1024");
+  }
+  const std::string& name = names.front();
+  const auto require = [&name](bool condition, const char* why) {
+    if (!condition) reject("cannot lock " + quote(name) + ": " + why);
+  };
+
+  check_ttl(client, name, options.ttl);
+  const bool capped = options.max_hold != Millis::zero();
+  require(!capped || options.max_hold >= min_ttl, "max_hold must be 0 or at least 10 ms");
+  mode.ttl = capped ? std::min(options.ttl, options.max_hold) : options.ttl;
+  require(options.margin >= Millis::zero(), "margin is negative");
+  require(clamped(options.margin) < mode.ttl - drift(mode.ttl),
+          "margin leaves nothing of the lease; lower it, or raise ttl and max_hold");
+  require(options.owner.size() <= max_name_size, "owner is longer than 64 KiB");
+  require(options.replicas >= 0, "replicas is negative");
+  require(mode.sharing != Sharing::permit || mode.permits > 0, "it needs at least 1 permit");
+  if (mode.sharing == Sharing::permit && options.fencing) {
+    throw Error{Errc::unsupported,
+                "cannot fence a permit of " + quote(name) +
+                    ": its holders overlap, so no order of fences separates them"};
+  }
+  mode.fencing = options.fencing;
+  mode.replicas = options.replicas;
+
+  for (std::string& each : names) each = key_for(backend, client, std::move(each));
+  const LeasePolicy policy{options.ttl, options.watchdog,
+                           capped ? clamped(options.max_hold) : forever, options.margin};
+  return {std::move(names), std::move(options.owner), mode, policy, wait};
+}
+
+}  // namespace latchkey::detail
