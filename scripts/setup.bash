@@ -13,7 +13,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
   )
   declare -ra test_packages=(
     "${bench_packages[@]}" git lld libgtest-dev libgmock-dev libasio-dev libcli11-dev
-    libsqlite3-dev mariadb-server-core mariadb-client-core libmariadb-dev python3-redis
+    libsqlite3-dev mariadb-server-core mariadb-client-core libmariadb-dev python3-redis nutcracker
   )
   declare -ra lint_packages=(
     "${test_packages[@]}" clang libclang-rt-14-dev llvm-14 clang-format clang-tidy-22 shellcheck
@@ -62,6 +62,7 @@ install_missing() {
     for package in "${missing[@]}"; do
       case $package in
         redis-server) retire_service redis-server || true ;;
+        nutcracker) retire_service nutcracker || true ;;
         etcd-server) retire_service etcd || true ;;
       esac
     done

@@ -10,12 +10,17 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   net/url.cpp
   platform/close_on_fork.cpp
   platform/system.cpp
+  redis/address_choice.cpp
   redis/backend.cpp
   redis/cluster.cpp
+  redis/cluster_seeds.cpp
   redis/command.cpp
   redis/config.cpp
   redis/connection.cpp
+  redis/connection_setup.cpp
+  redis/data_connection.cpp
   redis/decode.cpp
+  redis/handshake.cpp
   redis/keys.cpp
   redis/locks.cpp
   redis/node.cpp
@@ -23,6 +28,8 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   redis/router.cpp
   redis/sentinel.cpp
   redis/server_error.cpp
+  redis/standalone.cpp
+  redis/subscription.cpp
   redis/values.cpp
   runtime/callback_pool.cpp
   runtime/calls.cpp

@@ -3,104 +3,129 @@
 #include <lua_scripts.hpp>
 
 #include <latchkey/client.hpp>
+#include <latchkey/detail/runtime.hpp>
 
 #include "net/reserved_keys.hpp"
 #include "redis/decode.hpp"
-#include "redis/locks.hpp"
-#include "redis/router.hpp"
-#include "redis/values.hpp"
 
 namespace latchkey::detail::redis {
 namespace {
 
-class RedisBackend final : public Backend {
- public:
-  RedisBackend(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config,
-               VerifyServer verify)
-      : options_{options},
-        router_{loop, listener, options, config, std::move(verify)},
-        locks_{loop, listener, options, router_} {}
+/// Set only if scripts are forbidden as such. Other errors, such as a denied key, don't say so.
+std::optional<Fault> scripts_disabled(const Response& response) {
+  if (!response.error) return std::nullopt;
+  const Fault& fault = response.error->fault;
+  const auto says = [&](const char* text) { return fault.cause.find(text) != std::string::npos; };
+  if (!says("unknown command") && !says("no permissions to run")) return std::nullopt;
+  return Fault{fault.code == Errc::denied ? Errc::denied : Errc::unsupported,
+               "locks are renewed and released with EVAL and EVALSHA, but " + fault.cause};
+}
 
-  [[nodiscard]] std::string address() const override { return router_.address(); }
-  void validate(const Mode& /*mode*/, std::size_t /*keys*/) const override {}
-  [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override {
-    return redis::side_key(options_.prefix, slot_of(key), kind, key);
-  }
-  Values* values() override { return &values_; }
-
-  void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) override {
-    locks_.acquire(claim, attempt, std::move(done));
-  }
-
-  void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override {
-    locks_.renew(claim, renewal, std::move(done));
-  }
-
-  void release(const ClaimPtr& claim, Done<bool> done) override {
-    locks_.release(claim, std::move(done));
-  }
-
-  void validate_key(std::string_view key) const override { reject_if_reserved("key", key); }
-  [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
-    return std::make_shared<RedisClaim>(std::move(claim));
-  }
-  void break_lock(const std::string& key, LockInfo::Kind kind, const LockInfo::Holder& holder,
-                  Done<bool> done) override {
-    const Mode mode{kind == LockInfo::Kind::exclusive ? Sharing::exclusive : Sharing::shared};
-    release(make_claim({key, holder.token, holder.owner, mode}), std::move(done));
-  }
-
-  void ping(Done<bool> done) override {
-    router_.send({{"PING"}, 0, decoded(std::move(done), [](Reply reply) -> Result<bool> {
-                    if (reply.text() != "PONG") return unexpected_reply();
-                    return true;
-                  })});
-  }
-
-  void inspect(const std::string& key, Done<LockInfo> done) override {
-    const auto report = decoded(std::move(done), lock_info_in);
-    const auto on_reply = [this, key, report](const Response& response) {
-      if (!response.side_key_refused()) return report(response);
-      router_.send({{scripts::inspect, {key}, {}}, slot_of(key), report});
-    };
-    router_.send({{scripts::inspect, {key, side_key("holders", key), side_key("queue", key)}, {}},
-                  slot_of(key),
-                  on_reply});
-  }
-
-  void describe(Done<Facts> done) override {
-    router_.send({{"INFO"}, 0, decoded(std::move(done), [](Reply reply) -> Result<Facts> {
-                    return parse_info(reply.text().value_or(""));
-                  })});
-  }
-
- private:
-  const ClientOptions& options_;
-  Router router_;
-  RedisValues values_{router_};
-  RedisLocks locks_;
-};
+BackendFactory backend_factory(Config config) {
+  prepare(config);
+  return
+      [config = std::move(config)](Loop& loop, Listener& listener, const ClientOptions& options) {
+        return std::make_unique<RedisBackend>(
+            loop, listener, options, config,
+            connect_options(loop, config, options, credentials_source(loop, options)));
+      };
+}
 
 }  // namespace
 
 void prepare(Config& config) {
-  if (config.tls) config.tls_context = TlsContext::create(*config.tls);
-  // Both build tables on first use, which is better done here than in the loop.
-  side_key({}, 0, {});
-  const ReplyReader warm_up;
+  if (config.tls) {
+    std::vector<std::string> names;
+    for (const Endpoint& endpoint : config.endpoints) {
+      if (!is_numeric(endpoint)) names.push_back(endpoint.host);
+    }
+    config.tls_context = TlsContext::create(*config.tls, std::move(names));
+  }
+  side_key({}, 0,
+           {});  // It builds a table on first use, which is better done here than in the loop.
 }
 
-std::unique_ptr<Backend> make_backend(Loop& loop, Listener& listener, const ClientOptions& options,
-                                      const Config& config, VerifyServer verify) {
-  return std::make_unique<RedisBackend>(loop, listener, options, config, std::move(verify));
+ConnectOptions connect_options(Loop& loop, const Config& config, const ClientOptions& options,
+                               std::shared_ptr<CredentialsSource> credentials) {
+  return {.timeout = options.timeout,
+          .tls = tls_source(loop, config.tls_context),
+          .credentials = config.credentials,
+          .credentials_source = std::move(credentials),
+          .database = config.database,
+          .ask_uptime = options.restart_grace > Millis::zero(),
+          .ask_eviction = static_cast<bool>(options.on_event)};
 }
 
-static BackendFactory backend_factory(Config config) {
-  prepare(config);
-  return
-      [config = std::move(config)](Loop& loop, Listener& listener, const ClientOptions& options) {
-        return make_backend(loop, listener, options, config);
-      };
+Command load_release_script() {
+  return {"SCRIPT", "LOAD", scripts::release.source};
+}
+
+RedisBackend::RedisBackend(Loop& loop, Listener& listener, const ClientOptions& options,
+                           Config config, ConnectOptions connect)
+    : loop_{loop},
+      listener_{listener},
+      options_{options},
+      router_{loop, listener, options, std::move(config), std::move(connect)} {}
+
+void RedisBackend::validate_key(std::string_view key) const {
+  reject_if_reserved("key", key);
+}
+
+std::string RedisBackend::side_key(std::string_view kind, std::string_view key) const {
+  return redis::side_key(options_.prefix, slot_of(key), kind, key);
+}
+
+// PING, and a script by its hash and by its text, in one round trip. Without scripts a lock would
+// be granted, and could never be released.
+void RedisBackend::ping(Done<bool> done) {
+  struct Outcome {
+    Done<bool> done;
+    int unanswered = 3;
+    std::optional<Fault> fault = {};
+
+    void add(std::optional<Fault> another) {
+      if (!fault) fault = std::move(another);
+      if (--unanswered == 0) fault ? done(std::move(*fault)) : done(true);
+    }
+  };
+  const auto outcome = std::make_shared<Outcome>(Outcome{std::move(done)});
+  const std::string key = redis::side_key(options_.prefix, 0, "ping");
+  const Slot slot = slot_of(key);
+
+  router_.send({{"PING"}, slot, [outcome](const Response& response) {
+                  if (response.error) return outcome->add(response.error->fault);
+                  outcome->add(response.reply.text() == "PONG" ? std::nullopt
+                                                               : std::optional{unexpected_reply()});
+                }});
+  const auto on_script = [outcome](const Response& response) {
+    outcome->add(scripts_disabled(response));
+  };
+  Command script{scripts::ping, {key}, {}};
+  router_.send({script, slot, on_script});
+  script.inline_script();
+  router_.send({std::move(script), slot, on_script});
+}
+
+void RedisBackend::inspect(const std::string& key, Done<LockInfo> done) {
+  const auto report = decoded(std::move(done), lock_info_in);
+  const auto on_reply = [this, key, report](const Response& response) {
+    if (!response.side_key_refused()) return report(response);
+    router_.send({{scripts::inspect, {key}, {}}, slot_of(key), report});
+  };
+  router_.send({{scripts::inspect, {key, side_key("holders", key), side_key("queue", key)}, {}},
+                slot_of(key),
+                on_reply});
+}
+
+void RedisBackend::describe(Done<Facts> done) {
+  if (router_.behind_strict_proxy()) {
+    return loop_.defer([done = std::move(done)] {
+      done(Fault{Errc::unsupported, "this proxy doesn't pass INFO on"});
+    });
+  }
+  router_.send({{"INFO"}, 0, decoded(std::move(done), [](Reply reply) -> Result<Facts> {
+                  return parse_info(reply.text().value_or(""));
+                })});
 }
 
 }  // namespace latchkey::detail::redis

@@ -1,18 +1,82 @@
 #pragma once
 
-#include <latchkey/detail/runtime.hpp>
+#include <memory>
+#include <string>
+#include <string_view>
 
-#include "redis/config.hpp"
+#include <latchkey/detail/backend.hpp>
+
+#include "redis/claim.hpp"
+#include "redis/router.hpp"
+#include "redis/values.hpp"
 
 namespace latchkey::detail::redis {
 
-/// Reads the TLS files, and throws if it can't.
+/// Reads the TLS files into `config`, and throws if it can't. Outside the loop.
 void prepare(Config& config);
 
-using VerifyServer = std::function<std::optional<Fault>(const Result<Facts>&)>;
+/// How a client connects to the servers of a prepared `config`.
+ConnectOptions connect_options(Loop& loop, const Config& config, const ClientOptions& options,
+                               std::shared_ptr<CredentialsSource> credentials);
 
-/// A back end for one Redis, however it is deployed.
-std::unique_ptr<Backend> make_backend(Loop& loop, Listener& listener, const ClientOptions& options,
-                                      const Config& config, VerifyServer verify = {});
+/// SCRIPT LOAD of the script that releases an exclusive lock.
+Command load_release_script();
+
+/// One Redis, however it is deployed: one request for each operation. The Lua is in scripts/.
+class RedisBackend final : public Backend {
+ public:
+  RedisBackend(Loop& loop, Listener& listener, const ClientOptions& options, Config config,
+               ConnectOptions connect);
+
+  // backend.cpp
+  [[nodiscard]] std::string address() const override { return router_.address(); }
+  void validate(const Mode& /*mode*/, std::size_t /*keys*/) const override {}
+  void validate_key(std::string_view key) const override;
+  [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override;
+  Values* values() override { return &values_; }
+  void ping(Done<bool> done) override;
+  void inspect(const std::string& key, Done<LockInfo> done) override;
+  void describe(Done<Facts> done) override;
+
+  // locks.cpp. Where the server refuses a lock's queue, these do without.
+  [[nodiscard]] ClaimPtr make_claim(Claim claim) const override;
+  void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) override;
+  void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override;
+  void release(const ClaimPtr& claim, Done<bool> done) override;
+  void break_lock(const std::string& key, LockInfo::Kind kind, const LockInfo::Holder& holder,
+                  Done<bool> done) override;
+
+ private:
+  /// Something that the server may refuse, and that is then left alone for a while.
+  struct Refusal {
+    Time until{};
+    [[nodiscard]] bool stands(const Scheduler& clock) const {
+      return until != Time{} && clock.now() < until;
+    }
+  };
+
+  void acquire_by_set(const ClaimPtr& claim, Done<Answer> done);
+  void acquire_by_script(const ClaimPtr& claim, Attempt attempt, bool with_queue,
+                         Done<Answer> done);
+  void release_by_script(const ClaimPtr& claim, bool with_queue, Done<bool> done);
+  template <class T>
+  void confirm(const Response& response, const Mode& mode, Millis ttl, T success,
+               const Done<T>& done);
+  [[nodiscard]] std::string queue_entry(const RedisClaim& claim) const;
+  Subscription::State wake_ups(Slot slot);
+  template <class T>
+  Done<T> noting_refusal(const ServerError& error, Done<T> done);
+  void warn_of_polling(std::string_view action);
+
+  Loop& loop_;
+  Listener& listener_;
+  const ClientOptions& options_;
+  Router router_;
+  RedisValues values_{router_};
+  Refusal side_keys_;
+  Refusal publishing_;
+  Time next_publish_test_{};
+  bool warned_of_polling_ = false;
+};
 
 }  // namespace latchkey::detail::redis

@@ -1,28 +1,44 @@
 #include <algorithm>
 #include <vector>
 
-#include "redis/decode.hpp"
-#include "redis/server_error.hpp"
+#include "net/plurality.hpp"
+#include "redis/cluster_seeds.hpp"
 #include "redis/topology.hpp"
 
 namespace latchkey::detail::redis {
 namespace {
 
 constexpr Millis refresh_spacing{50};
+/// A Cluster counts as gone once every member has failed for this long. Less may be a cut
+/// connection.
+constexpr Millis unreachable_after{1000};
 
+/// A Redis Cluster. The URL's seeds decide *which* Cluster; its own nodes then keep the slot map up
+/// to date. A Cluster is known by its nodes' IDs, and every new connection must show one of them.
 class Cluster final : public Topology {
  public:
-  Cluster(Loop& loop, Owner& owner, const Config& config, Duration timeout)
-      : loop_{loop}, owner_{owner}, timeout_{timeout}, seeds_{config.endpoints}, known_{seeds_} {
-    if (seeds_.size() == 1) contact_ = &owner.node(seeds_.front());
+  explicit Cluster(const Context& context)
+      : Topology{context},
+        one_numeric_seed_{context.config.endpoints.size() == 1 &&
+                          is_numeric(context.config.endpoints.front())},
+        seeds_{loop_,
+               context.config.endpoints,
+               context.options,
+               {[this](const auto& answers, const auto& failure) { on_seeds(answers, failure); },
+                [this] { return contact_ != nullptr && listener_.in_use(); }}} {
+    options_.extra_steps.push_back({{"CLUSTER", "SLOTS"}, [this](Reply reply, ServerInfo& server) {
+                                      server.other_cluster = !is_ours(reply, server);
+                                      return std::nullopt;
+                                    }});
+    options_.verify_server = [](const ServerInfo& server) -> std::optional<Fault> {
+      if (!server.other_cluster) return std::nullopt;
+      return outage("what answers at this address is not a node of this Cluster");
+    };
   }
 
   Node* locate(Slot slot) override {
-    if (contact_ == nullptr) {
-      if (!refreshing_) refresh_from_next();
-      return nullptr;
-    }
-    if (stale_ && !refreshing_ && loop_.now() >= next_refresh_) refresh_from_next();
+    if (!seeds_.survey().up_to_date() || contact_ == nullptr) return nullptr;
+    if (stale_) refresh();
     return last_known(slot);
   }
 
@@ -30,118 +46,216 @@ class Cluster final : public Topology {
     return !slots_.empty() && slots_[slot] != nullptr ? slots_[slot] : contact_;
   }
 
-  // Learn of the other nodes now, while this one is alive to tell.
-  void on_ready(Node& node, Connection& connection) override {
-    if (connection.greeting().cluster && slots_.empty() && !refreshing_) refresh(node, connection);
+  // A primary that is cut off from its Cluster stays connected, and never hears of its successor.
+  void on_refusal(Node& node) override { on_lost(node, true); }
+
+  void on_moved(Slot slot, Node& node) override {
+    if (contact_ == nullptr) return;
+    slots_[slot] = &node;
+    remember(node.endpoint());
+    stale_ = true;
+    refresh(&node);
   }
 
-  void on_lost(Node& node) override {
-    if (slots_.empty()) return;
+  [[nodiscard]] std::string_view advice_if_unreachable() const override {
+    return "the Cluster announces this address, so if there is NAT in between, set "
+           "cluster-announce-ip and cluster-announce-port on its nodes";
+  }
+
+ private:
+  using Answer = ClusterSeeds::Answer;
+
+  void on_lost(Node& node, bool /*reachable*/) override {
     stale_ = true;
     suspect_ = &node;
   }
 
-  void on_moved(Slot slot, Node& node) override {
-    slots_.resize(slot_count);
-    slots_[slot] = &node;
-    remember(node.endpoint());
-    if (!refreshing_ && loop_.now() >= next_refresh_) refresh(node, node.lane({}).connection());
+  [[nodiscard]] bool is_ours(Reply slots, const ServerInfo& server) const {
+    if (server.mode == ServerInfo::Mode::standalone) return false;
+    // If the ACL denies the map, there is no telling.
+    return slots.error() || ids_.empty() || share_a_node(ids_, slot_map_in(slots, {}).ids);
   }
 
- private:
-  void remember(const Endpoint& endpoint) {
-    if (known_.size() < max_cluster_size &&
-        std::find(known_.begin(), known_.end(), endpoint) == known_.end()) {
-      known_.push_back(endpoint);
+  [[nodiscard]] bool is_ours(const Answer& answer) const {
+    return contact_ != nullptr && !answer.standalone && may_be_one_cluster(ids_, answer.map.ids);
+  }
+
+  // Which Cluster.
+
+  void on_seeds(const std::vector<Answer>& answers, const std::optional<Fault>& failure) {
+    const Answer* winner = plurality(answers, ClusterSeeds::agree);
+    const bool majority = winner != nullptr && seeds_.majority_for(*winner, answers);
+    // A Cluster that most seeds have vouched for, and that still answers, is left only if most of
+    // them now lead to another. One IP address is no such proof, since addresses are reused.
+    const bool settled = vouched_for_ && !unreachable_;
+    if (winner != nullptr && is_ours(*winner)) {
+      vouched_for_ = vouched_for_ || majority;
+      if (unreachable_) adopt(*winner);
+    } else if (winner != nullptr && (!settled || (majority && !one_numeric_seed_))) {
+      if (winner->standalone) return leave_for_standalone();
+      change_to(*winner, majority);
+    }
+
+    if (winner != nullptr || settled) {
+      dispute_.reset();
+    } else if (!answers.empty()) {
+      dispute_ =
+          outage("the URL's addresses belong to different Clusters, and none has a majority");
+    }
+    if (contact_ != nullptr) {
+      // Seeds that have news, or that can't give any, leave it to the nodes.
+      const auto confirms = [this](const Answer& each) { return is_ours(each); };
+      const auto has_news = [this](const Answer& each) { return is_ours(each) && each.changed; };
+      stale_ = stale_ || std::none_of(answers.begin(), answers.end(), confirms) ||
+               std::any_of(answers.begin(), answers.end(), has_news);
+      if (stale_) refresh();
+      router_.resume(nullptr, std::nullopt);
+    } else if (failure || dispute_) {
+      seeds_.survey().invalidate();
+      router_.resume(nullptr, failure ? failure : dispute_);
     }
   }
 
-  void refresh_from_next() {
-    Node* node = &owner_.node(known_[turn_++ % known_.size()]);
-    if (node == suspect_) node = &owner_.node(known_[turn_++ % known_.size()]);
-    refresh(*node, node->lane({}).connection());
+  void change_to(const Answer& answer, bool majority) {
+    const bool had_one = contact_ != nullptr;
+    forget();
+    vouched_for_ = majority;
+    adopt(answer);
+    if (!had_one) return;
+    disconnect_all(outage("the URL now leads to another Cluster"));
+    announce_failover();
   }
 
-  void refresh(Node& node, Connection& connection) {
+  void leave_for_standalone() {
+    forget();
+    seeds_.survey().invalidate();
+    seeds_.close();
+    router_.use_cluster(false);
+    disconnect_all(outage("the URL now leads to a server that is in no Cluster"));
+  }
+
+  void forget() {
+    ids_.clear();
+    members_.clear();
+    slots_.clear();
+    contact_ = nullptr;
+    vouched_for_ = false;
+    dispute_.reset();
+    end_refresh();
+  }
+
+  // Its slot map.
+
+  /// Asks `first`, and then one member after another, until one answers.
+  void refresh(Node* first = nullptr) {
+    if (refreshing_ || loop_.now() < next_refresh_) return;
     refreshing_ = true;
-    // On a connection in use, a short patience would fail other callers' requests too.
-    const Duration patience =
-        connection.ready() ? timeout_ : discovery_patience(timeout_, known_.size());
-    connection.send({"CLUSTER", "SLOTS"}, patience,
-                    [this, &node, &connection](const Result<Reply>& result) {
-                      refreshing_ = false;
-                      next_refresh_ = loop_.now() + refresh_spacing;
-                      const Reply* reply = std::get_if<Reply>(&result);
-                      reply != nullptr ? on_answer(node, connection, *reply)
-                                       : on_fault(std::get<Fault>(result));
-                    });
+    asked_ = failed_ = 0;
+    ask(first != nullptr ? *first : next_member());
   }
 
-  void on_fault(const Fault& fault) {
-    if (contact_ != nullptr) return;
-    if (fault.transient && turn_ % known_.size() != 0) return refresh_from_next();
-    owner_.on_settled(fault);
+  Node& next_member() {
+    Node* member = &node(members_[turn_++ % members_.size()]);
+    if (member == suspect_ && asked_ == 0) member = &node(members_[turn_++ % members_.size()]);
+    return *member;
   }
 
-  void on_answer(Node& node, const Connection& connection, Reply reply) {
-    if (const auto error = reply.error()) {
-      const Fault fault = ServerError::parse(*error).fault;
-      if (fault.transient) return on_fault(fault);
-      // Clients that picked different ones of unrelated servers would not exclude each other.
-      if (contact_ == nullptr && !connection.greeting().cluster) {
-        return owner_.on_settled(Fault{
-            Errc::invalid_argument, "the URL lists several hosts, but " + node.endpoint().text() +
-                                        " is not in a Cluster; name one server, or use Sentinel"});
-      }
+  void ask_another() {
+    if (asked_ < members_.size()) ask(next_member());
+  }
+
+  void ask(Node& member) {
+    ++asked_;
+    ask_another_timer_.set(loop_.now() + options_.timeout / 4);
+    const auto done = [this, &member, refresh = refreshes_](const Response& response) {
+      if (refresh == refreshes_) on_map(member, response);
+    };
+    router_.send({.command = {"CLUSTER", "SLOTS"}, .done = done, .node = &member});
+  }
+
+  void on_map(const Node& member, const Response& response) {
+    const Answer answer{member.endpoint(), slot_map_in(response.reply, member.endpoint())};
+    const bool denied = response.error && response.error->kind == ServerError::Kind::no_permission;
+    if (denied || (!answer.map.ranges.empty() && is_ours(answer))) return adopt(answer);
+
+    if (++failed_ < std::max(asked_, members_.size())) return ask_another_timer_.set(loop_.now());
+    end_refresh();
+    failing_since_ = std::min(failing_since_, loop_.now());
+    if (loop_.now() - failing_since_ < unreachable_after) return;
+    // Its nodes may all have been replaced, which only the seeds can tell.
+    if (!std::exchange(unreachable_, true)) seeds_.survey().invalidate();
+  }
+
+  void end_refresh() {
+    ++refreshes_;
+    refreshing_ = false;
+    next_refresh_ = loop_.now() + refresh_spacing;
+    ask_another_timer_.cancel();
+  }
+
+  void adopt(const Answer& answer) {
+    end_refresh();
+    stale_ = unreachable_ = false;
+    failing_since_ = never;
+    contact_ = &node(answer.map.ranges.empty() ? answer.seed : answer.map.ranges.front().primary);
+    Node* const suspect = std::exchange(suspect_, nullptr);
+    if (answer.map.ranges.empty()) {
       // The ACL denies the map, so it fills from redirections.
+      remember(answer.seed);
       slots_.resize(slot_count);
-      std::replace(slots_.begin(), slots_.end(), suspect_, static_cast<Node*>(nullptr));
-    } else {
-      adopt(slot_map_in(reply, node.endpoint()));
+      std::replace(slots_.begin(), slots_.end(), suspect, static_cast<Node*>(nullptr));
+      return;
     }
-    suspect_ = nullptr;
-    stale_ = false;
-    if (std::exchange(contact_, &node) == nullptr) owner_.on_settled(std::nullopt);
-  }
 
-  void adopt(SlotMap map) {
-    if (!map.members.empty()) {
-      known_ = std::move(map.members);
-      for (const Endpoint& seed : seeds_) remember(seed);
-    }
+    ids_ = answer.map.ids;
+    members_ = answer.map.members;
     std::vector<Node*> slots(slot_count);
-    for (const auto& [first, last, primary] : map.ranges) {
-      std::fill(slots.begin() + first, slots.begin() + last + 1, &owner_.node(primary));
+    for (const auto& [first, last, primary] : answer.map.ranges) {
+      std::fill(slots.begin() + first, slots.begin() + last + 1, &node(primary));
     }
     const bool changed = !slots_.empty() && slots != slots_;
     slots_ = std::move(slots);
     if (!changed) return;
     // Requests that went to a frozen primary meanwhile need not wait for their own timeouts.
-    if (suspect_ != nullptr && std::find(slots_.begin(), slots_.end(), suspect_) == slots_.end()) {
-      suspect_->disconnect(outage("the Cluster has chosen another primary"));
+    if (suspect != nullptr && std::find(slots_.begin(), slots_.end(), suspect) == slots_.end()) {
+      suspect->disconnect(outage("the Cluster has chosen another primary"));
     }
-    owner_.on_failover();
+    announce_failover();
   }
 
-  Loop& loop_;
-  Owner& owner_;
-  Duration timeout_;
-  std::vector<Endpoint> seeds_;
-  std::vector<Endpoint> known_;  // The seeds, and every primary and replica of the last map.
-  std::vector<Node*> slots_;     // Empty unless this is a Cluster.
-  Node* contact_ = nullptr;      // For slots with no known owner.
-  Node* suspect_ = nullptr;
+  void remember(const Endpoint& endpoint) {
+    if (members_.size() < max_cluster_size &&
+        std::find(members_.begin(), members_.end(), endpoint) == members_.end()) {
+      members_.push_back(endpoint);
+    }
+  }
+
+  const bool one_numeric_seed_;
+  ClusterSeeds seeds_;
+  NodeIds ids_;
+  bool vouched_for_ = false;  // By most of the seeds, at some time.
+  bool unreachable_ = false;
+  Time failing_since_ = never;
+
+  std::vector<Endpoint> members_;  // Every primary and replica of the last map.
+  std::vector<Node*> slots_;
+  Node* contact_ = nullptr;  // For slots with no known owner. Null: no Cluster is known yet.
+  Node* suspect_ = nullptr;  // The last node that failed.
+  bool stale_ = false;
+
+  bool refreshing_ = false;
+  std::uint64_t refreshes_ = 0;
+  std::size_t asked_ = 0;
+  std::size_t failed_ = 0;
   std::size_t turn_ = 0;
   Time next_refresh_{};
-  bool refreshing_ = false;
-  bool stale_ = false;
+  Timer ask_another_timer_{loop_, [this] { ask_another(); }};
 };
 
 }  // namespace
 
-std::unique_ptr<Topology> make_cluster(Loop& loop, Topology::Owner& owner, const Config& config,
-                                       const Login& login) {
-  return std::make_unique<Cluster>(loop, owner, config, login.timeout);
+std::unique_ptr<Topology> make_cluster(const Topology::Context& context) {
+  return std::make_unique<Cluster>(context);
 }
 
 }  // namespace latchkey::detail::redis

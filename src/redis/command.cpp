@@ -1,6 +1,7 @@
 #include "redis/command.hpp"
 
 #include <array>
+#include <charconv>
 #include <utility>
 
 // Written out here because hiredis formats through sprintf and a buffer that would then be copied,
@@ -27,6 +28,18 @@ Command::Command(const Script& script, Words keys, Words arguments) : script_{&s
   format({head, keys, arguments});
 }
 
+// After the array's header, each word is "$<size>\r\n<bytes>\r\n".
+std::string_view Command::first_key() const {
+  std::string_view rest = bytes().substr(bytes_.find('$'));
+  for (int word = 0;; ++word) {
+    std::size_t size = 0;
+    std::from_chars(rest.data() + 1, rest.data() + rest.size(), size);
+    rest.remove_prefix(rest.find('\n') + 1);
+    if (word == 3) return rest.substr(0, size);
+    rest.remove_prefix(size + 2);
+  }
+}
+
 void Command::format(std::initializer_list<Words> parts) {
   std::size_t count = 0;
   std::size_t size = 0;
@@ -40,12 +53,11 @@ void Command::format(std::initializer_list<Words> parts) {
 }
 
 bool Command::inline_script() {
-  const Script* script = std::exchange(script_, nullptr);
-  if (script == nullptr) return false;
+  if (script_ == nullptr || std::exchange(inlined_, true)) return false;
   std::string by_hash;
   std::string by_text;
-  append_words(by_hash, std::array<std::string_view, 2>{"EVALSHA", script->sha});
-  append_words(by_text, std::array<std::string_view, 2>{"EVAL", script->source});
+  append_words(by_hash, std::array<std::string_view, 2>{"EVALSHA", script_->sha});
+  append_words(by_text, std::array<std::string_view, 2>{"EVAL", script_->source});
   bytes_.replace(bytes_.find('$'), by_hash.size(), by_text);
   return true;
 }

@@ -26,6 +26,10 @@ class Command {
 
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
 
+  [[nodiscard]] bool is_script() const { return script_ != nullptr; }
+  /// Only for a script.
+  [[nodiscard]] std::string_view first_key() const;
+
   /// Turns an EVALSHA into an EVAL, which no flush of the server's scripts can get ahead of. False
   /// if it is not one.
   bool inline_script();
@@ -35,6 +39,7 @@ class Command {
 
   std::string bytes_;
   const Script* script_ = nullptr;
+  bool inlined_ = false;
 };
 
 }  // namespace latchkey::detail::redis

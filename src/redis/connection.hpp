@@ -1,119 +1,141 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string>
-
-#include <latchkey/detail/backend.hpp>
+#include <string_view>
+#include <vector>
 
 #include "net/stream.hpp"
-#include "redis/command.hpp"
-#include "redis/reply.hpp"
+#include "redis/handshake.hpp"
 
 namespace latchkey::detail::redis {
 
-/// How to log in, and what to ask on the way. It outlives its connections.
-struct Login {
-  Duration timeout{};
-  std::shared_ptr<const TlsContext> tls = {};
-  std::optional<Credentials> credentials = {};
-  std::function<Credentials()> fetch_credentials = {};
-  int database = 0;
-  bool to_sentinel = false;
-  bool primary_only = false;
-  bool ask_uptime = false;
-  bool ask_eviction = false;
-  std::function<std::optional<Fault>(const Result<Facts>&)> verify = {};
-};
-
-/// What the server said while the connection was set up.
-struct Greeting {
-  bool cluster = false;
-  Time started{};               ///< If asked: it has been up since then, or longer.
-  std::string eviction_policy;  ///< If asked, and if it can drop locks.
-};
-
-/// One pipelined connection, made when first needed and again after any failure.
+/// One pipelined connection to one address, made when first needed and again after any failure.
 ///
-/// Replies are matched to requests by order alone, so a request is never abandoned: its handler
-/// stays in line for its reply. When the server goes quiet, the whole connection is dropped.
-class Connection final : private Stream::Owner {
+/// Replies are matched to requests by order alone, so a request is never abandoned, and has no
+/// deadline of its own. If no reply at all comes for the timeout, the connection is dropped.
+///
+/// | State | Event | Next |
+/// |---|---|---|
+/// | closed | A request, or `open` | preparing |
+/// | preparing | The TLS files and the credentials are at hand | handshaking |
+/// | handshaking | Every step has passed | ready |
+/// | any | A fault, the timeout, or `drop` | closed |
+///
+/// It must live until the loop stops.
+class Connection : private Stream::Owner {
  public:
   /// An error reply is a Reply here.
   using Handler = std::function<void(const Result<Reply>&)>;
+
+  enum class Loss {
+    broken,        ///< It was ready.
+    not_opened,    ///< It never became ready.
+    wrong_server,  ///< `ConnectOptions::verify_server` refused what answers at the address.
+  };
 
   struct Hooks {
     /// Before any request that waited for it is sent.
     std::function<void()> on_ready = {};
     /// Before any request is told of it.
-    std::function<void(bool was_ready)> on_lost = {};
+    std::function<void(Loss, const Fault&)> on_lost = {};
     /// A message on a subscribed channel.
     std::function<void(std::string_view)> on_message = {};
   };
 
-  Connection(Loop& loop, Endpoint endpoint, const Login& login, Hooks hooks);
+  /// `options` must outlive it.
+  Connection(Loop& loop, Address address, const ConnectOptions& options, Hooks hooks);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
-  ~Connection() = default;
+  virtual ~Connection() = default;
 
-  /// The connection is dropped if this request waits for `patience` and no reply at all comes.
-  void send(const Command& command, Duration patience, Handler handler);
-
+  /// Never calls `handler` at once.
+  void send(const Command& command, Handler handler);
+  /// Only if it is not ready: calls `then` when it is, or with the fault that prevents it.
+  void when_ready(std::function<void(const Fault*)> then);
+  /// Starts connecting for later use, unless that has failed within the last second.
+  void open();
   /// Fails every request with `fault`.
   void drop(const Fault& fault);
+  /// The same, and connects to `address` from now on.
+  void move_to(Address address, const Fault& fault);
 
+  [[nodiscard]] bool closed() const { return state_ == State::closed; }
   [[nodiscard]] bool ready() const { return state_ == State::ready; }
-  [[nodiscard]] const Greeting& greeting() const { return greeting_; }
-  [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+  /// The last attempt to connect failed.
+  [[nodiscard]] bool failing() const { return failing_; }
+  /// How long the oldest request without a reply has waited.
+  [[nodiscard]] Duration delay() const;
+  /// How long it took to get ready.
+  [[nodiscard]] Duration setup_time() const { return setup_time_; }
+  [[nodiscard]] const ServerInfo& server() const { return server_; }
+  [[nodiscard]] const Address& address() const { return address_; }
 
  private:
-  enum class State { closed, looking_up, greeting, ready };
+  enum class State { closed, preparing, handshaking, ready };
 
-  struct Request {
+  /// A server that closes the connection on HELLO is tried in each of these ways in turn. HELLO is
+  /// left out only after it has answered PING and then closed: a mere close could be a replica's.
+  enum class Greeting { hello, ping_then_hello, hello_after_ping, ping_only };
+
+  struct Sent {
     Handler handler;
-    Time since;
-    Duration patience;
+    Time at;
   };
 
-  void connect();
-  void look_up();
-  void greet(std::vector<Address> addresses, const std::optional<Credentials>& credentials);
-  void greet_step(const Command& command, std::function<std::optional<Fault>(Reply)> check);
-  std::optional<Fault> read_hello(Reply reply);
-  std::optional<Fault> read_uptime(Reply reply);
-  std::optional<Fault> read_eviction(Reply reply);
-  void become_ready();
+  void prepare();
+  void fetch_credentials();
+  void begin_handshake(Greeting greeting);
+  void send_steps(std::vector<HandshakeStep> steps);
+  void on_steps_passed();
+  void check_role_again(Time now);
+  bool verified();
 
+  void write(const Command& command, Time now, Handler handler);
   void flush_soon();
   void flush();
   void on_bytes(std::string_view bytes) override;
   void on_reply(Reply reply);
   void on_failure(Fault fault) override;
-  void check_progress();
+
+  void expect_progress(Time now);
+  [[nodiscard]] Duration progress_limit() const;
+  void on_progress_timer();
+  void close(Loss loss, const Fault& fault);
 
   Loop& loop_;
-  Endpoint endpoint_;
-  const Login& login_;
+  Address address_;
+  const ConnectOptions& options_;
   Hooks hooks_;
   State state_ = State::closed;
   Stream stream_{loop_, *this};
   std::shared_ptr<ReplyReader> reader_;
-  Greeting greeting_;
 
-  std::deque<Request> sent_;
-  std::deque<Request> held_;  // Until the connection is ready.
-  std::string held_bytes_;
+  // Connecting.
+  Time last_attempt_{};
+  Timer connect_timer_{loop_, [this] { prepare(); }};
+  bool fetching_ = false;  // TLS files or credentials, perhaps for an attempt that has timed out.
+  std::shared_ptr<const TlsContext> tls_;
+  std::optional<Credentials> credentials_;
+  Greeting greeting_ = Greeting::hello;
+  ServerInfo server_;
+  Duration setup_time_{};
+  Time role_checked_{};
+  bool failing_ = false;
+  bool ever_answered_ = false;
+
+  // Requests.
+  std::vector<std::function<void(const Fault*)>> waiting_;  // For it to be ready.
+  std::deque<Sent> sent_;
   ReadInterest read_interest_{loop_};
+  Time busy_since_{};
   Time last_progress_{};
-  Timer progress_timer_{loop_, [this] { check_progress(); }};
+  Timer progress_timer_{loop_, [this] { on_progress_timer(); }};
 
-  Time next_connect_{};
-  Timer connect_timer_{loop_, [this] { connect(); }};
-  bool lookup_running_ = false;
-
+  // Batching.
   bool will_flush_ = false;
   std::size_t unwritten_ = 0;  // Requests queued since the last flush.
   Duration round_trip_{};

@@ -16,6 +16,21 @@ std::optional<Millis> time_left(Reply reply) {
   return left < 0 ? std::nullopt : std::optional{Millis{left}};
 }
 
+/// A value from a flat list of names and values; empty if it is not there.
+std::string_view field_in(Reply pairs, std::string_view name) {
+  for (std::size_t index = 0; index < pairs.size(); index += 2) {
+    if (pairs[index].text() == name) return pairs[index + 1].text().value_or("");
+  }
+  return {};
+}
+
+// {host, port, ID, further fields}. A node that is to announce a host name and has none says "?".
+std::optional<Endpoint> node_in(Reply node, const Endpoint& announcer) {
+  std::string_view host = node[0].text().value_or("");
+  if (host == "?") host = field_in(node[3], "ip");
+  return announced(host, node[1].integer(), announcer);
+}
+
 }  // namespace
 
 Result<Answer> answer_in(Reply reply, RedisClaim& claim, Attempt attempt) {
@@ -43,6 +58,16 @@ Result<Answer> answer_in(Reply reply, RedisClaim& claim, Attempt attempt) {
     answer.probe_after = std::max(Millis{*number + 1}, Millis{10});  // Just after it expires.
   }
   return answer;
+}
+
+Result<bool> yes_or_no(Reply reply) {
+  const auto number = reply.integer();
+  if (!number || *number < 0 || *number > 1) return unexpected_reply();
+  return number == 1;
+}
+
+std::optional<std::int64_t> config_epoch_in(Reply reply) {
+  return parse_number(field_in(reply, "config-epoch"));
 }
 
 Result<LockInfo> lock_info_in(Reply reply) {
@@ -82,10 +107,21 @@ std::optional<Endpoint> redirection_in(std::string_view error, const Endpoint& a
   const std::string_view address = error.substr(error.rfind(' ') + 1);
   const std::size_t colon = address.rfind(':');
   if (colon == std::string_view::npos) return std::nullopt;
-  return announced(address.substr(0, colon), parse_number(address.substr(colon + 1)), announcer);
+  const std::string_view host = address.substr(0, colon);
+  auto target = announced(host, parse_number(address.substr(colon + 1)), announcer);
+  // An unknown host with the announcer's port is some other machine. Only the map can say which.
+  return host == "?" && target == announcer ? std::nullopt : target;
 }
 
-// Each range is {first, last, primary, replicas...}, and each node {host, port, ...}.
+bool share_a_node(const NodeIds& one, const NodeIds& other) {
+  return std::any_of(one.begin(), one.end(), [&](const auto& id) { return other.contains(id); });
+}
+
+bool may_be_one_cluster(const NodeIds& one, const NodeIds& other) {
+  return one.empty() || other.empty() || share_a_node(one, other);
+}
+
+// Each range is {first, last, primary, replicas...}.
 SlotMap slot_map_in(Reply reply, const Endpoint& announcer) {
   SlotMap map;
   std::set<std::pair<std::string, std::uint16_t>> seen;
@@ -97,9 +133,10 @@ SlotMap slot_map_in(Reply reply, const Endpoint& announcer) {
     if (first < 0 || first > last || last >= slot_count || last - first >= unassigned) continue;
     unassigned -= last - first + 1;
     for (std::size_t at = 2; at < range.size() && seen.size() < max_cluster_size; ++at) {
-      const auto node =
-          announced(range[at][0].text().value_or(""), range[at][1].integer(), announcer);
+      const auto node = node_in(range[at], announcer);
       if (!node) continue;
+      const std::string_view id = range[at][2].text().value_or("");
+      if (!id.empty() && map.ids.size() < max_cluster_size) map.ids.emplace(id.substr(0, 40));
       if (seen.emplace(node->host, node->port).second) map.members.push_back(*node);
       if (at == 2) map.ranges.push_back({static_cast<Slot>(first), static_cast<Slot>(last), *node});
     }

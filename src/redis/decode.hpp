@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +17,21 @@ namespace latchkey::detail::redis {
 /// The reply of an acquire script. Notes the claim's ticket.
 Result<Answer> answer_in(Reply reply, RedisClaim& claim, Attempt attempt);
 
+/// Further fields of that reply: whether the waiter was still in the queue, and whether the test of
+/// PUBLISH failed.
+inline bool was_queued(Reply reply) {
+  return reply[3].integer() == 1;
+}
+inline bool publish_failed(Reply reply) {
+  return reply[4].integer() == 1;
+}
+
+/// For scripts that answer 1 or 0.
+Result<bool> yes_or_no(Reply reply);
+
+/// The epoch in the reply of SENTINEL MASTER.
+std::optional<std::int64_t> config_epoch_in(Reply reply);
+
 /// The reply of the inspect script.
 Result<LockInfo> lock_info_in(Reply reply);
 
@@ -25,15 +42,24 @@ std::optional<Endpoint> announced(std::string_view host, std::optional<std::int6
 /// Where a MOVED or ASK error points.
 std::optional<Endpoint> redirection_in(std::string_view error, const Endpoint& announcer);
 
+using NodeIds = std::set<std::string>;
+
+bool share_a_node(const NodeIds& one, const NodeIds& other);
+/// Also true if either has no IDs to tell by.
+bool may_be_one_cluster(const NodeIds& one, const NodeIds& other);
+
 struct SlotMap {
   struct Range {
     Slot first = 0;
     Slot last = 0;
     Endpoint primary;
+
+    bool operator==(const Range&) const = default;
   };
 
   std::vector<Range> ranges;      ///< Together they have no more slots than there are.
   std::vector<Endpoint> members;  ///< Primaries and replicas, each once.
+  NodeIds ids;                    ///< Theirs.
 };
 
 /// Four times what Redis recommends as a Cluster's limit.

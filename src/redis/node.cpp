@@ -2,145 +2,132 @@
 
 #include <algorithm>
 
-#include "redis/server_error.hpp"
-
 namespace latchkey::detail::redis {
-namespace {
 
-constexpr Millis subscription_check_interval{1000};
-constexpr Millis denial_memory{10'000};
-
-}  // namespace
-
-Lane::Lane(Loop& loop, Endpoint endpoint, const Login& login, Connection::Hooks hooks, int replicas)
+Node::Node(Loop& loop, Endpoint endpoint, const ConnectOptions& options, Listener& listener,
+           Owner& owner)
     : loop_{loop},
-      timeout_{login.timeout},
-      replicas_{replicas},
-      connection_{loop, std::move(endpoint), login, std::move(hooks)} {}
-
-void Lane::confirm(Time deadline, Done<bool> done) {
-  unasked_.push_back({deadline, std::move(done)});
-  if (!asking_) ask();
-}
-
-void Lane::ask() {
-  asking_ = true;
-  asked_ = std::exchange(unasked_, {});
-  Time until = loop_.now() + slice_;
-  for (const Write& write : asked_) until = std::min(until, write.deadline);
-  const Millis length = std::max(std::chrono::ceil<Millis>(until - loop_.now()), Millis{1});
-  connection_.send({"WAIT", std::to_string(replicas_), std::to_string(length.count())}, timeout_,
-                   [this](const Result<Reply>& result) { on_answer(result); });
-}
-
-void Lane::on_answer(const Result<Reply>& result) {
-  std::vector<Write> writes = std::exchange(asked_, {});
-  const Reply* reply = std::get_if<Reply>(&result);
-  const auto count = reply != nullptr ? reply->integer() : std::nullopt;
-
-  if (!count) {
-    // The connection may be gone, and a WAIT on a new one would succeed at once: fail them all.
-    Fault fault = reply == nullptr ? std::get<Fault>(result) : unexpected_reply();
-    if (reply != nullptr && reply->error()) {
-      fault = ServerError::parse(*reply->error()).fault;
-      if (!fault.transient)
-        fault = {Errc::not_replicated, "replicas needs WAIT, but " + fault.cause};
-    }
-    fault.may_have_run = true;
-    std::move(unasked_.begin(), unasked_.end(), std::back_inserter(writes));
-    unasked_.clear();
-    asking_ = false;
-    for (const Write& write : writes) write.done(fault);
-    return;
-  }
-
-  const Time now = loop_.now();
-  for (Write& write : writes) {
-    if (*count >= replicas_) {
-      write.done(true);
-    } else if (now < write.deadline) {
-      unasked_.push_back(std::move(write));
-    } else {
-      write.done(Fault{Errc::not_replicated,
-                       "only " + std::to_string(*count) + " of " + std::to_string(replicas_) +
-                           " replicas confirmed it in time",
-                       false, true});
-    }
-  }
-  asking_ = false;
-  slice_ = *count >= replicas_ || unasked_.empty() ? first_slice : std::min(2 * slice_, timeout_);
-  if (!unasked_.empty()) ask();
-}
-
-Subscription::Subscription(Loop& loop, Endpoint endpoint, const Login& login, std::string channel,
-                           Listener& listener)
-    : loop_{loop},
-      timeout_{login.timeout},
-      channel_{std::move(channel)},
+      endpoint_{std::move(endpoint)},
+      options_{options},
       listener_{listener},
-      connection_{loop,
-                  std::move(endpoint),
-                  login,
-                  {.on_lost = [this](bool was_ready) { on_lost(was_ready); },
-                   .on_message =
-                       [this](std::string_view token) {
-                         last_checked_ = loop_.now();
-                         listener_.wake(token);
-                       }}} {}
-
-Subscription::State Subscription::use() {
-  last_used_ = loop_.now();
-  const Duration unchecked = last_used_ - last_checked_;
-  if (state_ == State::down || (state_ == State::denied && unchecked > denial_memory)) {
-    subscribe();
-  } else if (state_ == State::live && unchecked > subscription_check_interval) {
-    // Any answer will do, also a denial. With none, the connection is dropped.
-    last_checked_ = last_used_;
-    connection_.send({"PING"}, timeout_, [](const Result<Reply>&) {});
+      owner_{owner} {
+  const auto numeric = resolve(endpoint_, false);
+  if (const auto* addresses = std::get_if<std::vector<Address>>(&numeric)) {
+    address_ = addresses->front();
+  } else {
+    choice_.emplace(
+        loop, endpoint_, options,
+        AddressChoice::Hooks{[this](const Result<Address>& choice) { on_choice(choice); },
+                             [this] { return in_use(); }});
   }
-  return state_;
 }
 
-void Subscription::subscribe() {
-  state_ = State::coming;
-  connection_.send({"SUBSCRIBE", channel_}, timeout_, [this](const Result<Reply>& result) {
-    const Reply* reply = std::get_if<Reply>(&result);
-    if (reply == nullptr) return;
-    last_checked_ = loop_.now();
-    if (const auto error = reply->error()) {
-      state_ = ServerError::parse(*error).fault.transient ? State::down : State::denied;
-    } else {
-      state_ = State::live;
-      listener_.wake_first_waiters();
-    }
-  });
+const Connection* Node::ready_connection() const {
+  for (const auto& [key, each] : connections_) {
+    if (each.ready()) return &each;
+  }
+  return nullptr;
 }
 
-void Subscription::on_lost(bool was_ready) {
-  const bool was_live = std::exchange(state_, State::down) == State::live;
-  // Until it is back, a release takes this client's waiters for dead.
-  if (was_ready && was_live && loop_.now() - last_used_ < subscription_check_interval) subscribe();
+bool Node::behind_strict_proxy() const {
+  const Connection* ready = ready_connection();
+  return ready != nullptr && ready->server().strict_proxy;
 }
 
-Lane& Node::lane(LaneId id) {
-  if (const auto found = lanes_.find(id); found != lanes_.end()) return found->second;
+bool Node::in_use() const {
+  return listener_.in_use() && ready_connection() != nullptr;
+}
+
+DataConnection& Node::connection(Traffic::Kind kind, int replicas) {
+  const Key key{kind, replicas};
+  if (const auto found = connections_.find(key); found != connections_.end()) return found->second;
   Connection::Hooks hooks{
-      .on_ready = [this, id] { owner_.on_ready(*this, lanes_.at(id).connection()); },
-      .on_lost = [this](bool was_ready) { owner_.on_lost(*this, was_ready); }};
-  return lanes_.try_emplace(id, loop_, endpoint_, login_, std::move(hooks), id.replicas)
-      .first->second;
+      .on_ready =
+          [this, key] {
+            ever_connected_ = true;
+            owner_.on_connected(connections_.at(key));
+          },
+      .on_lost = [this](Connection::Loss loss,
+                        const Fault& fault) { on_connection_lost(loss, fault); }};
+  return connections_.try_emplace(key, loop_, *address_, options_, std::move(hooks)).first->second;
 }
 
-Subscription& Node::subscription(const std::string& channel, Listener& listener) {
-  if (!subscription_) {
-    subscription_ = std::make_unique<Subscription>(loop_, endpoint_, login_, channel, listener);
+DataConnection& Node::connection_for(const Traffic& traffic) {
+  if (traffic.kind == Traffic::Kind::renewals) return connection_for_renewal(traffic);
+  DataConnection& own = connection(traffic.kind, traffic.replicas);
+  DataConnection* other = own.failing() ? substitute(traffic, true) : nullptr;
+  if (other == nullptr) return own;
+  own.open();
+  return *other;
+}
+
+// A renewal doesn't depend on a new connection: the server may be full, or the password may have
+// changed. Nor does it drop a slow one, which other locks depend on.
+DataConnection& Node::connection_for_renewal(const Traffic& traffic) {
+  DataConnection& own = connection(Traffic::Kind::renewals, traffic.replicas);
+  const bool slow = own.delay() >= traffic.timeout;
+  DataConnection& next = slow ? connection(Traffic::Kind::spare, traffic.replicas) : own;
+  if (next.ready() && next.delay() < traffic.timeout) return next;
+
+  const bool in_trouble = slow || own.failing();
+  DataConnection* other = substitute(traffic, in_trouble);
+  const bool time_to_connect = other != nullptr && 4 * other->setup_time() < traffic.timeout;
+  if (other == nullptr || (time_to_connect && !in_trouble)) return next;
+  next.open();
+  return *other;
+}
+
+// Of those that would do, one for as many replicas is best: WAIT holds up nothing else there.
+DataConnection* Node::substitute(const Traffic& traffic, bool any_replicas) {
+  DataConnection* found = nullptr;
+  for (auto& [key, each] : connections_) {
+    if (!each.ready() || each.delay() >= traffic.timeout) continue;
+    if (key.second == traffic.replicas) return &each;
+    if (any_replicas && found == nullptr) found = &each;
   }
-  return *subscription_;
+  return found;
+}
+
+Subscription::State Node::subscribe(const std::string& channel) {
+  if (!address_) return Subscription::State::subscribing;
+  if (behind_strict_proxy()) return Subscription::State::denied;
+  if (!subscription_) subscription_.emplace(loop_, *address_, options_, channel, listener_);
+  return subscription_->use();
+}
+
+void Node::on_choice(const Result<Address>& choice) {
+  if (const Fault* fault = std::get_if<Fault>(&choice)) return owner_.on_address(*this, *fault);
+  const auto former = std::exchange(address_, std::get<Address>(choice));
+  if (former && former != address_) {
+    disconnect(outage("the host name now leads to " + address_->numeric.text()));
+    listener_.wake_first_waiters();
+  }
+  owner_.on_address(*this, std::nullopt);
+}
+
+void Node::on_connection_lost(Connection::Loss loss, const Fault& fault) {
+  using Loss = Connection::Loss;
+  if (disconnecting_) return;
+  // One more connection was refused, but the server is there.
+  if (loss == Loss::not_opened && ready_connection() != nullptr) return;
+  if (choice_) choice_->suspect();
+  owner_.on_lost(*this, loss == Loss::broken);
+  if (loss == Loss::wrong_server) disconnect(fault);
+  if (loss == Loss::broken) listener_.check_leases();
+}
+
+void Node::on_read_only(const Fault& fault) {
+  if (choice_) choice_->avoid();
+  owner_.on_lost(*this, false);
+  disconnect(fault);
 }
 
 void Node::disconnect(const Fault& fault) {
-  for (auto& [id, each] : lanes_) each.connection().drop(fault);
-  if (subscription_) subscription_->connection().drop(fault);
+  if (!address_ || std::exchange(disconnecting_, true)) return;
+  for (auto& [key, each] : connections_) each.move_to(*address_, fault);
+  if (subscription_) subscription_->connection().move_to(*address_, fault);
+  disconnecting_ = false;
+  if (ever_connected_) listener_.check_leases();
 }
 
 }  // namespace latchkey::detail::redis

@@ -1,114 +1,90 @@
 #pragma once
 
-#include <functional>
 #include <map>
-#include <memory>
+#include <optional>
 #include <string>
 #include <utility>
-#include <vector>
 
-#include "redis/connection.hpp"
+#include "redis/address_choice.hpp"
+#include "redis/data_connection.hpp"
+#include "redis/subscription.hpp"
 
 namespace latchkey::detail::redis {
 
-/// Which of a server's connections a request takes. Renewals have their own, so that no traffic
-/// stands before them; and so does each count of replicas, because WAIT blocks a connection.
-struct LaneId {
-  bool renewals = false;
+/// What a request is, which decides the connection that it takes.
+struct Traffic {
+  /// Each has a connection of its own, so that neither a backlog of calls nor a large value stands
+  /// before a renewal. The spare is for renewals whose own connection has gone silent.
+  enum class Kind { calls, values, renewals, spare };
+
+  Kind kind = Kind::calls;
+  /// So has each count of replicas, because WAIT blocks a connection.
   int replicas = 0;
-
-  bool operator<(const LaneId& other) const {
-    return std::pair{renewals, replicas} < std::pair{other.renewals, other.replicas};
-  }
+  /// For a renewal: a connection whose oldest request has waited this long is of no use.
+  Duration timeout = forever;
 };
 
-/// A connection, and the confirmation of its writes by replicas.
-class Lane {
- public:
-  Lane(Loop& loop, Endpoint endpoint, const Login& login, Connection::Hooks hooks, int replicas);
-
-  Connection& connection() { return connection_; }
-
-  /// Succeeds once the replicas have every write that this connection has had a reply to. WAIT
-  /// knows only its own connection, so call this from that reply's handler.
-  void confirm(Time deadline, Done<bool> done);
-
- private:
-  struct Write {
-    Time deadline;
-    Done<bool> done;
-  };
-
-  void ask();
-  void on_answer(const Result<Reply>& result);
-
-  Loop& loop_;
-  Duration timeout_;
-  int replicas_;
-  Connection connection_;
-  std::vector<Write> asked_;  // Covered by the one WAIT in flight.
-  std::vector<Write> unasked_;
-  bool asking_ = false;
-  // A WAIT starts short, so that the requests behind it move on. But each also covers the newest
-  // write, so it has to grow to the replicas' lag, or steady traffic would never be confirmed.
-  static constexpr Duration first_slice = Millis{50};
-  Duration slice_ = first_slice;
-};
-
-/// This client's channel on one server, where releases say whose turn it is.
-class Subscription {
- public:
-  enum class State { down, coming, live, denied };
-
-  Subscription(Loop& loop, Endpoint endpoint, const Login& login, std::string channel,
-               Listener& listener);
-
-  /// Says that someone waits here: subscribes, or now and then checks that the link still works.
-  State use();
-  Connection& connection() { return connection_; }
-
- private:
-  void subscribe();
-  void on_lost(bool was_ready);
-
-  Loop& loop_;
-  Duration timeout_;
-  std::string channel_;
-  Listener& listener_;
-  Connection connection_;
-  State state_ = State::down;
-  Time last_used_{};
-  Time last_checked_{};
-};
-
-/// One server, and this client's connections to it.
+/// One server, and this client's connections to it. They all go to one address, and if a host name
+/// moves, they all move.
 class Node {
  public:
   class Owner {
    public:
-    virtual void on_ready(Node& node, Connection& connection) = 0;
-    virtual void on_lost(Node& node, bool was_ready) = 0;
+    /// `up_to_date` may be true now; or, with a fault, the host name has no address.
+    virtual void on_address(Node& node, const std::optional<Fault>& fault) = 0;
+    virtual void on_connected(const Connection& connection) = 0;
+    /// A connection broke; or, if not `reachable`, there is none and none can be made.
+    virtual void on_lost(Node& node, bool reachable) = 0;
 
    protected:
     ~Owner() = default;
   };
 
-  Node(Loop& loop, Endpoint endpoint, const Login& login, Owner& owner)
-      : loop_{loop}, endpoint_{std::move(endpoint)}, login_{login}, owner_{owner} {}
+  /// `options` must outlive it.
+  Node(Loop& loop, Endpoint endpoint, const ConnectOptions& options, Listener& listener,
+       Owner& owner);
 
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
-  Lane& lane(LaneId id);
-  Subscription& subscription(const std::string& channel, Listener& listener);
+  /// Whether its address is known and recent. If not, wait for `on_address`.
+  bool up_to_date() { return !choice_ || choice_->up_to_date(); }
+  /// Any connection that is ready, or null.
+  [[nodiscard]] const Connection* ready_connection() const;
+  [[nodiscard]] bool behind_strict_proxy() const;
+  [[nodiscard]] bool ever_connected() const { return ever_connected_; }
+
+  /// The traffic's own connection; or, if that doesn't work, any that does. Only once `up_to_date`
+  /// has been true.
+  DataConnection& connection_for(const Traffic& traffic);
+  /// Keeps this client subscribed to `channel` here.
+  Subscription::State subscribe(const std::string& channel);
+
   /// Drops every connection, so that the next request finds whatever now answers at this address.
+  /// The held locks are checked.
   void disconnect(const Fault& fault);
+  /// As `disconnect`, for a server that has turned out to be a replica.
+  void on_read_only(const Fault& fault);
 
  private:
+  using Key = std::pair<Traffic::Kind, int>;
+
+  DataConnection& connection(Traffic::Kind kind, int replicas);
+  DataConnection& connection_for_renewal(const Traffic& traffic);
+  DataConnection* substitute(const Traffic& traffic, bool any_replicas);
+  void on_choice(const Result<Address>& choice);
+  void on_connection_lost(Connection::Loss loss, const Fault& fault);
+  [[nodiscard]] bool in_use() const;
+
   Loop& loop_;
-  Endpoint endpoint_;
-  const Login& login_;
+  const Endpoint endpoint_;
+  const ConnectOptions& options_;
+  Listener& listener_;
   Owner& owner_;
-  std::map<LaneId, Lane> lanes_;
-  std::unique_ptr<Subscription> subscription_;
+  std::optional<AddressChoice> choice_;  // None for a numeric address.
+  std::optional<Address> address_;
+  std::map<Key, DataConnection> connections_;
+  std::optional<Subscription> subscription_;
+  bool ever_connected_ = false;
+  bool disconnecting_ = false;
 };
 
 }  // namespace latchkey::detail::redis

@@ -7,157 +7,212 @@
 namespace latchkey::detail::redis {
 namespace {
 
-constexpr int max_redirections = 5;
+constexpr int max_detours = 5;
+
+/// A renewal waits for no lookup and no sentinel while it has a connection to use.
+bool may_skip_discovery(const Request& request, const Node* node) {
+  return request.traffic.kind == Traffic::Kind::renewals && node != nullptr &&
+         node->ready_connection() != nullptr;
+}
 
 }  // namespace
 
-bool Response::side_key_refused() const {
-  using Kind = ServerError::Kind;
-  return error && (error->kind == Kind::migrating || error->kind == Kind::cross_slot ||
-                   error->kind == Kind::no_permission);
-}
-
-Router::Router(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config,
-               VerifyServer verify)
+Router::Router(Loop& loop, Listener& listener, const ClientOptions& client, Config config,
+               ConnectOptions options)
     : loop_{loop},
       listener_{listener},
-      options_{options},
-      login_{.timeout = options.timeout,
-             .tls = config.tls_context,
-             .credentials = config.credentials,
-             .fetch_credentials = options.credentials,
-             .database = config.database,
-             .primary_only = !config.service.empty(),
-             .ask_uptime = options.restart_grace > Millis::zero(),
-             .ask_eviction = static_cast<bool>(options.on_event),
-             .verify = std::move(verify)},
-      address_{config.address()},
-      channel_{options.prefix + "latchkey:wake:" + client_id_},
-      topology_{
-          (config.service.empty() ? make_cluster : make_sentinels)(loop, *this, config, login_)} {}
-
-void Router::send(Call call) {
-  if (call.patience == Duration::zero()) call.patience = options_.timeout;
-  route(trips_.insert(trips_.end(), Trip{std::move(call)}));
+      restart_grace_{client.restart_grace},
+      config_{std::move(config)},
+      options_{std::move(options)},
+      channel_{client.prefix + "latchkey:wake:" + client_id_} {
+  use_cluster(config_.service.empty() && config_.endpoints.size() > 1);
 }
 
-Subscription::State Router::listen(Slot slot) {
-  Node* primary = topology_->last_known(slot);
-  return primary != nullptr ? primary->subscription(channel_, listener_).use()
-                            : Subscription::State::coming;
-}
-
-void Router::route(TripRef trip) {
-  trip->node = topology_->locate(trip->call.slot);
-  trip->node != nullptr ? dispatch(trip) : parked_.push_back(trip);
-}
-
-void Router::dispatch(TripRef trip) {
-  const Call& call = trip->call;
-  Connection& connection = trip->node->lane(call.lane).connection();
-  if (call.takes_lock && login_.ask_uptime && held_for_grace(trip, connection)) return;
-  if (trip->asking) connection.send({"ASKING"}, call.patience, [](const Result<Reply>&) {});
-  connection.send(call.command, call.patience,
-                  [this, trip](const Result<Reply>& result) { on_result(trip, result); });
-}
-
-// A restart breaks the connection, so the uptime from its greeting holds for all that it carries.
-bool Router::held_for_grace(TripRef trip, Connection& connection) {
-  if (!connection.ready()) {
-    connection.send({"PING"}, trip->call.patience, [this, trip](const Result<Reply>& result) {
-      const Fault* fault = std::get_if<Fault>(&result);
-      fault != nullptr ? fail(trip, {.fault = {fault->code, fault->cause, fault->transient}})
-                       : dispatch(trip);
-    });
-    return true;
+void Router::use_cluster(bool cluster) {
+  std::unique_ptr<Topology>& chosen = cluster ? cluster_ : single_primary_;
+  if (!chosen) {
+    const auto make = cluster                   ? make_cluster
+                      : config_.service.empty() ? make_standalone
+                                                : make_sentinels;
+    chosen = make({loop_, listener_, *this, config_, options_});
   }
+  topology_ = chosen.get();
+  for (const Ref flight : std::exchange(parked_, {})) choose_node(flight);
+}
+
+void Router::send(Request request) {
+  choose_node(in_flight_.insert(in_flight_.end(), InFlight{std::move(request)}));
+}
+
+Subscription::State Router::subscribe(Slot slot) {
+  Node* primary = topology_->last_known(slot);
+  return primary != nullptr ? primary->subscribe(channel_) : Subscription::State::subscribing;
+}
+
+bool Router::behind_strict_proxy() const {
+  const Node* node = topology_->last_known(0);
+  return node != nullptr && node->behind_strict_proxy();
+}
+
+void Router::choose_node(Ref flight) {
+  const Request& request = flight->request;
+  flight->asking = false;
+  flight->node = request.node != nullptr ? request.node : topology_->locate(request.slot);
+  if (flight->node == nullptr) {
+    Node* const known = topology_->last_known(request.slot);
+    if (!may_skip_discovery(request, known)) return parked_.push_back(flight);
+    flight->node = known;
+  }
+  if (request.takes_lock && topology_->dispute()) {
+    flight->node = nullptr;
+    return loop_.defer(
+        [this, flight, fault = *topology_->dispute()] { fail(flight, {.fault = fault}); });
+  }
+  choose_connection(flight);
+}
+
+void Router::resume(const Node* node, const std::optional<Fault>& fault) {
+  for (const Ref flight : std::exchange(parked_, {})) {
+    if (flight->node != node) {
+      parked_.push_back(flight);
+    } else if (fault) {
+      fail(flight, {.fault = {fault->code, fault->cause, fault->transient}});
+    } else {
+      choose_again(flight);
+    }
+  }
+}
+
+// The primary may have changed meanwhile. But only the redirection knows where ASK pointed.
+void Router::choose_again(Ref flight) {
+  flight->asking ? choose_connection(flight) : choose_node(flight);
+}
+
+void Router::choose_connection(Ref flight) {
+  Node& node = *flight->node;
+  if (!node.up_to_date() && !may_skip_discovery(flight->request, &node)) {
+    return parked_.push_back(flight);
+  }
+  flight->connection = &node.connection_for(flight->request.traffic);
+  write(flight);
+}
+
+void Router::write(Ref flight) {
+  const Request& request = flight->request;
+  Connection& connection = *flight->connection;
+  if (!connection.ready()) {
+    return connection.when_ready([this, flight](const Fault* fault) {
+      fault != nullptr ? on_not_connected(flight, *fault) : write(flight);
+    });
+  }
+  if (request.takes_lock && restart_grace_ > Millis::zero() && held_for_grace(flight)) return;
+  if (connection.server().scripts_ignore_min_replicas) ask_for_min_replicas(flight);
+  if (flight->asking) connection.send({"ASKING"}, [](const Result<Reply>&) {});
+  connection.send(request.command,
+                  [this, flight](const Result<Reply>& result) { on_result(flight, result); });
+}
+
+// A restart breaks the connection, so the uptime from its handshake holds for all that it carries.
+bool Router::held_for_grace(Ref flight) {
   const Time now = loop_.now();
-  const Time over = connection.greeting().started + options_.restart_grace;
+  const Time over = flight->connection->server().started + restart_grace_;
   if (now >= over) return false;
   if (now >= warned_of_grace_until_) {
     warned_of_grace_until_ = over;
     listener_.report({.kind = Event::Kind::restart_grace,
-                      .message = connection.endpoint().text() +
+                      .message = flight->node->endpoint().text() +
                                  " has just started, so its locks count as busy for " +
                                  in_millis(over - now) + " more"});
   }
-  loop_.defer([this, trip, left = over - now] { finish(trip, {.grace_left = left}); });
+  loop_.defer([this, flight, left = over - now] { finish(flight, {.grace_left = left}); });
   return true;
 }
 
-void Router::on_result(TripRef trip, const Result<Reply>& result) {
-  const Reply* reply = std::get_if<Reply>(&result);
-  if (reply == nullptr) return fail(trip, {.fault = std::get<Fault>(result)});
-  if (const auto text = reply->error()) return on_error(trip, *text);
-  finish(trip, {*reply, &trip->node->lane(trip->call.lane)});
+// Sends a plain write ahead of a script that grants or renews. NX with XX is a syntax error, so it
+// changes nothing; but a server that is short of replicas answers NOREPLICAS before it sees that.
+void Router::ask_for_min_replicas(Ref flight) {
+  const Request& request = flight->request;
+  const bool starts_lease = request.takes_lock || request.traffic.kind == Traffic::Kind::renewals;
+  if (!starts_lease || !request.command.is_script()) return;
+  if (flight->asking) flight->connection->send({"ASKING"}, [](const Result<Reply>&) {});
+  flight->connection->send({"SET", request.command.first_key(), "", "NX", "XX"},
+                           [flight](const Result<Reply>& result) {
+                             const Reply* reply = std::get_if<Reply>(&result);
+                             const auto text = reply != nullptr ? reply->error() : std::nullopt;
+                             if (!text || !text->starts_with("NOREPLICAS")) return;
+                             flight->refusal = ServerError::parse(*text);
+                             flight->refusal->fault.may_have_run = true;
+                           });
 }
 
-void Router::on_error(TripRef trip, std::string_view text) {
+void Router::on_not_connected(Ref flight, Fault fault) {
+  Node& node = *flight->node;
+  if (node.ready_connection() != nullptr && flight->connection->failing() &&
+      ++flight->detours <= max_detours) {
+    // Later, because the node may be in the middle of dropping all its connections.
+    return loop_.defer([this, flight] { choose_again(flight); });
+  }
+  const std::string_view advice = topology_->advice_if_unreachable();
+  if (!node.ever_connected() && fault.code == Errc::unavailable && !advice.empty()) {
+    fault.cause.append("; ").append(advice);
+  }
+  fail(flight, {.fault = std::move(fault)});
+}
+
+void Router::on_result(Ref flight, const Result<Reply>& result) {
+  const Reply* reply = std::get_if<Reply>(&result);
+  if (reply == nullptr) return fail(flight, {.fault = std::get<Fault>(result)});
+  if (flight->refusal) return fail(flight, std::move(*flight->refusal));
+  if (const auto text = reply->error()) return on_error(flight, *text);
+  finish(flight, {*reply, flight->connection});
+}
+
+void Router::on_error(Ref flight, std::string_view text) {
   using Kind = ServerError::Kind;
   ServerError error = ServerError::parse(text);
-  if (error.kind == Kind::no_script && trip->call.command.inline_script()) return dispatch(trip);
-  if (error.kind == Kind::moved || error.kind == Kind::ask) {
-    if (redirect(trip, text, error.kind == Kind::moved)) return;
+  if (error.kind == Kind::no_script && flight->request.command.inline_script()) {
+    return write(flight);
   }
+  const bool redirection = error.kind == Kind::moved || error.kind == Kind::ask;
+  if (redirection && redirect(flight, text, error.kind == Kind::moved)) return;
   // The address may lead to the new primary by now, through DNS, a proxy or the sentinels.
-  if (error.kind == Kind::read_only) trip->node->disconnect(error.fault);
-  // A primary that is cut off from its Cluster stays connected, and never hears of its successor.
-  if (error.kind == Kind::other && error.fault.transient) topology_->on_lost(*trip->node);
-  fail(trip, std::move(error));
+  if (error.kind == Kind::read_only) flight->node->on_read_only(error.fault);
+  if (redirection || (error.kind == Kind::other && error.fault.transient)) {
+    topology_->on_refusal(*flight->node);
+  }
+  fail(flight, std::move(error));
 }
 
-bool Router::redirect(TripRef trip, std::string_view text, bool for_good) {
-  const auto endpoint = redirection_in(text, trip->node->endpoint());
-  if (!endpoint || ++trip->redirections > max_redirections) return false;
-  trip->node = &node(*endpoint);
-  trip->asking = !for_good;
-  if (for_good) topology_->on_moved(trip->call.slot, *trip->node);
-  dispatch(trip);
+bool Router::redirect(Ref flight, std::string_view text, bool for_good) {
+  const auto endpoint = redirection_in(text, flight->node->endpoint());
+  if (!endpoint || ++flight->detours > max_detours) return false;
+  flight->node = &topology_->node(*endpoint);
+  flight->asking = !for_good;
+  if (for_good) topology_->on_moved(flight->request.slot, *flight->node);
+  choose_connection(flight);
   return true;
 }
 
-void Router::fail(TripRef trip, ServerError error) {
-  if (trip->node != nullptr) {
-    const std::string server = trip->node->endpoint().text();
+void Router::fail(Ref flight, ServerError error) {
+  if (flight->node != nullptr) {
+    const std::string server = flight->node->endpoint().text();
     if (server != address_) error.fault.cause.insert(0, server + ": ");
   }
-  finish(trip, {.error = std::move(error)});
+  finish(flight, {.error = std::move(error)});
 }
 
-void Router::finish(TripRef trip, const Response& response) {
-  trip->call.done(response);
-  trips_.erase(trip);
+void Router::finish(Ref flight, const Response& response) {
+  flight->request.done(response);
+  in_flight_.erase(flight);
 }
 
-void Router::on_ready(Node& node, Connection& connection) {
-  topology_->on_ready(node, connection);
-  const std::string& policy = connection.greeting().eviction_policy;
+void Router::on_connected(const Connection& connection) {
+  const std::string& policy = connection.server().eviction_policy;
   if (policy.empty() || std::exchange(warned_of_eviction_, true)) return;
   listener_.report(
       {.kind = Event::Kind::eviction_risk,
-       .message = node.endpoint().text() + " has maxmemory-policy " + printable(policy) +
+       .message = connection.address().name.text() + " has maxmemory-policy " + printable(policy) +
                   ", so it can evict a held lock when memory is full; use noeviction"});
-}
-
-void Router::on_lost(Node& node, bool was_ready) {
-  topology_->on_lost(node);
-  if (was_ready) listener_.check_leases();
-}
-
-Node& Router::node(const Endpoint& endpoint) {
-  Node::Owner& owner = *this;
-  return nodes_.try_emplace(endpoint.text(), loop_, endpoint, login_, owner).first->second;
-}
-
-void Router::on_settled(const std::optional<Fault>& fault) {
-  for (const TripRef trip : std::exchange(parked_, {})) {
-    fault ? fail(trip, {.fault = {fault->code, fault->cause, fault->transient}}) : route(trip);
-  }
-}
-
-void Router::on_failover() {
-  listener_.check_leases();
-  listener_.wake_first_waiters();
 }
 
 }  // namespace latchkey::detail::redis

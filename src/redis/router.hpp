@@ -1,92 +1,80 @@
 #pragma once
 
-#include <functional>
 #include <list>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "redis/backend.hpp"
-#include "redis/server_error.hpp"
 #include "redis/topology.hpp"
 
 namespace latchkey::detail::redis {
 
-/// How a call ended: with a reply that is no error, with a fault, or held back.
-struct Response {
-  Reply reply = {};
-  Lane* lane = nullptr;  ///< Where the reply came from.
-  std::optional<ServerError> error = {};
-  Duration grace_left = {};  ///< If positive, it was not sent: the server started too recently.
-
-  /// The request may succeed if it names fewer keys.
-  [[nodiscard]] bool side_key_refused() const;
-};
-
-struct Call {
-  Command command;
-  Slot slot = 0;
-  std::function<void(const Response&)> done;
-  LaneId lane = {};
-  Duration patience = {};  ///< Zero: the client's timeout.
-  bool takes_lock = false;
-};
-
-/// Gets each call to the primary that has its key, through redirections and flushed scripts.
-class Router final : private Node::Owner, private Topology::Owner {
+/// Gets each request to the primary that has its key, through redirections and flushed scripts.
+class Router final : private Topology::Owner {
  public:
-  Router(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config,
-         VerifyServer verify);
+  Router(Loop& loop, Listener& listener, const ClientOptions& client, Config config,
+         ConnectOptions options);
   Router(const Router&) = delete;
   Router& operator=(const Router&) = delete;
   ~Router() = default;
 
-  void send(Call call);
+  /// `done` is called later, never at once.
+  void send(Request request) override;
 
   /// Keeps this client subscribed on the server that has `slot`.
-  Subscription::State listen(Slot slot);
+  Subscription::State subscribe(Slot slot);
+  /// Whether the server is known to be a proxy that closes on commands it doesn't know.
+  [[nodiscard]] bool behind_strict_proxy() const;
   /// Names this client in queues and in its channel.
   [[nodiscard]] const std::string& client_id() const { return client_id_; }
   /// For messages; callable from any thread.
   [[nodiscard]] const std::string& address() const { return address_; }
 
  private:
-  struct Trip {
-    Call call;
+  struct InFlight {
+    Request request;
     Node* node = nullptr;
-    int redirections = 0;
-    bool asking = false;  // Sent on by ASK, which holds for one command.
+    DataConnection* connection = nullptr;
+    int detours = 0;                          // Redirections, and changes of connection.
+    bool asking = false;                      // Sent on by ASK, which holds for one command.
+    std::optional<ServerError> refusal = {};  // See `ask_for_min_replicas`.
   };
-  using TripRef = std::list<Trip>::iterator;
+  using Ref = std::list<InFlight>::iterator;
 
-  void route(TripRef trip);
-  void dispatch(TripRef trip);
-  bool held_for_grace(TripRef trip, Connection& connection);
-  void on_result(TripRef trip, const Result<Reply>& result);
-  void on_error(TripRef trip, std::string_view text);
-  bool redirect(TripRef trip, std::string_view text, bool for_good);
-  void fail(TripRef trip, ServerError error);
-  void finish(TripRef trip, const Response& response);
+  void choose_node(Ref flight);
+  void choose_again(Ref flight);
+  void choose_connection(Ref flight);
+  void write(Ref flight);
+  bool held_for_grace(Ref flight);
+  void ask_for_min_replicas(Ref flight);
+  void on_not_connected(Ref flight, Fault fault);
+  void on_result(Ref flight, const Result<Reply>& result);
+  void on_error(Ref flight, std::string_view text);
+  bool redirect(Ref flight, std::string_view text, bool for_good);
+  void fail(Ref flight, ServerError error);
+  void finish(Ref flight, const Response& response);
 
-  void on_ready(Node& node, Connection& connection) override;
-  void on_lost(Node& node, bool was_ready) override;
-  Node& node(const Endpoint& endpoint) override;
-  void on_settled(const std::optional<Fault>& fault) override;
-  void on_failover() override;
+  void resume(const Node* node, const std::optional<Fault>& fault) override;
+  void on_connected(const Connection& connection) override;
+  void use_cluster(bool cluster) override;
 
   Loop& loop_;
   Listener& listener_;
-  const ClientOptions& options_;
-  Login login_;
-  std::string address_;
-  std::string client_id_ = random_uuid();
-  std::string channel_;
-  std::list<Trip> trips_;
-  std::vector<TripRef> parked_;
-  std::map<std::string, Node> nodes_;
-  std::unique_ptr<Topology> topology_;
+  const Millis restart_grace_;
+  const Config config_;
+  const ConnectOptions options_;
+  const std::string address_ = config_.address();
+  const std::string client_id_ = random_uuid();
+  const std::string channel_;
+  std::list<InFlight> in_flight_;
+  std::vector<Ref> parked_;  // Until their node, or its address, is known.
+
+  // One host may be a Cluster's node, or become one, so a client may need both.
+  std::unique_ptr<Topology> single_primary_;
+  std::unique_ptr<Topology> cluster_;
+  Topology* topology_ = nullptr;
+
   bool warned_of_eviction_ = false;
   Time warned_of_grace_until_{};
 };

@@ -1,5 +1,6 @@
 #include "redis/server_error.hpp"
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -46,6 +47,21 @@ constexpr std::array rules{
     Rule{"ACL failure in script", Errc::denied, acl, Kind::no_permission},
 };
 
+/// How proxies say that the server behind them failed, perhaps after it had the request. twemproxy
+/// passes on the system's text for the error.
+constexpr std::array<std::string_view, 12> proxy_outages{"ERR Connection refused",
+                                                         "ERR Connection timed out",
+                                                         "ERR Connection reset by peer",
+                                                         "ERR Broken pipe",
+                                                         "ERR Host is down",
+                                                         "ERR No route to host",
+                                                         "ERR Network is unreachable",
+                                                         "ERR Software caused connection abort",
+                                                         "ERR Transport endpoint is not connected",
+                                                         "ERR unknown",
+                                                         "no upstream host",
+                                                         "upstream failure"};
+
 bool matches(const Rule& rule, std::string_view text) {
   if (text.starts_with(rule.mark)) return true;
   // Redis 6.2 wraps an error from inside a script, code and all.
@@ -57,6 +73,12 @@ bool matches(const Rule& rule, std::string_view text) {
 
 ServerError ServerError::parse(std::string_view text) {
   std::string cause = "the server answered " + quote(text);
+  if (std::find(proxy_outages.begin(), proxy_outages.end(), text) != proxy_outages.end()) {
+    return {Kind::other, outage(cause + ", as a proxy does when its server is down", true)};
+  }
+  if (text.find(" ?:") != std::string_view::npos && text.starts_with("ASK ")) {
+    cause += "; the node that is taking the slot has no cluster-announce-hostname";
+  }
   for (const Rule& rule : rules) {
     if (!matches(rule, text)) continue;
     if (!rule.remedy.empty()) cause.append("; ").append(rule.remedy);

@@ -1,52 +1,101 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "redis/config.hpp"
-#include "redis/keys.hpp"
-#include "redis/node.hpp"
+#include "redis/request.hpp"
 
 namespace latchkey::detail::redis {
 
 /// Knows which server has a key: the one that was named, a Cluster's, or the sentinels' choice.
-class Topology {
+class Topology : protected Node::Owner {
  public:
   class Owner {
    public:
-    /// The node at that address, made on first use and kept.
-    virtual Node& node(const Endpoint& endpoint) = 0;
-    /// Requests that `locate` kept waiting can go on; or, with a fault, can't.
-    virtual void on_settled(const std::optional<Fault>& fault) = 0;
-    /// Keys have another primary now, which may not have them.
-    virtual void on_failover() = 0;
+    virtual void send(Request request) = 0;
+    /// Requests that waited for `node`, or for `locate` if that is null, can go on; or, with a
+    /// fault, can't.
+    virtual void resume(const Node* node, const std::optional<Fault>& fault) = 0;
+    virtual void on_connected(const Connection& connection) = 0;
+    /// The URL's one host has turned out to be in a Cluster, or to be so no longer.
+    virtual void use_cluster(bool cluster) = 0;
 
    protected:
     ~Owner() = default;
   };
 
+  struct Context {
+    Loop& loop;
+    Listener& listener;
+    Owner& router;
+    const Config& config;
+    const ConnectOptions& options;
+  };
+
+  Topology(const Topology&) = delete;
+  Topology& operator=(const Topology&) = delete;
   virtual ~Topology() = default;
 
-  /// Null: wait for `on_settled`.
+  /// Null: wait for `resume`.
   virtual Node* locate(Slot slot) = 0;
   /// Asks nobody, so it may be out of date, or null.
   [[nodiscard]] virtual Node* last_known(Slot slot) const = 0;
-  virtual void on_ready(Node& /*node*/, Connection& /*connection*/) {}
-  /// `node` doesn't answer, or says that it can't serve for now.
-  virtual void on_lost(Node& node) = 0;
+  /// Set while the URL's servers disagree on who is the primary. No lock may be granted then; held
+  /// ones are still renewed and released where they are.
+  [[nodiscard]] const std::optional<Fault>& dispute() const { return dispute_; }
+
+  /// `node` says that it can't serve for now, or sends requests where they can't go.
+  virtual void on_refusal(Node& /*node*/) {}
   /// `node` has the slot now.
   virtual void on_moved(Slot /*slot*/, Node& /*node*/) {}
+  /// What to tell a user about a node that has never been reached.
+  [[nodiscard]] virtual std::string_view advice_if_unreachable() const { return {}; }
+
+  /// The node at that address, made on first use and kept.
+  Node& node(const Endpoint& endpoint) {
+    Node::Owner& owner = *this;
+    return nodes_.try_emplace(endpoint.text(), loop_, endpoint, options_, listener_, owner)
+        .first->second;
+  }
+
+ protected:
+  explicit Topology(const Context& context)
+      : loop_{context.loop},
+        listener_{context.listener},
+        router_{context.router},
+        options_{context.options} {}
+
+  /// Keys have another primary now, which may not have them.
+  void announce_failover() {
+    listener_.check_leases();
+    listener_.wake_first_waiters();
+  }
+
+  void disconnect_all(const Fault& fault) {
+    for (auto& [name, each] : nodes_) each.disconnect(fault);
+  }
+
+  Loop& loop_;
+  Listener& listener_;
+  Topology::Owner& router_;
+  ConnectOptions options_;  ///< For the nodes. Each topology adds its way to verify a server.
+  std::optional<Fault> dispute_;
+
+ private:
+  void on_address(Node& node, const std::optional<Fault>& fault) final {
+    router_.resume(&node, fault);
+  }
+  void on_connected(const Connection& connection) final { router_.on_connected(connection); }
+
+  std::map<std::string, Node> nodes_;
 };
 
-/// One server, which may turn out to be a Cluster's node; or several that must be.
-std::unique_ptr<Topology> make_cluster(Loop& loop, Topology::Owner& owner, const Config& config,
-                                       const Login& login);
-std::unique_ptr<Topology> make_sentinels(Loop& loop, Topology::Owner& owner, const Config& config,
-                                         const Login& login);
-
-/// How long one of several servers gets to say where a key is, before the next is asked.
-inline Duration discovery_patience(Duration timeout, std::size_t servers) {
-  return timeout / static_cast<Duration::rep>(std::min<std::size_t>(servers + 1, 4));
-}
+std::unique_ptr<Topology> make_standalone(const Topology::Context& context);
+std::unique_ptr<Topology> make_sentinels(const Topology::Context& context);
+std::unique_ptr<Topology> make_cluster(const Topology::Context& context);
 
 }  // namespace latchkey::detail::redis

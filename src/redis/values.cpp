@@ -4,7 +4,7 @@
 
 #include <latchkey/detail/request.hpp>
 
-#include "redis/claim.hpp"
+#include "redis/decode.hpp"
 
 namespace latchkey::detail::redis {
 namespace {
@@ -22,52 +22,53 @@ Fault stale(std::int64_t fence, std::int64_t stamp) {
 
 }  // namespace
 
-Result<bool> yes_or_no(Reply reply) {
-  const auto number = reply.integer();
-  if (!number || *number < 0 || *number > 1) return unexpected_reply();
-  return number == 1;
-}
-
 void RedisValues::validate_fence(std::string_view name, std::int64_t fence) const {
   if (fence >= 1 && fence < std::int64_t{1} << 53) return;  // Scripts count in doubles.
   reject("the fence for " + quote(name) + " is " + std::to_string(fence) +
          "; it must be from 1 to 2^53 - 1, as Lock::fence() gives");
 }
 
+void RedisValues::send(Command command, std::string_view key,
+                       std::function<void(const Response&)> done) {
+  router_.send({std::move(command), slot_of(key), std::move(done), {Traffic::Kind::values}});
+}
+
 void RedisValues::fenced_get(const std::string& key, std::int64_t fence, Done<Value> done) {
-  router_.send({{scripts::fenced_get, {key}, {std::to_string(fence)}},
-                slot_of(key),
-                decoded(std::move(done), [fence](Reply reply) -> Result<Value> {
-                  if (const auto stamp = reply.integer()) return stale(fence, *stamp);
-                  return value_in(reply);
-                })});
+  send({scripts::fenced_get, {key}, {std::to_string(fence)}}, key,
+       decoded(std::move(done), [fence](Reply reply) -> Result<Value> {
+         if (const auto stamp = reply.integer()) return stale(fence, *stamp);
+         return value_in(reply);
+       }));
 }
 
 void RedisValues::fenced_set(const Write& write, Done<bool> done) {
-  router_.send({{scripts::fenced_set,
-                 {write.key},
-                 {std::to_string(write.fence), write.value, router_.client_id(),
-                  std::to_string(write.sequence)}},
-                slot_of(write.key),
-                decoded(std::move(done), [fence = write.fence](Reply reply) -> Result<bool> {
-                  const auto stamp = reply.integer();
-                  if (!stamp) return unexpected_reply();
-                  if (*stamp != 0) return stale(fence, *stamp);
-                  return true;
-                })});
+  send({scripts::fenced_set,
+        {write.key},
+        {std::to_string(write.fence), write.value, router_.client_id(),
+         std::to_string(write.sequence)}},
+       write.key, decoded(std::move(done), [fence = write.fence](Reply reply) -> Result<bool> {
+         const auto stamp = reply.integer();
+         if (!stamp) return unexpected_reply();
+         if (*stamp != 0) return stale(fence, *stamp);
+         return true;
+       }));
 }
 
 void RedisValues::get(const std::string& key, Done<Value> done) {
-  router_.send({{"GET", key}, slot_of(key), decoded(std::move(done), value_in)});
+  send({"GET", key}, key, decoded(std::move(done), [this](Reply reply) -> Result<Value> {
+         if (!router_.behind_strict_proxy()) return value_in(reply);
+         return Fault{Errc::unsupported,
+                      "this proxy may put a cache entry and its lock on different shards, so the "
+                      "entry would be stored where no read finds it; connect to one Redis"};
+       }));
 }
 
 void RedisValues::set_if_held(const Claim& holder, const std::string& key, const std::string& value,
                               Millis ttl, Done<bool> done) {
-  router_.send({{scripts::set_if_held,
-                 {holder.key, key},
-                 {redis_claim(holder).value(), value, std::to_string(ttl.count())}},
-                slot_of(key),
-                decoded(std::move(done), yes_or_no)});
+  send({scripts::set_if_held,
+        {holder.key, key},
+        {redis_claim(holder).value(), value, std::to_string(ttl.count())}},
+       key, decoded(std::move(done), yes_or_no));
 }
 
 }  // namespace latchkey::detail::redis

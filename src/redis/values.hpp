@@ -21,18 +21,9 @@ class RedisValues final : public Backend::Values {
                    Millis ttl, Done<bool> done) override;
 
  private:
+  void send(Command command, std::string_view key, std::function<void(const Response&)> done);
+
   Router& router_;
 };
-
-/// A call's `done` that passes faults on, and has `decode` turn a reply into a Result<T>.
-template <class T, class Decode>
-auto decoded(Done<T> done, Decode decode) {
-  return [done = std::move(done), decode](const Response& response) {
-    response.error ? done(response.error->fault) : done(decode(response.reply));
-  };
-}
-
-/// For scripts that answer 1 or 0.
-Result<bool> yes_or_no(Reply reply);
 
 }  // namespace latchkey::detail::redis

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "redis/backend.hpp"
-
 namespace latchkey::detail::redlock {
 namespace {
 
@@ -18,14 +16,27 @@ std::string_view fact(const Facts& facts, std::string_view name) {
 }  // namespace
 
 Member::Member(Loop& loop, Listener& listener, const ClientOptions& options,
-               const redis::Config& config, const std::deque<Member>& peers)
+               const redis::Config& config, std::shared_ptr<CredentialsSource> credentials,
+               const std::deque<Member>& peers)
     : loop_{loop},
       listener_{listener},
       options_{options},
       peers_{peers},
-      backend_{redis::make_backend(
-          loop, *this, options, config,
-          [this](const Result<Facts>& facts) { return verify_server(facts); })} {}
+      backend_{loop, *this, options, config, connect_options(config, std::move(credentials))} {}
+
+redis::ConnectOptions Member::connect_options(const redis::Config& config,
+                                              std::shared_ptr<CredentialsSource> credentials) {
+  redis::ConnectOptions options =
+      redis::connect_options(loop_, config, options_, std::move(credentials));
+  // Nobody waits for a frozen node, so what it is to find on waking must leave at once. If this
+  // client has gone by then, the node can't ask for the text of the release script either.
+  options.batch_writes = false;
+  options.extra_steps = {
+      {{"INFO"}, [this](redis::Reply reply, redis::ServerInfo&) { return verify_server(reply); }},
+      {redis::load_release_script(),
+       [](redis::Reply, redis::ServerInfo&) { return std::nullopt; }}};
+  return options;
+}
 
 bool Member::stalled() const {
   return outstanding_ > 0 && (failing_ || loop_.now() - heard_at_ > straggle_limit(options_));
@@ -57,7 +68,7 @@ void Member::acquire(const SeatPtr& seat, Millis ttl, Done<bool> done) {
     }
     fault != nullptr ? done(std::move(*fault)) : done(granted);
   };
-  backend_->acquire(seat->claim, {}, watched<Answer>(std::move(on_answer)));
+  backend_.acquire(seat->claim, {}, watched<Answer>(std::move(on_answer)));
 }
 
 void Member::renew(const SeatPtr& seat, Renewal renewal, Done<bool> done) {
@@ -72,7 +83,7 @@ void Member::renew(const SeatPtr& seat, Renewal renewal, Done<bool> done) {
     seat->granted = std::get<Renewed>(result).held;
     done(seat->granted);
   };
-  backend_->renew(seat->claim, renewal, watched<Renewed>(std::move(on_answer)));
+  backend_.renew(seat->claim, renewal, watched<Renewed>(std::move(on_answer)));
 }
 
 // It doesn't wait for an acquire that is out, but follows it down the same connection: a frozen
@@ -120,7 +131,7 @@ void Member::pay(Debt debt, Done<bool> done) {
     if (hopeless || (debts_.empty() && paying_ == 0)) hold_shutdown(false);
     if (done) done(std::move(result));
   };
-  backend_->release(claim, watched<bool>(std::move(on_answer)));
+  backend_.release(claim, watched<bool>(std::move(on_answer)));
 }
 
 // One release finds out whether the node is back, so a long outage costs the same for any number.
@@ -139,13 +150,13 @@ void Member::hold_shutdown(bool hold) {
   hold ? listener_.begin_cleanup() : listener_.end_cleanup();
 }
 
-std::optional<Fault> Member::verify_server(const Result<Facts>& facts) {
-  if (const Fault* fault = std::get_if<Fault>(&facts)) {
+std::optional<Fault> Member::verify_server(redis::Reply reply) {
+  if (const auto fault = redis::fault_in(reply)) {
     return Fault{fault->transient ? fault->code : Errc::denied,
                  "Redlock needs INFO to tell its nodes apart, but " + fault->cause,
                  fault->transient};
   }
-  const Facts& info = std::get<Facts>(facts);
+  const Facts info = redis::parse_info(reply.text().value_or(""));
   const auto flawed = [](const std::string& what) {
     return Fault{Errc::invalid_argument, "it is " + what + "; Redlock needs independent servers"};
   };

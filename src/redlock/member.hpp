@@ -11,7 +11,7 @@
 
 #include <latchkey/detail/runtime.hpp>
 
-#include "redis/config.hpp"
+#include "redis/backend.hpp"
 #include "runtime/loop.hpp"
 
 namespace latchkey::detail::redlock {
@@ -43,12 +43,12 @@ class Member final : private Listener {
  public:
   /// `peers` includes this member.
   Member(Loop& loop, Listener& listener, const ClientOptions& options, const redis::Config& config,
-         const std::deque<Member>& peers);
+         std::shared_ptr<CredentialsSource> credentials, const std::deque<Member>& peers);
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
   ~Member() = default;
 
-  [[nodiscard]] const Backend& backend() const { return *backend_; }
+  [[nodiscard]] const Backend& backend() const { return backend_; }
   [[nodiscard]] const std::string& address() const { return address_; }
   /// Why it can't be part of this quorum, until it has shown otherwise.
   [[nodiscard]] const std::optional<Fault>& flaw() const { return flaw_; }
@@ -63,11 +63,11 @@ class Member final : private Listener {
   /// until it succeeds or the key must have expired.
   void release(const SeatPtr& seat, Done<bool> done);
 
-  void ping(Done<bool> done) { backend_->ping(watched(std::move(done))); }
+  void ping(Done<bool> done) { backend_.ping(watched(std::move(done))); }
   void inspect(const std::string& key, Done<LockInfo> done) {
-    backend_->inspect(key, watched(std::move(done)));
+    backend_.inspect(key, watched(std::move(done)));
   }
-  void describe(Done<Facts> done) { backend_->describe(watched(std::move(done))); }
+  void describe(Done<Facts> done) { backend_.describe(watched(std::move(done))); }
 
  private:
   struct Debt {
@@ -90,7 +90,9 @@ class Member final : private Listener {
   void retry_debts();
   void hold_shutdown(bool hold);
 
-  std::optional<Fault> verify_server(const Result<Facts>& facts);
+  redis::ConnectOptions connect_options(const redis::Config& config,
+                                        std::shared_ptr<CredentialsSource> credentials);
+  std::optional<Fault> verify_server(redis::Reply reply);
   void check_leases() override;
   void report(Event event) override;
   void wake(std::string_view /*token*/) override {}
@@ -103,8 +105,8 @@ class Member final : private Listener {
   Listener& listener_;
   const ClientOptions& options_;
   const std::deque<Member>& peers_;
-  std::unique_ptr<Backend> backend_;
-  const std::string address_ = backend_->address();
+  redis::RedisBackend backend_;
+  const std::string address_ = backend_.address();
 
   std::string run_id_;
   std::optional<Fault> flaw_;

@@ -32,8 +32,10 @@ class Quorum final : public Backend {
   Quorum(Loop& loop, Listener& listener, const ClientOptions& options,
          const std::vector<redis::Config>& nodes)
       : loop_{loop}, options_{options} {
+    const auto credentials = credentials_source(loop, options);
     for (const redis::Config& node : nodes) {
-      const Member& member = members_.emplace_back(loop, listener, options, node, members_);
+      const Member& member =
+          members_.emplace_back(loop, listener, options, node, credentials, members_);
       address_ += (members_.size() == 1 ? "Redlock " : ",") + member.address();
     }
   }

@@ -95,6 +95,19 @@ TEST_F(Acl, AHolderThatMayNotPublishStillHandsOver) {
   EXPECT_TRUE(waiter.get().held());
 }
 
+TEST_F(Acl, UserWhoseScriptsMayNotPublishPollsWithOneWarning) {
+  allow("~app:* &* +@all -publish");
+  const Client client{url, warnings.listen(app)};
+  Lock holder{client, "job", kLong};
+  auto waiter = wait_for(client, "job");
+  EXPECT_EVENTUALLY(warnings.size() == 1);
+  EXPECT_EVENTUALLY(latchkey::inspect(client, "job").waiters == 0) << "it has left the queue";
+  EXPECT_EQ(holder.release(), ReleaseResult::released);
+  EXPECT_EQ(waiter.get().release(), ReleaseResult::released);
+  expect_polling(client);
+  EXPECT_THAT(warnings.of(Kind::polling), testing::ElementsAre(testing::HasSubstr("publish")));
+}
+
 TEST_F(Acl, TheDocumentedLineCoversEveryKindOfLockAndHasNothingToSpare) {
   const support::Command line = documented_acl();
   server.call(line);

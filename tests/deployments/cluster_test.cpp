@@ -263,9 +263,14 @@ TEST_F(Cluster, HoldersAndWaitersLiveThroughThePrimarysDeath) {
 TEST_F(Cluster, APrimaryOnTheMinoritySideOfAPartitionIsLeftBehind) {
   const auto node = [](int port) { return "*2\r\n+\r\n:" + std::to_string(port) + "\r\n"; };
   const RedisServer successor;
-  const auto majority = answering([&](const support::Command&) {
-    return "*1\r\n*3\r\n:0\r\n:16383\r\n" + node(successor.port());
+  const auto map = [&](int primary) { return "*1\r\n*3\r\n:0\r\n:16383\r\n" + node(primary); };
+  std::atomic<int> promoted_port = 0;
+  const auto promoted = answering([&](const support::Command& words) -> std::string {
+    if (words[0] == "HELLO") return "*2\r\n+mode\r\n+cluster\r\n";
+    return words[0] == "CLUSTER" ? map(promoted_port) : on_the_wire(successor.try_call(words));
   });
+  promoted_port = promoted.port();
+  const auto majority = answering([&](const support::Command&) { return map(promoted_port); });
   std::atomic<int> own_port = 0;
   const auto cut_off = answering([&](const support::Command& words) -> std::string {
     if (words[0] == "HELLO") return "*2\r\n+mode\r\n+cluster\r\n";

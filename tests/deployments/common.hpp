@@ -122,6 +122,19 @@ inline void expect_every_hand_over(const Client& client, const Client& observer,
   expect_hand_over(client, observer, name, permit, permit);
 }
 
+inline std::string on_the_wire(const support::Reply& reply) {
+  using Type = support::Reply::Type;
+  if (reply.is_nil()) return "$-1\r\n";
+  if (reply.is_error()) return '-' + reply.text + "\r\n";
+  if (reply.type == Type::integer) return ':' + std::to_string(reply.integer) + "\r\n";
+  if (reply.type == Type::text) {
+    return '$' + std::to_string(reply.text.size()) + "\r\n" + reply.text + "\r\n";
+  }
+  std::string bytes = '*' + std::to_string(reply.elements.size()) + "\r\n";
+  for (const auto& element : reply.elements) bytes += on_the_wire(element);
+  return bytes;
+}
+
 /// A server that sends whatever bytes `answer` makes of each request.
 inline support::FakeServer answering(std::function<std::string(const support::Command&)> answer) {
   return support::FakeServer{[answer = std::move(answer)](const support::Fd& client) {

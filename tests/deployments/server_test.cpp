@@ -1,9 +1,8 @@
-// One server that restarts, evicts, refuses writes, or stands behind a proxy.
+// One server that restarts, evicts, refuses writes, or is a replica.
 
 #include <filesystem>
 
 #include "common.hpp"
-#include "support/fake_server.hpp"
 #include "support/fault_proxy.hpp"
 
 namespace deployments {
@@ -78,7 +77,7 @@ TEST(Restart, TheServerRestartsFromItsAofAndTheSurvivingLockIsKept) {
   EXPECT_EQ(reader.release(), ReleaseResult::released);
 }
 
-TEST(Reconnect, HeldLocksAreCheckedAtOnceAndNotExtended) {
+TEST(Reconnect, HeldLocksAreCheckedAtOnceAndGetBackNoMoreThanTheirLease) {
   const RedisServer server;
   const Client client{server.url(), patient()};
   const Lock kept{client, "kept", kLong};
@@ -89,7 +88,9 @@ TEST(Reconnect, HeldLocksAreCheckedAtOnceAndNotExtended) {
   client.ping();  // With no watchdog and no lost(), nothing else would see the connection end.
   EXPECT_EVENTUALLY(!gone.held());
   EXPECT_TRUE(kept.held());
-  EXPECT_LE(server.call({"PTTL", "kept"}).integer, 600'000);
+  const auto left = [&] { return server.call({"PTTL", "kept"}).integer; };
+  EXPECT_EVENTUALLY(left() >= kept.remaining().count());
+  EXPECT_LT(left(), 3'600'000);
 }
 
 TEST(Eviction, TheServerEvictsKeysAfterAWarningAndTheLossIsReportedAndFencesRise) {
@@ -151,45 +152,73 @@ TEST(Refusal, ReleaseIsRefusedWithMisconfSoItIsUnknownWithAnEvent) {
   EXPECT_EVENTUALLY(server.keys().empty()) << "the release goes on in the background";
 }
 
-std::string on_the_wire(const support::Reply& reply) {
-  using Type = support::Reply::Type;
-  if (reply.is_nil()) return "$-1\r\n";
-  if (reply.is_error()) return '-' + reply.text + "\r\n";
-  if (reply.type == Type::integer) return ':' + std::to_string(reply.integer) + "\r\n";
-  if (reply.type == Type::text) {
-    return '$' + std::to_string(reply.text.size()) + "\r\n" + reply.text + "\r\n";
-  }
-  std::string bytes = '*' + std::to_string(reply.elements.size()) + "\r\n";
-  for (const auto& element : reply.elements) bytes += on_the_wire(element);
-  return bytes;
-}
-
-/// A proxy that puts every key in a shard of its own, and knows only commands that name a key.
-support::FakeServer sharding_proxy(const RedisServer& server) {
-  return answering([&server](const support::Command& words) -> std::string {
-    const bool script = words[0].starts_with("EVAL");
-    if (script && words[2] != "1") return "-CROSSSLOT Keys don't hash to the same slot\r\n";
-    if (script || words[0] == "SET") return on_the_wire(server.try_call(words));
-    return "-ERR unknown command\r\n";
-  });
-}
-
-TEST(Proxy, RenewalsCrossSlotsBehindAClusterProxy) {
+TEST(Refusal, TooFewReplicasStopEveryGrantAndRenewal) {
   const RedisServer server;
-  const auto proxy = sharding_proxy(server);
-  Warnings warnings;
-  {
-    const Client client{proxy.url(), warnings.listen()};
-    Lock lock{client, Resource::all({"a", "b", "c"}), {.ttl = 3s, .watchdog = true}};
-    auto waiter = wait_for(client, "b");
-    EXPECT_EVENTUALLY(server.calls("pexpire") >= 3);
-    EXPECT_TRUE(lock.extend(1h));
-    EXPECT_EQ(lock.release(), ReleaseResult::released);
-    EXPECT_EQ(waiter.get().release(), ReleaseResult::released);
+  const Client client{server.url(), {.timeout = 300ms}};
+  Lock lock{Client{server.url(), {.timeout = 1s}}, "held", kLong};
+  server.call({"CONFIG", "SET", "min-replicas-to-write", "1"});
+  for (const auto& attempt : {locking(client, "a"), locking(client, "b", kFenced),
+                              locking(client, Resource::shared("c"))}) {
+    EXPECT_TRUE(fails(Errc::unavailable, "", attempt));
   }
-  EXPECT_THAT(server.keys(), testing::IsEmpty());
-  EXPECT_EQ(warnings.of(Kind::polling).size(), 1U);
-  EXPECT_EQ(warnings.size(), 1U);
+  EXPECT_TRUE(fails(Errc::unavailable, "NOREPLICAS", [&] { static_cast<void>(lock.extend(2h)); }));
+  server.call({"CONFIG", "SET", "min-replicas-to-write", "0"});
+}
+
+// Redis 6.2.6 is played, so that every build tests this; scripts/matrix has the real one.
+TEST(Refusal, AVersionWhoseScriptsIgnoreMinReplicasIsAskedFirst) {
+  const auto old_version = answering([](const support::Command& words) -> std::string {
+    if (words[0] == "HELLO") return "*2\r\n+version\r\n+6.2.6\r\n";
+    return words[0] == "SET" ? "-NOREPLICAS Not enough good replicas to write.\r\n" : ":1\r\n";
+  });
+  const Client client{old_version.url(), {.timeout = 500ms}};
+  EXPECT_TRUE(fails(Errc::unavailable, "NOREPLICAS", locking(client, "job")));
+  EXPECT_TRUE(fails(Errc::unavailable, "NOREPLICAS", locking(client, "job", kFenced)));
+}
+
+TEST(Refusal, PingSaysWhenScriptsAreDisabled) {
+  for (const std::string command : {"eval", "evalsha"}) {
+    const RedisServer renamed{{.config = "rename-command " + command + " \"\""}};
+    EXPECT_TRUE(fails(Errc::unsupported, "EVAL", [&] { Client{renamed.url(), patient()}.ping(); }));
+    const RedisServer server;
+    const Client client{server.url(), patient()};
+    client.ping();
+    server.call({"ACL", "SETUSER", "default", '-' + command});
+    EXPECT_TRUE(fails(Errc::denied, "EVAL", [&] { client.ping(); }));
+  }
+}
+
+TEST(Replica, IsNeverUsedEvenIfItIsWritableOrCutOff) {
+  const support::Port gone;
+  const RedisServer replica{
+      {.config = "replica-read-only no\nreplicaof 127.0.0.1 " + std::to_string(gone.number())}};
+  const Client client{replica.url(), {.timeout = 1s}};
+  EXPECT_TRUE(fails(Errc::unavailable, "it is a replica", locking(client)));
+  EXPECT_TRUE(
+      fails(Errc::unavailable, "it is a replica", [&] { latchkey::inspect(client, "job"); }));
+  EXPECT_THAT(replica.keys(), testing::IsEmpty());
+}
+
+TEST(Replica, APrimaryThatIsDemotedUnderOpenConnectionsIsLeft) {
+  const support::Port gone;
+  const RedisServer server{{.config = "replica-read-only no"}};
+  const Client client{server.url(), {.timeout = 1s}};
+  client.ping();
+  server.call({"REPLICAOF", "127.0.0.1", std::to_string(gone.number())});
+  EXPECT_EVENTUALLY(fails(Errc::unavailable, "it is a replica", locking(client)));
+}
+
+TEST(Reconnect, AKilledServerIsNotTakenForATlsPort) {
+  RedisServer server;
+  server.freeze();
+  auto error = std::async(std::launch::async, [&] {
+    return std::string{
+        support::error_from(locking(Client{server.url(), {.timeout = 1s}})).value().what()};
+  });
+  EXPECT_EQ(error.wait_for(100ms), std::future_status::timeout);
+  server.kill();
+  EXPECT_THAT(error.get(), testing::AllOf(testing::HasSubstr("cannot connect"),
+                                          testing::Not(testing::HasSubstr("rediss"))));
 }
 
 }  // namespace

@@ -1,5 +1,9 @@
+#include <filesystem>
+
 #include "common.hpp"
 #include "support/fake_server.hpp"
+#include "support/fault_proxy.hpp"
+#include "support/hosts.hpp"
 #include "support/redis_cluster.hpp"
 #include "support/sentinel_set.hpp"
 
@@ -133,6 +137,54 @@ TEST_F(Tls, AHolderLivesThroughACutConnection) {
   EXPECT_EQ(server.call({"CLIENT", "KILL", "TYPE", "normal"}), 1);
   EXPECT_TRUE(lock.extend(2h));
   EXPECT_EQ(lock.release(), ReleaseResult::released);
+}
+
+TEST_F(Tls, NewConnectionsUseReplacedFilesAndOutlastMissingOnes) {
+  const support::TempDir dir;
+  const auto install = [&dir](const support::Certificates& from) {
+    support::write_file(dir.file("ca"), support::read_file(from.ca()));
+    support::write_file(dir.file("own"), support::read_file(from.client().certificate) +
+                                             support::read_file(from.client().key));
+  };
+  const support::Certificates successor;
+  const RedisServer before{{.args = {"--tls-auth-clients", "yes"}, .tls = &authority}};
+  const RedisServer after{{.args = {"--tls-auth-clients", "yes"}, .tls = &successor}};
+  support::FaultProxy link{before.port()};
+  install(authority);
+  const Client client{"rediss://" + link.address(),
+                      patient({.tls = {.ca_file = dir.file("ca"), .cert_file = dir.file("own")}})};
+  client.ping();
+
+  install(successor);
+  link.retarget(after.port());
+  link.cut();
+  EXPECT_FALSE(is_busy(client, "job"));
+  std::filesystem::remove(dir.file("own"));
+  link.cut();
+  EXPECT_FALSE(is_busy(client, "job"));
+  EXPECT_EQ(before.calls("set"), 0);
+}
+
+TEST_F(Tls, AClusterThatAnnouncesAddressesMayBeCertifiedForTheUrlsName) {
+  const support::Hosts hosts;
+  const auto [certificate, key] = authority.issue("DNS:db.test");
+  support::RedisCluster cluster{
+      {.primaries = 2,
+       .redis = {.args = {"--tls-cert-file", certificate, "--tls-key-file", key},
+                 .tls = &authority}}};
+  const std::string seed = cluster.node(0).address();
+  hosts.set("db.test", {seed});
+  hosts.set("other.test", {seed});
+  const auto through = [&](const std::string& host, const std::string& more = {}) {
+    return Client{"rediss://" + host + "?ssl_ca_certs=" + ca + more, patient()};
+  };
+  for (const Client& client :
+       {through("db.test"), through("db.test."), through(seed, "&ssl_server_name=db.test")}) {
+    expect_hand_over(client, "a");
+    expect_hand_over(client, "b");
+  }
+  EXPECT_TRUE(fails(Errc::denied, "ssl_server_name", locking(through(seed))));
+  EXPECT_TRUE(fails(Errc::denied, "mismatch", locking(through("other.test"))));
 }
 
 TEST_F(Tls, CoversSentinelsAndTheirPrimary) {

@@ -186,12 +186,13 @@ TEST(RedlockSlowNode, ThatDropsConnectionsCausesNoStormOfChecks) {
   support::FaultProxy& flapping = nodes.proxy(0);
   const Client client = nodes.warm_client();
   const Lock lock{client, "job", {.ttl = kLongTtl, .watchdog = true}};
+  const auto before = nodes[1].calls("evalsha");
   const auto began = std::chrono::steady_clock::now();
   for (int drop = 0; drop < 15; ++drop) {
     ASSERT_EVENTUALLY(!describe(client).contains("node.1.error"));
     flapping.cut();
   }
-  const auto checks = [&] { return nodes[1].calls("evalsha"); };
+  const auto checks = [&] { return nodes[1].calls("evalsha") - before; };
   EXPECT_EVENTUALLY(checks() > 0);
   const auto seen = checks();
   EXPECT_LE(seen, 1 + (std::chrono::steady_clock::now() - began) / 2s);

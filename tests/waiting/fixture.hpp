@@ -66,6 +66,26 @@ inline bool held(const Lock& lock) {
   return lock.held();
 }
 
+/// Counts the messages that tell a waiter of its turn.
+class WakeUps {
+ public:
+  explicit WakeUps(const support::RedisServer& server) : listener_{server.connect()} {
+    listener_.call({"PSUBSCRIBE", "latchkey:wake:*"});
+  }
+
+  int count() {
+    for (auto message = listener_.call({"PING"}); message[0] != "pong";
+         message = listener_.receive()) {
+      if (message[3] != "") ++count_;
+    }
+    return count_;
+  }
+
+ private:
+  support::RedisConnection listener_;
+  int count_ = 0;
+};
+
 class OnRedis : public testing::Test {
  protected:
   /// A new client, with a timeout that a loaded machine can't reach. The fixture keeps a copy, so

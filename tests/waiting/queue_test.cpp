@@ -38,12 +38,13 @@ TEST_F(Waiting, AReleaseWakesOneWaiter) {
   line.reserve(6);
   for (int place = 0; place < 6; ++place)
     line.push_back(enqueue(place % 2 == 0 ? shared : connect()));
-  std::int64_t releases = 0;
+  WakeUps wake_ups{server};
+  int releases = 0;
   for (auto& next : line) {
     EXPECT_TRUE(pending(next));
     holder.release();
     holder = outcome(next);
-    EXPECT_EQ(server.calls("publish"), ++releases);
+    EXPECT_EQ(wake_ups.count(), ++releases);
   }
 }
 
@@ -181,6 +182,36 @@ TEST_F(Waiting, CancellationRacesTheGrant) {
   EXPECT_THAT(server.keys(), testing::IsEmpty());
 }
 
+TEST_F(Waiting, DeadWaitersAreSkippedAlthoughSomeoneListensToEveryChannel) {
+  Lock holder{redis, "job", lasting};
+  support::Process dead = queue_elsewhere("job", 5);
+  support::RedisConnection monitor = server.connect();
+  monitor.call({"PSUBSCRIBE", "*"});
+  auto next = enqueue(connect(), "job", {.ttl = 1h, .owner = "alive"});
+  dead.kill();
+  wait_for_subscribers(1);
+  holder.release();
+  EXPECT_THAT(server.call({"GET", "job"}).text, testing::EndsWith(" alive"));
+  EXPECT_TRUE(held(outcome(next)));
+}
+
+TEST_F(Waiting, AForkedChildDoesNotKeepItsDeadParentsSubscription) {
+  const Lock holder{redis, "job", lasting};
+  const support::Shared<std::atomic<pid_t>> orphan;
+  support::Process parent = support::fork_test([&] {
+    auto waiter = enqueue(connect());
+    if (fork() == 0) {
+      *orphan = getpid();
+      alarm(60);
+    }
+    pause();
+  });
+  ASSERT_EVENTUALLY(*orphan != 0);
+  parent.kill();
+  wait_for_subscribers(0);
+  EXPECT_EQ(kill(*orphan, SIGKILL), 0) << "the child was still alive";
+}
+
 TEST_F(Waiting, TheFirstWaiterIsKilled) {
   Lock holder{redis, "job", lasting};
   support::Process first = queue_elsewhere("job", 20);
@@ -196,11 +227,12 @@ TEST_F(Waiting, TheFirstWaiterIsFrozen) {
   Lock holder{redis, "job", lasting};
   support::Process first = queue_elsewhere("job", 100);
   auto next = enqueue(connect());
+  WakeUps wake_ups{server};
   first.pause();
   holder.release();
   EXPECT_LE(server.call({"PTTL", "job"}).integer, 1000);
   holder = outcome(next);
-  EXPECT_EQ(server.calls("publish"), 1) << "one offer, however many it had queued";
+  EXPECT_EQ(wake_ups.count(), 1) << "one offer, however many it had queued";
   EXPECT_EQ(waiters(), 0);
 
   first.resume();

@@ -1,8 +1,9 @@
 -- Takes an exclusive lock: a fenced first try, a retry, or a waiter's claim.
 -- KEYS: lock, [queue, [fence counter]]
--- ARGV: value, ttl ms, [kind, queue entry, ticket or 0, "stay" in the queue or "leave" it if busy]
--- Returns the fence, or {status, number, ticket, 1 if the entry was queued}. Status 1: granted, with
--- the fence. 0: busy, with the PTTL. 2: the key has another type and no TTL.
+-- ARGV: value, ttl ms, [kind, queue entry, ticket or 0, "stay" in the queue or "leave" it if busy,
+--       ["test" whether a script may publish]]
+-- Returns the fence, or {status, number, ticket, 1 if the entry was queued, 1 if the test failed}.
+-- Status 1: granted, with the fence. 0: busy, with the PTTL. 2: the key has another type and no TTL.
 --
 -- Every path writes, so that a replica refuses instead of saying busy, and WAIT has a write to cover.
 local key, queue, counter = KEYS[1], KEYS[2], KEYS[3]
@@ -17,6 +18,7 @@ end
 
 --#include parts/read.lua
 --#include parts/queue.lua
+local muted = ARGV[7] and not pattern_listeners() and 1 or 0
 local held, queued = read(key), 0
 if entry and held == value then
   queued = redis.call('ZREM', queue, entry)
@@ -28,7 +30,7 @@ elseif entry then
 end
 
 local left = redis.call('PTTL', key)
-if held and held ~= value then return {held == true and left == -1 and 2 or 0, left, ticket, queued} end
+if held and held ~= value then return {held == true and left == -1 and 2 or 0, left, ticket, queued, muted} end
 local fence = mint(counter)
 redis.call('SET', key, value, 'PX', digits(math.max(left, tonumber(ttl))))
-return {1, fence, ticket, queued}
+return {1, fence, ticket, queued, muted}

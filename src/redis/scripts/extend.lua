@@ -1,7 +1,7 @@
 -- Makes an exclusive lock last at least so long. It writes even when it lasts longer already, so that
 -- a replica refuses and WAIT has a write to cover.
 -- KEYS: lock
--- ARGV: value, ttl ms (0 only checks)
+-- ARGV: value, ttl ms
 -- Returns 1 if the lock holds this value, or 0.
 --#include parts/read.lua
 

@@ -1,6 +1,7 @@
 -- Takes a read lock or a permit: a first try, a retry, or a waiter's claim.
 -- KEYS: lock, holders, [queue, [fence counter]]
--- ARGV: value, ttl ms, kind, [queue entry, ticket or 0, "stay" in the queue or "leave" it if busy]
+-- ARGV: value, ttl ms, kind, [queue entry, ticket or 0, "stay" in the queue or "leave" it if busy,
+--       ["test" whether a script may publish]]
 -- Returns what acquire.lua does; or status 3, with the number of permits that the holders use.
 local key, holders, queue, counter = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local value, ttl, kind, entry, ticket = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5]) or 0
@@ -10,6 +11,7 @@ local value, ttl, kind, entry, ticket = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonu
 --#include parts/queue.lua
 --#include parts/group.lua
 
+local muted = ARGV[7] and not pattern_listeners() and 1 or 0
 local held = read(key)
 local group = open_group(held)
 if group and size() == 0 then
@@ -34,7 +36,7 @@ end
 if not mine then
   if group then seal(group) end
   local left = redis.call('PTTL', key)
-  return {held == true and left == -1 and 2 or 0, left, ticket, queued}
+  return {held == true and left == -1 and 2 or 0, left, ticket, queued, muted}
 end
 
 local fence = group and -redis.call('ZSCORE', holders, group.value) or 0
@@ -47,4 +49,4 @@ group = group or open_group(held)
 hold_for(value, ttl)
 admit(group, nil)
 seal(group)
-return {1, fence, ticket, queued}
+return {1, fence, ticket, queued, muted}

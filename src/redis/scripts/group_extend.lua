@@ -1,6 +1,6 @@
 -- Makes one reader's or permit holder's lease last at least so long.
 -- KEYS: lock, holders
--- ARGV: value, ttl ms (0 only checks)
+-- ARGV: value, ttl ms
 -- Returns 1 if this value is a holder, or 0.
 local key, holders, queue = KEYS[1], KEYS[2], nil
 --#include parts/read.lua

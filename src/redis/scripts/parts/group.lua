@@ -1,12 +1,20 @@
 -- Readers or permit holders form a group. The lock key holds "latchkey:<kind> <id>". The holders set
 -- scores each holder's value with its expiry in milliseconds, and has the lock key's value too, with
 -- minus the group's fence: a set without it is stale. Needs queue.lua and the local `holders`.
+--#include parts/clock_shift.lua
 
 -- The group that `held` names, less its expired holders: its value, kind and capacity. Nil if it is
 -- none of ours.
 local function open_group(held)
   local kind = type(held) == 'string' and string.match(held, '^latchkey:(%S+) ')
   if not kind or not redis.call('ZSCORE', holders, held) then return nil end
+  local shift = clock_shift(now)
+  if shift > 0 then
+    local leases = redis.call('ZRANGEBYSCORE', holders, '(0', '+inf', 'WITHSCORES')
+    for index = 1, #leases, 2 do
+      redis.call('ZADD', holders, digits(leases[index + 1] + shift), leases[index])
+    end
+  end
   redis.call('ZREMRANGEBYSCORE', holders, '(0', digits(now))
   return {value = held, kind = kind, capacity = tonumber(string.match(kind, '^permits:(%d+)$')) or math.huge}
 end

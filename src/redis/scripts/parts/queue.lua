@@ -43,14 +43,27 @@ local function ahead_of(me)
   if entry ~= me then return entry end
 end
 
+-- How many received the message; nil if we may not publish.
+local function publish(client, message)
+  local prefix = string.sub(queue, 1, string.find(queue, 'latchkey:{', 1, true) - 1)
+  return tonumber(redis.pcall('PUBLISH', prefix .. 'latchkey:wake:' .. client, message))
+end
+
+-- How many receive a message for a client that can't exist: they listen to a pattern, as a monitoring
+-- tool does. Nil if we may not publish.
+local pattern_count
+local function pattern_listeners()
+  pattern_count = pattern_count or publish('00000000-0000-0000-0000-000000000000', '')
+  return pattern_count
+end
+
 -- Sends a message to a waiter's client. One that is not subscribed is dead, and its entry is dropped.
 -- If we may not publish, its own timer will do instead.
 local function reach(entry, message)
   local _, client, claim = parse(entry)
-  local prefix = string.sub(queue, 1, string.find(queue, 'latchkey:{', 1, true) - 1)
-  if client and tonumber(claim) >= 1
-      and redis.pcall('PUBLISH', prefix .. 'latchkey:wake:' .. client, message) ~= 0 then
-    return true
+  if client and tonumber(claim) >= 1 then
+    local received = publish(client, message)
+    if not received or received > 0 and received > (pattern_listeners() or 0) then return true end
   end
   redis.call('ZREM', queue, entry, check_of(entry))
   return false

@@ -1,0 +1,68 @@
+#include "redis/data_connection.hpp"
+
+#include <algorithm>
+
+namespace latchkey::detail::redis {
+
+void DataConnection::confirm(int replicas, Time deadline, Done<bool> done) {
+  uncovered_.push_back({replicas, deadline, std::move(done)});
+  if (!waiting_for_replicas_) send_wait();
+}
+
+void DataConnection::send_wait() {
+  waiting_for_replicas_ = true;
+  covered_ = std::exchange(uncovered_, {});
+  const Time now = clock_.now();
+  Time until = now + next_wait_;
+  int replicas = 0;
+  for (const Write& write : covered_) {
+    until = std::min(until, write.deadline);
+    replicas = std::max(replicas, write.replicas);
+  }
+  const Millis length = std::max(std::chrono::ceil<Millis>(until - now), Millis{1});
+  send({"WAIT", std::to_string(replicas), std::to_string(length.count())},
+       [this](const Result<Reply>& result) { on_wait(result); });
+}
+
+void DataConnection::on_wait(const Result<Reply>& result) {
+  std::vector<Write> writes = std::exchange(covered_, {});
+  const Reply* reply = std::get_if<Reply>(&result);
+  const auto count = reply != nullptr ? reply->integer() : std::nullopt;
+
+  if (!count) {
+    // The connection may be gone, and a WAIT on a new one would succeed at once: fail them all.
+    Fault fault =
+        reply == nullptr ? std::get<Fault>(result) : fault_in(*reply).value_or(unexpected_reply());
+    if (reply != nullptr && reply->error() && !fault.transient) {
+      fault = {Errc::not_replicated, "replicas needs WAIT, but " + fault.cause};
+    }
+    fault.may_have_run = true;
+    std::move(uncovered_.begin(), uncovered_.end(), std::back_inserter(writes));
+    uncovered_.clear();
+    waiting_for_replicas_ = false;
+    for (const Write& write : writes) write.done(fault);
+    return;
+  }
+
+  const Time now = clock_.now();
+  bool lagging = false;
+  for (Write& write : writes) {
+    lagging = lagging || *count < write.replicas;
+    if (*count >= write.replicas) {
+      write.done(true);
+    } else if (now < write.deadline) {
+      uncovered_.push_back(std::move(write));
+    } else {
+      write.done(Fault{Errc::not_replicated,
+                       "only " + std::to_string(*count) + " of " + std::to_string(write.replicas) +
+                           " replicas confirmed it in time",
+                       false, true});
+    }
+  }
+  waiting_for_replicas_ = false;
+  next_wait_ =
+      lagging && !uncovered_.empty() ? std::min(2 * next_wait_, longest_wait_) : first_wait;
+  if (!uncovered_.empty()) send_wait();
+}
+
+}  // namespace latchkey::detail::redis

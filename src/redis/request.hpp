@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "redis/keys.hpp"
+#include "redis/node.hpp"
+#include "redis/server_error.hpp"
+
+namespace latchkey::detail::redis {
+
+/// How a request ended: with a reply that is no error, with an error, or held back.
+struct Response {
+  Reply reply = {};
+  DataConnection* connection = nullptr;  ///< Where the reply came from.
+  std::optional<ServerError> error = {};
+  Duration grace_left = {};  ///< If positive, it was not sent: the server started too recently.
+
+  /// The request may succeed if it names fewer keys.
+  [[nodiscard]] bool side_key_refused() const {
+    using Kind = ServerError::Kind;
+    return error && (error->kind == Kind::migrating || error->kind == Kind::cross_slot ||
+                     error->kind == Kind::no_permission);
+  }
+};
+
+struct Request {
+  Command command;
+  Slot slot = 0;
+  std::function<void(const Response&)> done;
+  Traffic traffic = {};
+  bool takes_lock = false;
+  Node* node = nullptr;  ///< Where it goes. Null: to the primary that has the slot.
+};
+
+/// A request's `done` that passes faults on, and has `decode` turn a reply into a Result<T>.
+template <class T, class Decode>
+auto decoded(Done<T> done, Decode decode) {
+  return [done = std::move(done), decode](const Response& response) {
+    response.error ? done(response.error->fault) : done(decode(response.reply));
+  };
+}
+
+}  // namespace latchkey::detail::redis
