@@ -25,6 +25,7 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   redis/locks.cpp
   redis/node.cpp
   redis/reply.cpp
+  redis/reply_limits.cpp
   redis/router.cpp
   redis/sentinel.cpp
   redis/server_error.cpp

@@ -9,6 +9,8 @@
 
 #include <latchkey/detail/backend.hpp>
 
+#include "redis/reply_limits.hpp"
+
 struct redisReply;
 struct redisReader;
 
@@ -45,9 +47,6 @@ Facts parse_info(std::string_view text);
 class ReplyReader {
  public:
   ReplyReader();
-  ReplyReader(const ReplyReader&) = delete;
-  ReplyReader& operator=(const ReplyReader&) = delete;
-  ~ReplyReader();
 
   void feed(std::string_view bytes);
   /// The next whole reply, valid until the next call. After none, see `problem`.
@@ -56,13 +55,9 @@ class ReplyReader {
   [[nodiscard]] const std::string& problem() const { return problem_; }
 
  private:
-  struct Hooks;
-  void check_unfinished();
-
+  ReplyLimits limits_;
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
   std::unique_ptr<void, void (*)(void*)> last_;
-  std::size_t bytes_ = 0;     // Of the unfinished reply.
-  std::size_t elements_ = 0;  // Announced by it.
   std::string problem_;
 };
 

@@ -1,7 +1,7 @@
 latchkey_add_library(latchkey_redlock EXPORT_NAME redlock SOURCES
+  aggregate.cpp
+  backend.cpp
   connect.cpp
-  member.cpp
-  poll.cpp
-  quorum.cpp
-  survey.cpp)
+  node.cpp
+  quorum_vote.cpp)
 target_link_libraries(latchkey_redlock PUBLIC latchkey::latchkey)

@@ -2,7 +2,7 @@
 #include <latchkey/redlock.hpp>
 
 #include "redis/backend.hpp"
-#include "redlock/quorum.hpp"
+#include "redlock/backend.hpp"
 
 namespace latchkey::detail::redlock {
 namespace {
@@ -60,5 +60,5 @@ latchkey::Client latchkey::redlock::connect(std::vector<std::string> urls, Clien
   std::vector<detail::redis::Config> nodes = detail::redlock::node_configs(urls, options);
   for (detail::redis::Config& node : nodes) detail::redis::prepare(node);
   return detail::Access::make_client(std::move(options),
-                                     detail::redlock::quorum_factory(std::move(nodes)));
+                                     detail::redlock::backend_factory(std::move(nodes)));
 }

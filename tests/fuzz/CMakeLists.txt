@@ -9,7 +9,7 @@ endif()
 
 # Only the parsers are compiled again, with libFuzzer's instrumentation.
 set(parsers runtime/text.cpp net/url.cpp redis/config.cpp redis/decode.cpp
-            redis/reply.cpp redis/server_error.cpp)
+            redis/reply.cpp redis/reply_limits.cpp redis/server_error.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(fuzz_parsers OBJECT ${parsers})
 target_compile_features(fuzz_parsers PUBLIC cxx_std_20)

@@ -17,30 +17,30 @@ constexpr std::size_t majority_of(std::size_t nodes) {
 }
 
 /// The nodes' votes on one question. The requests that are still out keep it alive.
-class Poll : public std::enable_shared_from_this<Poll> {
+class QuorumVote : public std::enable_shared_from_this<QuorumVote> {
  public:
   struct Rules {
     /// Once a majority has answered without settling it, how long the rest get.
-    Duration linger = forever;
-    /// Agreement doesn't settle it: every node is worth waiting for.
-    bool hear_all = false;
+    Duration grace = forever;
+    /// Wait for every node, even once a majority agrees.
+    bool wait_for_all = false;
   };
-  using Conclude = std::function<void(const Poll&)>;
+  using Conclude = std::function<void(const QuorumVote&)>;
 
   /// `conclude` is called once, from the loop, and never before the creator's stack has unwound.
-  Poll(Scheduler& scheduler, std::size_t nodes, Rules rules, Conclude conclude);
+  QuorumVote(Scheduler& scheduler, std::size_t nodes, Rules rules, Conclude conclude);
 
   /// A vote that comes after the conclusion changes nothing.
-  void cast(std::size_t node, Result<bool> vote);
+  void cast(std::size_t index, Result<bool> vote);
 
-  [[nodiscard]] bool carried() const { return yes_ >= majority_of(votes_.size()); }
-  [[nodiscard]] bool defeated() const { return no_ > spare(); }
+  [[nodiscard]] bool accepted() const { return yes_ >= majority_of(votes_.size()); }
+  [[nodiscard]] bool rejected() const { return no_ > spare(); }
   /// So many nodes have failed that the rest are no majority.
-  [[nodiscard]] bool inquorate() const { return faults_ > spare(); }
+  [[nodiscard]] bool no_quorum() const { return faults_ > spare(); }
   /// Null: it has not said yes or no.
-  [[nodiscard]] const bool* answer(std::size_t node) const;
+  [[nodiscard]] const bool* answer(std::size_t index) const;
   /// Null: it has not failed.
-  [[nodiscard]] const Fault* fault(std::size_t node) const;
+  [[nodiscard]] const Fault* fault(std::size_t index) const;
   /// The nodes' faults as one, which is transient unless the lasting ones alone block a majority.
   [[nodiscard]] Fault failure() const;
 

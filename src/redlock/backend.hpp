@@ -9,6 +9,6 @@
 namespace latchkey::detail::redlock {
 
 /// Makes back ends that hold each key on a majority of `nodes`.
-BackendFactory quorum_factory(std::vector<redis::Config> nodes);
+BackendFactory backend_factory(std::vector<redis::Config> nodes);
 
 }  // namespace latchkey::detail::redlock

@@ -1,43 +1,43 @@
-#include "redlock/survey.hpp"
+#include "redlock/aggregate.hpp"
 
 #include <algorithm>
 
-#include "redlock/poll.hpp"
+#include "redlock/quorum_vote.hpp"
 
 namespace latchkey::detail::redlock {
 namespace {
 
-class Census {
+class FactCollector {
  public:
-  Census(Loop& loop, const std::deque<Member>& members, Duration patience, Done<Facts> done)
-      : open_{members.size()}, done_{std::move(done)}, timer_{loop, [this] { conclude(); }} {
-    facts_["nodes"] = std::to_string(members.size());
-    facts_["quorum"] = std::to_string(majority_of(members.size()));
-    for (std::size_t node = 0; node < members.size(); ++node) {
-      const std::string& address = members[node].address();
-      facts_[prefix(node) + "address"] = address;
-      facts_[prefix(node) + "error"] = address + ": no answer within " + in_millis(patience);
+  FactCollector(Loop& loop, const std::deque<Node>& nodes, Duration timeout, Done<Facts> done)
+      : open_{nodes.size()}, done_{std::move(done)}, timer_{loop, [this] { conclude(); }} {
+    facts_["nodes"] = std::to_string(nodes.size());
+    facts_["quorum"] = std::to_string(majority_of(nodes.size()));
+    for (std::size_t index = 0; index < nodes.size(); ++index) {
+      const std::string& address = nodes[index].address();
+      facts_[prefix(index) + "address"] = address;
+      facts_[prefix(index) + "error"] = address + ": no answer within " + in_millis(timeout);
     }
-    timer_.set(loop.now() + patience);
+    timer_.set(loop.now() + timeout);
   }
 
-  void count(std::size_t node, const Result<Facts>& result) {
+  void count(std::size_t index, const Result<Facts>& result) {
     if (!done_) return;
     if (const Fault* fault = std::get_if<Fault>(&result)) {
-      facts_[prefix(node) + "error"] = fault->cause;
+      facts_[prefix(index) + "error"] = fault->cause;
       if (failure_.transient) failure_ = *fault;
     } else {
       answered_ = true;
-      facts_.erase(prefix(node) + "error");
+      facts_.erase(prefix(index) + "error");
       for (const auto& [name, value] : std::get<Facts>(result)) {
-        facts_.emplace(prefix(node) + name, value);
+        facts_.emplace(prefix(index) + name, value);
       }
     }
     if (--open_ == 0) conclude();
   }
 
  private:
-  static std::string prefix(std::size_t node) { return "node." + std::to_string(node + 1) + '.'; }
+  static std::string prefix(std::size_t index) { return "node." + std::to_string(index + 1) + '.'; }
 
   void conclude() {
     timer_.cancel();
@@ -63,7 +63,7 @@ bool same_holder(const LockInfo& one, const LockInfo& other) {
 
 }  // namespace
 
-LockInfo prevailing(const std::vector<std::optional<LockInfo>>& views) {
+LockInfo majority_view(const std::vector<std::optional<LockInfo>>& views) {
   const std::size_t majority = majority_of(views.size());
   std::vector<const LockInfo*> best;
   for (const auto& view : views) {
@@ -82,11 +82,11 @@ LockInfo prevailing(const std::vector<std::optional<LockInfo>>& views) {
   return *best[std::min(majority, best.size()) - 1];
 }
 
-void describe_all(Loop& loop, std::deque<Member>& members, Duration patience, Done<Facts> done) {
-  const auto census = std::make_shared<Census>(loop, members, patience, std::move(done));
-  for (std::size_t node = 0; node < members.size(); ++node) {
-    members[node].describe(
-        [census, node](const Result<Facts>& result) { census->count(node, result); });
+void describe_all(Loop& loop, std::deque<Node>& nodes, Duration timeout, Done<Facts> done) {
+  const auto collector = std::make_shared<FactCollector>(loop, nodes, timeout, std::move(done));
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    nodes[index].describe(
+        [collector, index](const Result<Facts>& result) { collector->count(index, result); });
   }
 }
 
