@@ -1,0 +1,195 @@
+// A request without a reply may have run, may still run, or may never run.
+#include "redis/faults/fixtures.hpp"
+
+namespace faults {
+namespace {
+
+struct Flavour {
+  const char* name;
+  Resource resource;
+  LockOptions options;
+};
+
+/// Each way to take a lock has requests of its own.
+class LostMessage : public Proxied, public testing::WithParamInterface<Flavour> {
+ protected:
+  Lock take(const Client& own) const {
+    return Lock::try_acquire(own, GetParam().resource, GetParam().options);
+  }
+  std::size_t holders() const { return latchkey::inspect(rival, "job").holders.size(); }
+
+  void expect_release_to_survive(Fault fault) {
+    const Client hasty = through_proxy(kHasty);
+    Lock lock = take(hasty);
+    const auto rule = proxy.on_next("job", fault);
+    EXPECT_THAT(lock.release(), testing::AnyOf(ReleaseResult::released, ReleaseResult::unknown));
+    EXPECT_TRUE(rule.fired());
+    EXPECT_EVENTUALLY(server.keys("*job*").empty());
+    EXPECT_TRUE(events.of(Kind::lost).empty());
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(
+    , LostMessage,
+    testing::Values(Flavour{"Plain", "job", {.ttl = kLong}},
+                    Flavour{"Fenced", "job", {.ttl = kLong, .fencing = true}},
+                    Flavour{"Permit", Resource::permit("job", 1), {.ttl = kLong}},
+                    Flavour{"All", Resource::all({"job", "job2"}), {.ttl = kLong}}),
+    [](const auto& each) { return each.param.name; });
+
+TEST_P(LostMessage, TheReplyToAnAcquireIsDropped) {
+  const Client hasty = through_proxy(kHasty);
+  const auto rule = proxy.on_next("job", Fault::drop_reply);
+  EXPECT_ERROR(unavailable, take(hasty));
+  EXPECT_TRUE(rule.fired());
+  EXPECT_EVENTUALLY(server.keys("*job*").empty());
+}
+
+TEST_P(LostMessage, TheConnectionClosesBeforeTheReplyToAnAcquire) {
+  const Client proxied = through_proxy();
+  const auto rule = proxy.on_next("job", Fault::close_before_reply);
+  Lock lock = take(proxied);
+  EXPECT_TRUE(rule.fired());
+  EXPECT_TRUE(lock);
+  EXPECT_EQ(holders(), 1U);
+  EXPECT_EQ(lock.release(), ReleaseResult::released);
+  EXPECT_THAT(server.keys("*job*"), testing::IsEmpty());
+}
+
+TEST_P(LostMessage, ACancellationRacesTheGrant) {
+  const Client proxied = through_proxy();
+  const auto rule = proxy.on_next("job", Fault::hold_reply);
+  const std::stop_source stop;
+  auto lock = in_background([&] {
+    return Lock{proxied, GetParam().resource, GetParam().options, stop.get_token()};
+  });
+  rule.wait();
+  stop.request_stop();
+  EXPECT_ERROR(cancelled, lock.get());
+  EXPECT_EQ(holders(), 1U);
+  rule.release();
+  EXPECT_EVENTUALLY(server.keys("*job*").empty());
+}
+
+TEST_P(LostMessage, AReleaseRequestIsLostOnce) {
+  expect_release_to_survive(Fault::drop_request);
+}
+
+TEST_P(LostMessage, TheReplyToAReleaseIsLostOnce) {
+  expect_release_to_survive(Fault::close_before_reply);
+}
+
+TEST_P(LostMessage, AReleaseLandsAfterItsRetryAndTheNextGrant) {
+  const Client hasty = through_proxy(kHasty);
+  Lock first = take(hasty);
+  const auto rule = proxy.on_next("job", Fault::hold_request);
+  EXPECT_EQ(first.release(), ReleaseResult::unknown);
+  ASSERT_EVENTUALLY(server.keys("*job*").empty());
+  Lock next = take(rival);
+
+  const std::int64_t scripts = server.calls("evalsha");
+  rule.release();
+  ASSERT_EVENTUALLY(server.calls("evalsha") > scripts);
+  EXPECT_EQ(next.release(), ReleaseResult::released);
+}
+
+using LateMessage = Proxied;
+
+TEST_F(LateMessage, ValidityCountsFromTheRequestNotTheReply) {
+  const Client proxied = through_proxy();
+  proxy.delay(100ms);
+  Lock lock{proxied, "job", {.ttl = 10s}};
+  EXPECT_LE(lock.remaining(), 10s - 102ms - 200ms);
+  ASSERT_TRUE(lock.extend(20s));
+  EXPECT_LE(lock.remaining(), 20s - 202ms - 200ms);
+}
+
+TEST_F(LateMessage, AGrantThatComesTooLateIsReleasedAndIsNotBusy) {
+  const Client proxied = through_proxy();
+  proxy.delay(100ms);
+  // The margin leaves under 100 ms of a lease that the server would keep for minutes.
+  EXPECT_ERROR_SAYING(unavailable, "too short",
+                      Lock::try_acquire(proxied, "job", {.ttl = 100s, .margin = 98900ms}));
+  EXPECT_FALSE(exists("job"));
+  EXPECT_THAT(events.kinds(), testing::ElementsAre("acquire_failed"));
+}
+
+TEST_F(LateMessage, AWaiterWhoseGrantComesTooLateAsksAgain) {
+  const Client proxied = through_proxy();
+  const auto rule = proxy.on_next("job", Fault::hold_reply);
+  auto waiter = in_background([&] { return Lock{proxied, "job", {.ttl = 1s}}; });
+  rule.wait();
+  ASSERT_EVENTUALLY(!exists("job"));
+  rule.release();
+  const Lock lock = waiter.get();
+  EXPECT_EQ(server.call({"GET", "job"}), lock.token());
+}
+
+TEST_F(LateMessage, ARenewalThatComesTooLateRevivesNothingAndIsReleased) {
+  Lock lock{through_proxy(), "job", {.ttl = 1s}};
+  const auto rule = proxy.on_next("job", Fault::hold_reply);
+  auto extended = in_background([&] { return lock.extend(1min); });
+  rule.wait();
+  ASSERT_EVENTUALLY(!lock.held());
+  EXPECT_GT(pttl("job"), kPatience + 10s);
+  rule.release();
+  EXPECT_FALSE(extended.get());
+  EXPECT_FALSE(lock);
+  EXPECT_EVENTUALLY(!exists("job"));
+}
+
+TEST_F(LateMessage, AnAcquireThatLandsAfterItsCleanUpOrphansTheKeyForOneTtl) {
+  const auto rule = proxy.on_next("job", Fault::hold_request);
+  EXPECT_ERROR(unavailable, Lock(through_proxy(kHasty), "job", {.ttl = 1min, .watchdog = true}));
+  rule.release();
+  ASSERT_EVENTUALLY(exists("job"));
+  EXPECT_THAT(pttl("job"), testing::AllOf(testing::Gt(0s), testing::Le(1min)));
+}
+
+class FencedWrite : public Proxied {
+ protected:
+  FencedWrite() { latchkey::fenced_set(rival, "stock", "old", 1); }
+  support::Reply stored() const { return server.call({"HGET", "stock", "value"}); }
+
+  /// Returns once a write of "mine" with fence 5 has run. Its reply is lost, and it can't be
+  /// retried until the proxy is restored.
+  std::future<void> write_and_lose_the_reply() {
+    const auto rule = proxy.on_next("mine", Fault::hold_reply);
+    auto write = in_background(
+        [proxied = through_proxy()] { latchkey::fenced_set(proxied, "stock", "mine", 5); });
+    rule.wait();
+    proxy.refuse();
+    proxy.cut();
+    return write;
+  }
+};
+
+TEST_F(FencedWrite, ALostReplyIsRecognisedEvenAfterTheNextHolderHasRead) {
+  auto write = write_and_lose_the_reply();
+  EXPECT_EQ(latchkey::fenced_get(rival, "stock", 6), "mine");
+  proxy.restore();
+  EXPECT_NO_THROW(write.get());
+}
+
+TEST_F(FencedWrite, ALostReplyIsNotCalledStaleAfterTheNextHolderHasWritten) {
+  auto write = write_and_lose_the_reply();
+  latchkey::fenced_set(rival, "stock", "theirs", 6);
+  proxy.restore();
+  EXPECT_ERROR(unavailable, write.get()) << "stale_fence would promise that nothing was written";
+  EXPECT_EQ(stored(), "theirs");
+}
+
+TEST_F(FencedWrite, ACopyThatLandsLateDoesNotUndoTheSameHoldersNextWrite) {
+  const Client hasty = through_proxy(kHasty);
+  const auto rule = proxy.on_next("first", Fault::hold_request);
+  EXPECT_ERROR(unavailable, latchkey::fenced_set(hasty, "stock", "first", 5));
+  latchkey::fenced_set(hasty, "stock", "second", 5);
+
+  const std::int64_t scripts = server.calls("evalsha");
+  rule.release();
+  ASSERT_EVENTUALLY(server.calls("evalsha") > scripts);
+  EXPECT_EQ(stored(), "second");
+}
+
+}  // namespace
+}  // namespace faults
