@@ -115,15 +115,16 @@ void Gateway::transmit(Pending pending, Member& member, const Member::Connection
   const Member::Envelope envelope{cluster_.id(), with_token ? *token_ : std::string_view{},
                                   transmission.deadline};
   const auto shared = std::make_shared<Pending>(std::move(pending));
-  member.send(connection, shared->request, envelope, [this, shared, transmission](Outcome outcome) {
-    --transmission.member->in_flight(shared->options.traffic);
-    if (Reply* reply = std::get_if<Reply>(&outcome)) {
-      on_reply(std::move(*shared), transmission, std::move(*reply));
-    } else {
-      on_failure(std::move(*shared), transmission, std::get<Failure>(std::move(outcome)));
-    }
-    send_queued();
-  });
+  member.send(
+      connection, shared->request, envelope, [this, shared, transmission](Outcome&& outcome) {
+        --transmission.member->in_flight(shared->options.traffic);
+        if (Reply* reply = std::get_if<Reply>(&outcome)) {
+          on_reply(std::move(*shared), transmission, std::move(*reply));
+        } else {
+          on_failure(std::move(*shared), transmission, std::get<Failure>(std::move(outcome)));
+        }
+        send_queued();
+      });
 }
 
 void Gateway::on_reply(Pending pending, const Transmission& transmission, Reply reply) {
@@ -246,7 +247,7 @@ void Gateway::log_in() {
 
 void Gateway::authenticate(const Credentials& credentials) {
   send(requests::authenticate(credentials), {Traffic::login},
-       [this](Result<Reply> result) { on_login(std::move(result)); });
+       [this](Result<Reply>&& result) { on_login(std::move(result)); });
 }
 
 void Gateway::on_login(Result<Reply> result) {

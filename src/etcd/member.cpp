@@ -92,7 +92,7 @@ void Member::send(const ConnectionPtr& connection, const Request& request, const
   identify(*connection, envelope.deadline,
            [this, &identified = *connection, message = std::move(message),
             cluster = envelope.cluster, deadline = envelope.deadline, done = std::move(done),
-            on_line = std::move(on_line)](Outcome outcome) {
+            on_line = std::move(on_line)](Outcome&& outcome) {
              if (Failure* failure = std::get_if<Failure>(&outcome)) {
                failure->kind = Failure::Kind::no_connection;
                failure->fault.may_have_run = false;
@@ -125,10 +125,10 @@ void Member::exchange(HttpConnection& connection, std::string_view message, Time
 
 // Some versions give the status only to root. They take an empty transaction from anyone.
 void Member::identify(HttpConnection& connection, Time deadline, OnOutcome done) {
-  const OnOutcome record = [this, &connection, done = std::move(done)](Outcome outcome) {
+  const OnOutcome record = [this, &connection, done = std::move(done)](Outcome&& outcome) {
     on_identity(connection, std::move(outcome), done);
   };
-  const auto on_status = [this, &connection, deadline, record](Outcome outcome) {
+  const auto on_status = [this, &connection, deadline, record](Outcome&& outcome) {
     const Failure* failure = std::get_if<Failure>(&outcome);
     const bool denied = failure != nullptr && (failure->kind == Failure::Kind::needs_login ||
                                                failure->kind == Failure::Kind::forbidden);
@@ -157,7 +157,7 @@ void Member::on_identity(HttpConnection& connection, Outcome outcome, const OnOu
 }
 
 void Member::probe(Time deadline, std::function<void(std::optional<Fault>)> done) {
-  identify(*best_connection(forever), deadline, [this, done = std::move(done)](Outcome outcome) {
+  identify(*best_connection(forever), deadline, [this, done = std::move(done)](Outcome&& outcome) {
     Failure* failure = std::get_if<Failure>(&outcome);
     if (failure == nullptr) return done(std::nullopt);
     identity_.state = Identity::State::failing;

@@ -1,4 +1,4 @@
-// Three real members.
+// Clusters of several real members.
 
 #include "fixture.hpp"
 
@@ -41,6 +41,17 @@ TEST(EtcdCluster, AHolderKeepsItsLockWhenTheLeaderIsKilled) {
 
 TEST(EtcdCluster, AHolderKeepsItsLockWhenTheLeaderFreezes) {
   expect_lock_and_queue_to_survive(&support::EtcdCluster::freeze);
+}
+
+TEST(EtcdCluster, ALearnerThatIsFirstInTheUrlIsPassedOver) {
+  support::EtcdCluster etcd;
+  const std::string learner = etcd.address(etcd.add_learner());
+  const Client client = connect("etcd://" + learner + ',' + etcd.address(0));
+  Lock lock{client, "job", kLasting};
+  EXPECT_TRUE(lock.extend(1h));
+  EXPECT_EQ(lock.release(), ReleaseResult::released);
+  EXPECT_ERROR_SAYING(unavailable, "voting members",
+                      connect("etcd://" + learner, {.timeout = 1s}).ping());
 }
 
 TEST(EtcdCluster, AHolderIsToldInTimeWhenTheQuorumIsGone) {

@@ -244,6 +244,24 @@ TEST(EtcdPassword, TheCallbackIsOneObjectAndAGoodTokenOutlivesItsPassword) {
   EXPECT_EQ(calls, 2);
 }
 
+// etcd holds a request until its log has reached the index that the request's token names.
+TEST(EtcdPassword, LogsInAgainWhenAYoungerClusterTakesTheAddress) {
+  const support::EtcdCluster older{{.args = {"--bcrypt-cost=4"}}};
+  const support::EtcdCluster younger{{.args = {"--bcrypt-cost=4"}}};
+  for (int cycle = 0; cycle < 20; ++cycle) Lock{connect(older.url()), "job"}.release();
+  for (const support::EtcdCluster* etcd : {&older, &younger}) {
+    etcd->etcdctl({"user", "add", "root:secret"});
+    etcd->etcdctl({"auth", "enable"});
+  }
+  support::FaultProxy proxy{older.port()};
+  const Client client = connect("etcd://root:secret@" + proxy.address(), {.timeout = 500ms});
+  const auto works = [&] { return !support::error_from([&] { client.ping(); }); };
+  ASSERT_EVENTUALLY(works());
+  proxy.retarget(younger.port());
+  proxy.cut();
+  EXPECT_EVENTUALLY(works());
+}
+
 /// Grants leases, and answers everything else with `reply`.
 support::FakeServer fake_etcd(const std::string& reply) {
   return support::FakeServer{[reply](const support::Fd& peer) {

@@ -14,6 +14,10 @@ bool page_contains(const Port& port, const std::string& path, std::string_view t
   return page.find(text) != std::string::npos;
 }
 
+std::string etcd_node_name(std::size_t node) {
+  return std::string{"node"}.append(std::to_string(node));
+}
+
 }  // namespace
 
 EtcdCluster::EtcdCluster(EtcdOptions options)
@@ -58,6 +62,18 @@ void EtcdCluster::wait_until_healthy() {
   }
 }
 
+std::size_t EtcdCluster::add_learner() {
+  const std::size_t number = size();
+  Node& node = nodes_.emplace_back();
+  node.learner = true;
+  etcdctl({"member", "add", etcd_node_name(number), "--learner",
+           "--peer-urls=http://" + node.peer.address()});
+  restart(number);
+  wait_until("the learner to join",
+             [&] { return page_contains(node.metrics, "/metrics", "\netcd_server_has_leader 1"); });
+  return number;
+}
+
 void EtcdCluster::freeze(std::size_t node) {
   nodes_.at(node).process->pause();
   nodes_[node].up = false;
@@ -77,15 +93,14 @@ void EtcdCluster::restart(std::size_t node) {
   Node& self = nodes_.at(node);
   self.process.reset();
 
-  const auto name = [](std::size_t index) { return "node" + std::to_string(index); };
   std::string members;
   for (std::size_t i = 0; i < size(); ++i) {
-    members += (i == 0 ? "" : ",") + name(i) + "=http://" + nodes_[i].peer.address();
+    members += (i == 0 ? "" : ",") + etcd_node_name(i) + "=http://" + nodes_[i].peer.address();
   }
   const char* chosen = std::getenv("ETCD_SERVER");
   std::vector<std::string> argv{chosen != nullptr && *chosen != '\0' ? chosen : "etcd",
-                                "--name=" + name(node),
-                                "--data-dir=" + dir_.file(name(node)),
+                                "--name=" + etcd_node_name(node),
+                                "--data-dir=" + dir_.file(etcd_node_name(node)),
                                 "--listen-client-urls=" + endpoint(self),
                                 "--advertise-client-urls=" + endpoint(self),
                                 "--listen-peer-urls=http://" + self.peer.address(),
@@ -93,6 +108,7 @@ void EtcdCluster::restart(std::size_t node) {
                                 "--listen-metrics-urls=http://" + self.metrics.address(),
                                 "--initial-cluster=" + members,
                                 "--logger=zap"};
+  if (self.learner) argv.emplace_back("--initial-cluster-state=existing");
   if (options_.quick) {
     argv.insert(argv.end(),
                 {"--heartbeat-interval=50", "--election-timeout=500", "--unsafe-no-fsync"});
@@ -107,7 +123,7 @@ void EtcdCluster::restart(std::size_t node) {
   }
   argv.insert(argv.end(), options_.args.begin(), options_.args.end());
   self.process.emplace(argv);
-  self.up = true;
+  self.up = !self.learner;
 }
 
 std::vector<std::string> EtcdCluster::etcdctl_command(const std::vector<std::string>& args) const {

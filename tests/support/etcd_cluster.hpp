@@ -43,6 +43,10 @@ class EtcdCluster {
   /// Waits until every node that is neither killed nor frozen can commit.
   void wait_until_healthy();
 
+  /// Starts one more node, as a learner, and returns its number once it has heard from the leader.
+  /// Like a node that is down, it is left out of leader(), wait_until_healthy() and etcdctl().
+  std::size_t add_learner();
+
   void freeze(std::size_t node);
   void thaw(std::size_t node);
   void kill(std::size_t node);
@@ -62,6 +66,7 @@ class EtcdCluster {
     Port metrics;
     std::optional<Process> process;
     bool up = false;
+    bool learner = false;
   };
 
   std::string endpoint(const Node& node) const;
