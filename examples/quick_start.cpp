@@ -1,4 +1,4 @@
-// A lock for one scope, and a renewed, fenced lock for a longer job.
+// A lock for one scope, and a fenced lock that is waited for only so long.
 
 #include <chrono>
 #include <cstdint>
@@ -30,8 +30,8 @@ int main() {
   latchkey::Client redis{url};
 
   {
-    latchkey::Lock lock{redis, "order:1001"};  // Waits its turn.
-    // One process at a time gets here.
+    latchkey::Lock lock{redis, "order:1001", {.watchdog = true}};  // Waits its turn.
+    // One process at a time gets here. The watchdog renews the lock until the scope ends.
   }  // Released.
 
   if (auto lock = latchkey::Lock::try_acquire_for(redis, "report", 2s,
