@@ -93,6 +93,46 @@ std::string SentinelSet::url() const {
   return url;
 }
 
+// News comes from peers by PUBLISH, both directly and through a channel on each node.
+void SentinelSet::isolate(std::size_t index) {
+  sentinel(index).call({"ACL", "SETUSER", "default", "-publish"});
+  for (const char* command : {"SUBSCRIBE", "SLAVEOF"}) {
+    sentinel(index).call({"SENTINEL", "SET", kService, "rename-command", command, "ISOLATED"});
+  }
+  for (const auto& node : nodes()) node.call({"CLIENT", "KILL", "TYPE", "pubsub"});
+}
+
+void SentinelSet::rejoin() {
+  for (const auto& each : sentinels_) each.call({"ACL", "SETUSER", "default", "+publish"});
+  // A sentinel without the news would demote the new primary.
+  primary();
+  for (const auto& each : sentinels_) {
+    for (const char* command : {"SUBSCRIBE", "SLAVEOF"}) {
+      each.call({"SENTINEL", "SET", kService, "rename-command", command, command});
+    }
+  }
+}
+
+RedisServer& SentinelSet::fail_over_by(std::size_t index) {
+  const RedisServer& leader = sentinel(index);
+  const auto named = [&] {
+    return std::stoi(leader.call({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", kService})[1].text);
+  };
+  const int old = named();
+  wait_until("a sentinel to carry out the failover", [&] {
+    // The order is repeated as in fail_over(). The state is read first, so that a failover that
+    // ends between the two questions is not followed by another.
+    const std::string flags = field_of(leader.call({"SENTINEL", "MASTER", kService}), "flags");
+    if (named() != old) return true;
+    if (flags.find("failover_in_progress") == std::string::npos) {
+      leader.try_call({"SENTINEL", "FAILOVER", kService});
+    }
+    return false;
+  });
+  return *std::find_if(nodes().begin(), nodes().end(),
+                       [port = named()](const RedisServer& node) { return node.port() == port; });
+}
+
 RedisServer* SentinelSet::agreed_primary() {
   std::set<std::string> ports;
   for (const auto& sentinel : sentinels_) {

@@ -33,6 +33,13 @@ class SentinelSet {
   /// The first primary, then the first replicas.
   std::deque<RedisServer>& nodes() { return data_.nodes(); }
 
+  /// Cuts a sentinel off from its peers' news, and keeps it from reconfiguring the nodes, as a
+  /// partition would. Clients still reach it. All nodes must be running.
+  void isolate(std::size_t index);
+  /// Has that sentinel replace the primary that it knows, and asks no other. Returns the new
+  /// primary as soon as the sentinel names it.
+  RedisServer& fail_over_by(std::size_t index);
+
   // The members below ask every sentinel: dead ones are passed over, but none may be frozen.
 
   /// The node that the sentinels name. Waits until they agree.
@@ -42,6 +49,8 @@ class SentinelSet {
   /// Orders a failover and returns the new primary. For some seconds, the old one goes on claiming
   /// to be a primary too.
   RedisServer& fail_over();
+  /// Ends every isolate(), and waits until the sentinels agree. All of them must be running.
+  void rejoin();
   /// Waits until every other node is a replica, in step, that the sentinels would promote. All
   /// nodes must be running.
   void wait_until_settled();

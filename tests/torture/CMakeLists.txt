@@ -2,15 +2,18 @@ find_package(SQLite3 REQUIRED)
 
 # Everything but the worker, which alone sees latchkey.
 add_library(torture_rig STATIC
-  board.cpp checker.cpp crew.cpp database.cpp etcd_store.cpp history.cpp redis_stores.cpp
-  scenario.cpp stage.cpp)
+  board.cpp checker.cpp cluster_store.cpp crew.cpp database.cpp etcd_store.cpp history.cpp
+  host_name_store.cpp redis_faults.cpp scenario.cpp sentinel_store.cpp stage.cpp
+  standalone_store.cpp)
 target_link_libraries(torture_rig PUBLIC latchkey_support SQLite::SQLite3)
 target_compile_definitions(torture_rig PRIVATE TORTURE_WORKER="$<TARGET_FILE:torture_worker>")
 set_target_properties(torture_rig PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 add_executable(torture_worker worker.cpp)
 target_link_libraries(torture_worker PRIVATE torture_rig latchkey::latchkey Threads::Threads)
-set(scenarios redis redis_unfenced redis_grace sentinel sentinel_replicas cluster)
+# scripts/compat runs `mixed`, which needs a build of the release.
+set(scenarios redis redis_unfenced redis_grace redis_clock host_name sentinel sentinel_replicas
+              sentinel_stale cluster cluster_clocks)
 foreach(store etcd redlock)
   if(TARGET latchkey::${store})
     string(TOUPPER TORTURE_${store} definition)

@@ -15,11 +15,13 @@ namespace torture {
 struct Board {
   enum class Phase { work, idle, exit };
   /// A parked thread stays between its read and its write.
-  enum class Parking { none, wanted, taken, parked };
+  enum class Parking { none, wanted, wanted_with_long_lease, taken, parked };
 
   struct Seat {
     std::atomic<Parking> parking;
     std::atomic<std::size_t> parked_name;
+    /// Written before `parking` asks for it.
+    LongLease long_lease;
     std::atomic<bool> idle;
     std::atomic<Time> last_asked;
   };

@@ -23,10 +23,32 @@ std::string describe(const Hold& hold) {
          std::to_string(hold.fence);
 }
 
+/// What a hazard excuses: leases that were asked for before `span` ended, and that ran out by
+/// `leases_end`, may meet rivals once `span` has begun.
+struct Excuse {
+  Span span;
+  Time leases_end;
+};
+
+Excuse excuse_for(const Hazard& hazard, Millis ttl) {
+  const Time closed = hazard.span.until + window(hazard.cause);
+  // A lease with more time left than this is still there when its holder comes to restore it.
+  if (hazard.cause == Hazard::Cause::failover_to_clock_ahead) {
+    return {hazard.span, closed + hazard.skew};
+  }
+  // Nothing renews a lease that the store has lost, so it lasts one TTL at most.
+  const Time last_grant = std::min(closed, hazard.repaired);
+  return {{hazard.span.from, last_grant}, last_grant + ttl};
+}
+
 class Checker {
  public:
   Checker(const History& history, const Workload& workload)
-      : history_{history}, workload_{workload} {}
+      : history_{history}, workload_{workload} {
+    for (const Hazard& hazard : history.hazards) {
+      excuses_.push_back(excuse_for(hazard, workload.ttl));
+    }
+  }
 
   Verdict run() && {
     std::map<std::size_t, Timeline> timelines;
@@ -38,6 +60,7 @@ class Checker {
       if (workload_.fencing) check_fences(timeline);
     }
     check_updates();
+    check_retention();
     check_recovery();
     check_expiry();
     check_activity();
@@ -49,9 +72,18 @@ class Checker {
     verdict_.violations.push_back({rule, std::move(text)});
   }
 
-  bool amnesia_within(Time from, Time until) const {
-    return std::any_of(history_.amnesia.begin(), history_.amnesia.end(),
-                       [&](Span span) { return span.from <= until && from <= span.until; });
+  bool hazard_within(Time from, Time until) const {
+    return std::any_of(excuses_.begin(), excuses_.end(), [&](const Excuse& excuse) {
+      return excuse.span.from <= until && from <= excuse.span.until;
+    });
+  }
+
+  /// Whether the store may have been without this hold at that time.
+  bool may_be_lost(const Hold& hold, Time time) const {
+    return std::any_of(excuses_.begin(), excuses_.end(), [&](const Excuse& excuse) {
+      return excuse.span.from <= time && hold.asked <= excuse.span.until &&
+             hold.until <= excuse.leases_end;
+    });
   }
 
   void check_exclusion(const Timeline& timeline) {
@@ -59,10 +91,9 @@ class Checker {
     for (const Hold* hold : timeline) {
       if (hold->until <= hold->from) continue;
       std::erase_if(valid, [&](const Hold* other) { return other->until <= hold->from; });
-      // The store may have forgotten a grant at any time since it was asked for.
       Timeline remembered = valid;
       std::erase_if(remembered, [&](const Hold* other) {
-        return amnesia_within(std::min(other->asked, hold->asked), hold->from);
+        return may_be_lost(*other, hold->from) || may_be_lost(*hold, hold->from);
       });
       if (!fits(*hold, remembered)) {
         std::string text = "too many holders at once:";
@@ -98,7 +129,7 @@ class Checker {
               ? hold->asked
               : first_asked.try_emplace(hold->fence, hold->asked).first->second - workload_.ttl;
       // A grant that had lapsed or been forgotten on arrival may have been overtaken on its way.
-      const bool in_turn = hold->until > hold->from && !amnesia_within(minted_after, hold->from);
+      const bool in_turn = hold->until > hold->from && !hazard_within(minted_after, hold->from);
       const auto end =
           in_turn ? highest.end()
                   : std::partition_point(highest.begin(), highest.end(), [&](const Hold* earlier) {
@@ -124,6 +155,20 @@ class Checker {
       if (workload_.fencing && row.writes != row.value) {
         violate(Rule::no_lost_update, lock_name(name) + " is " + std::to_string(row.value) +
                                           " after " + std::to_string(row.writes) + " increments");
+      }
+    }
+  }
+
+  void check_retention() {
+    for (const HealthyLock& lock : history_.healthy_locks) {
+      const auto covers = [&](const Hold& hold) {
+        return hold.worker == lock.worker && hold.name == lock.name &&
+               hold.from <= lock.span.from && lock.span.until <= hold.until;
+      };
+      if (std::none_of(history_.holds.begin(), history_.holds.end(), covers)) {
+        violate(Rule::retention, "worker " + std::to_string(lock.worker) + " lost " +
+                                     lock_name(lock.name) + " on a healthy server before " +
+                                     seconds_text(lock.span.until));
       }
     }
   }
@@ -175,6 +220,7 @@ class Checker {
 
   const History& history_;
   const Workload& workload_;
+  std::vector<Excuse> excuses_;
   Verdict verdict_;
 };
 
@@ -182,6 +228,22 @@ class Checker {
 
 std::ostream& operator<<(std::ostream& stream, const Violation& violation) {
   return stream << violation.text;
+}
+
+Time window(Hazard::Cause cause) {
+  using std::chrono::seconds;
+  switch (cause) {
+    case Hazard::Cause::data_loss:
+      break;
+    case Hazard::Cause::sentinel_failover:
+    case Hazard::Cause::failover_to_clock_ahead:
+      return seconds{1};
+    case Hazard::Cause::host_name_move:
+      return seconds{10};
+    case Hazard::Cause::stalled_etcd_leader_wakes:
+      return seconds{7};
+  }
+  return {};
 }
 
 Verdict check(const History& history, const Workload& workload) {

@@ -19,6 +19,8 @@ enum class Rule {
   no_lost_update,
   /// Fences rise from holder to holder, and readers who hold together share one.
   fence_order,
+  /// The watchdog keeps a lock for as long as one connection to its server works.
+  retention,
   /// After the faults, every name is granted again, and so is every worker.
   recovery,
   /// No key outlasts its TTL.
@@ -37,7 +39,7 @@ struct Verdict {
   std::vector<Violation> violations;
   /// By Kind.
   std::array<std::size_t, kKinds> acquisitions{};
-  /// Holds that began beside a rival because the store had lost data.
+  /// Holds that began beside a rival as a Hazard predicts.
   std::size_t excused_overlaps = 0;
   /// Holds whose fence the database turned away.
   std::size_t refused = 0;
@@ -46,6 +48,9 @@ struct Verdict {
   /// How long after the faults the last name or worker was granted again.
   Time recovery{};
 };
+
+/// For how long after it struck docs/guarantees.md lets a hazard go on making two holders.
+Time window(Hazard::Cause cause);
 
 /// Judges a history. It knows neither the library nor the stores.
 Verdict check(const History& history, const Workload& workload);

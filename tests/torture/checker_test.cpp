@@ -85,16 +85,62 @@ TEST_F(TortureChecker, CountsPermits) {
   EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
 }
 
-TEST_F(TortureChecker, ExcusesOnlyAnOverlapThatAmnesiaExplains) {
+TEST_F(TortureChecker, ExcusesOnlyAnOverlapThatLostDataExplains) {
+  workload.ttl = 6s;
   add(Kind::exclusive, 3, 9, 1);
   add(Kind::exclusive, 6, 9, 2);
-  history.amnesia = {{1s, 2s}, {7s, 8s}};
+  history.hazards = {{.span = {1s, 2s}}, {.span = {7s, 8s}}};
   EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
-  history.amnesia = {{4s, 5s}};
+  history.hazards = {{.span = {4s, 5s}}};
   EXPECT_THAT(broken(), IsEmpty());
   EXPECT_EQ(verdict().excused_overlaps, 1U);
   add(Kind::exclusive, 7, 9, 3);
   EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
+}
+
+TEST_F(TortureChecker, ExcusesALostLeaseForOneTtl) {
+  workload.ttl = 3s;
+  history.hazards = {{.span = {4s, 5s}}};
+  add(Kind::exclusive, 6, 7, 2);
+  Hold& lost = add(Kind::exclusive, 3, 8, 1);
+  EXPECT_THAT(broken(), IsEmpty());
+  lost.until += 1ms;
+  EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
+}
+
+TEST_F(TortureChecker, ExcusesAnOldServerOnlyWithinTheWindowAndUntilTheRepair) {
+  workload.ttl = 3s;
+  add(Kind::exclusive, 20, 22, 1);
+  add(Kind::exclusive, 21, 22, 2);
+  for (const auto& [cause, length] : {std::pair{Hazard::Cause::sentinel_failover, 1s},
+                                      {Hazard::Cause::host_name_move, 10s},
+                                      {Hazard::Cause::stalled_etcd_leader_wakes, 7s}}) {
+    history.hazards = {{cause, {5s, 20s - length}}};
+    EXPECT_THAT(broken(), IsEmpty());
+    history.hazards = {{cause, {5s, 19'999ms - length}}};
+    EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
+    history.hazards = {{.cause = cause, .span = {5s, 20s - length}, .repaired = 19'999ms}};
+    EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
+  }
+}
+
+TEST_F(TortureChecker, ExcusesAClockThatIsAheadOnlyIfTheLeaseCouldNotBeRestored) {
+  add(Kind::exclusive, 1, 9, 1);
+  add(Kind::exclusive, 7, 8, 2);
+  history.hazards = {
+      {.cause = Hazard::Cause::failover_to_clock_ahead, .span = {2s, 3s}, .skew = 5s}};
+  EXPECT_THAT(broken(), IsEmpty());
+  history.hazards[0].skew -= 1ms;
+  EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
+}
+
+TEST_F(TortureChecker, WantsAHealthyLockKeptWithoutAGap) {
+  add(Kind::exclusive, 1, 5, 1);
+  add(Kind::exclusive, 5, 9, 2);
+  history.healthy_locks = {{.span = {2s, 5s}}};
+  EXPECT_THAT(broken(), IsEmpty());
+  history.healthy_locks = {{.span = {2s, 6s}}, {.worker = 1, .span = {2s, 5s}}};
+  EXPECT_THAT(broken(), ElementsAre(Rule::retention, Rule::retention));
 }
 
 TEST_F(TortureChecker, WantsAHigherFenceBeforeAndAfterEachWriter) {
@@ -106,10 +152,10 @@ TEST_F(TortureChecker, WantsAHigherFenceBeforeAndAfterEachWriter) {
   EXPECT_THAT(broken(), ElementsAre(Rule::fence_order, Rule::fence_order, Rule::fence_order));
 }
 
-TEST_F(TortureChecker, WantsFencesToRiseAcrossAmnesia) {
+TEST_F(TortureChecker, WantsFencesToRiseAcrossLostData) {
   add(Kind::exclusive, 2, 3, 5);
   add(Kind::exclusive, 4, 5, 4);
-  history.amnesia = {{1s, 9s}};
+  history.hazards = {{.span = {1s, 9s}}};
   EXPECT_THAT(broken(), ElementsAre(Rule::fence_order));
 }
 
@@ -117,7 +163,7 @@ TEST_F(TortureChecker, LetsAForgottenGrantArriveAfterAHigherFence) {
   add(Kind::exclusive, 3, 4, 5);
   add(Kind::exclusive, 5, 6, 4).asked = 1s;
   EXPECT_THAT(broken(), ElementsAre(Rule::fence_order));
-  history.amnesia = {{2s, 2s}};
+  history.hazards = {{.span = {2s, 2s}}};
   EXPECT_THAT(broken(), IsEmpty());
 }
 
@@ -129,7 +175,7 @@ TEST_F(TortureChecker, WantsOneFenceForReadersWhoHoldTogether) {
 
 TEST_F(TortureChecker, AllowsLostUpdatesOnlyWithoutFencing) {
   history.rows = {{.value = 7, .writes = 9}};
-  history.amnesia = {{0s, 999s}};
+  history.hazards = {{.span = {0s, 999s}}};
   EXPECT_THAT(broken(), ElementsAre(Rule::no_lost_update));
   workload.fencing = false;
   EXPECT_THAT(broken(), IsEmpty());

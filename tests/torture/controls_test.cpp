@@ -1,6 +1,8 @@
 // Real runs in which the checker has to find what the options would have prevented.
 #include "support/gtest.hpp"
+#include "torture/redis_faults.hpp"
 #include "torture/scenario.hpp"
+#include "torture/sentinel_store.hpp"
 
 namespace torture {
 namespace {
@@ -47,8 +49,8 @@ TEST(TortureControl, WithoutReplicasAFailoverMakesTwoHolders) {
   Workload workload = kOneName;
   workload.ttl = 1h;
   workload.timeout = support::kPatience;  // A request that was given up could block the name.
-  SentinelStore store;
-  store.stall_replication();
+  SentinelStore store{1};
+  stall_replication(store.primary());
   Crew crew{workload, store.routes(), 1};
   const std::size_t name = crew.park(0);
   store.promote();

@@ -19,15 +19,15 @@ std::runtime_error death_of(support::Process& worker) {
 
 }  // namespace
 
-Crew::Crew(const Workload& workload, Routes routes, std::uint64_t seed)
-    : routes_{std::move(routes)}, dice_{seed} {
+Crew::Crew(const Workload& workload, Routes routes, std::uint64_t seed, ReleasedWorkers released)
+    : routes_{std::move(routes)}, released_{std::move(released)}, dice_{seed} {
   board_->workload = workload;
   for (std::size_t worker = 0; worker < kWorkers; ++worker) workers_.push_back(start(worker));
 }
 
 support::Process Crew::start(std::size_t worker) {
-  std::vector<std::string> argv{TORTURE_WORKER, dir_.path(), std::to_string(worker),
-                                std::to_string(dice_.seed())};
+  std::vector<std::string> argv{is_released(worker) ? released_.program : TORTURE_WORKER,
+                                dir_.path(), std::to_string(worker), std::to_string(dice_.seed())};
   argv.insert(argv.end(), routes_.at(worker).begin(), routes_.at(worker).end());
   return support::Process{argv};
 }
@@ -35,9 +35,20 @@ support::Process Crew::start(std::size_t worker) {
 std::size_t Crew::park(std::size_t worker) {
   Board::Seat& seat = board_->seats.at(worker);
   seat.parking = Board::Parking::wanted;
-  wait_until("worker " + std::to_string(worker) + " to get a lock",
-             [&] { return seat.parking == Board::Parking::parked; });
+  wait_until_parked(worker);
   return seat.parked_name;
+}
+
+void Crew::park(std::size_t worker, const LongLease& lease) {
+  Board::Seat& seat = board_->seats.at(worker);
+  seat.long_lease = lease;
+  seat.parking = Board::Parking::wanted_with_long_lease;
+  wait_until_parked(worker);
+}
+
+void Crew::wait_until_parked(std::size_t worker) {
+  wait_until("worker " + std::to_string(worker) + " to get a lock",
+             [&] { return board_->seats.at(worker).parking == Board::Parking::parked; });
 }
 
 void Crew::unpark(std::size_t worker) {
@@ -72,6 +83,12 @@ void Crew::wait_for_write(std::size_t name) {
   const std::int64_t before = database_.row(name).writes;
   wait_until("a write under " + lock_name(name),
              [&] { return database_.row(name).writes > before; });
+}
+
+void Crew::wait_for_grant(std::size_t worker) {
+  const Time since = now();
+  wait_until("a grant to worker " + std::to_string(worker),
+             [&] { return board_->seats.at(worker).last_asked.load() >= since; });
 }
 
 void Crew::wait_for_recovery(Time time) {

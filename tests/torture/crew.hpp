@@ -19,14 +19,28 @@ namespace torture {
 /// For each worker, the URLs that it connects to.
 using Routes = std::array<std::vector<std::string>, kWorkers>;
 
+inline Routes same_route(const std::string& url) {
+  Routes routes;
+  routes.fill({url});
+  return routes;
+}
+
+/// The last `count` workers run `program`, which is built on the released library.
+struct ReleasedWorkers {
+  std::size_t count = 0;
+  std::string program = {};
+};
+
 /// The worker processes and their database. Every wait throws, with the worker's output, if one has
 /// ended by itself.
 class Crew {
  public:
-  Crew(const Workload& workload, Routes routes, std::uint64_t seed);
+  Crew(const Workload& workload, Routes routes, std::uint64_t seed, ReleasedWorkers released = {});
 
   /// Keeps the worker's next writer between its read and its write, and returns the name it holds.
   std::size_t park(std::size_t worker);
+  /// The same, but the worker takes that lease on name 0.
+  void park(std::size_t worker, const LongLease& lease);
   void unpark(std::size_t worker);
   /// SIGSTOP, at any point outside a database transaction.
   void pause(std::size_t worker);
@@ -34,9 +48,12 @@ class Crew {
   /// SIGKILL, at any point, and starts another in its place.
   void replace(std::size_t worker);
 
+  bool is_released(std::size_t worker) const { return worker + released_.count >= kWorkers; }
   std::size_t acquisitions() const { return board_->acquisitions; }
   void wait_for_acquisitions(std::size_t total);
   void wait_for_write(std::size_t name);
+  /// Until the worker has a grant that it asked for after this call.
+  void wait_for_grant(std::size_t worker);
   /// Until each name, kind and worker has had a grant that was asked for after `time`, or patience
   /// runs out: that is for the checker to judge.
   void wait_for_recovery(Time time);
@@ -48,10 +65,12 @@ class Crew {
 
  private:
   support::Process start(std::size_t worker);
+  void wait_until_parked(std::size_t worker);
   bool eventually(const std::function<bool()>& condition);
   void wait_until(const std::string& what, const std::function<bool()>& condition);
 
   Routes routes_;
+  ReleasedWorkers released_;
   Dice dice_;
   support::TempDir dir_;
   std::shared_ptr<Board> board_ = map_board(dir_.path());

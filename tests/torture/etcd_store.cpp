@@ -13,8 +13,7 @@ class Etcd final : public Store {
   }
 
   Routes routes() const override {
-    Routes routes;
-    routes.fill({etcd_.url()});
+    Routes routes = same_route(etcd_.url());
     std::string url;
     for (const auto& proxy : proxies_) url += (url.empty() ? "etcd://" : ",") + proxy.address();
     routes.at(kProxied) = {url};
@@ -29,13 +28,12 @@ class Etcd final : public Store {
         on_holder("lose the quorum", [this](Stage& stage, std::size_t) { kill(stage, 2); }));
     faults.push_back(on_holder("pause the leader", [this](Stage& stage, std::size_t) {
       const std::size_t leader = etcd_.leader();
+      etcd_.freeze(leader);
+      stage.linger();
       // On waking, a deposed leader may revoke leases that its successor has renewed.
-      stage.forget(false, [&] {
-        etcd_.freeze(leader);
-        stage.linger();
-        etcd_.thaw(leader);
-        etcd_.wait_until_healthy();
-      });
+      const Span woke = timed([&] { etcd_.thaw(leader); });
+      etcd_.wait_until_healthy();
+      stage.history.hazards.push_back({Hazard::Cause::stalled_etcd_leader_wakes, woke, now()});
     }));
     return faults;
   }

@@ -51,6 +51,36 @@ struct Strike {
   Span span = {};
 };
 
+/// A fault for which docs/guarantees.md predicts two holders, with the options in use.
+struct Hazard {
+  enum class Cause {
+    /// A flush, an eviction, a crash, or a server's clock that steps forward.
+    data_loss,
+    /// The old primary lives on. The span ends when a sentinel names the new one.
+    sentinel_failover,
+    /// The old server lives on.
+    host_name_move,
+    /// Under Sentinel, to a replica that has every lock. The span ends when a sentinel names it.
+    failover_to_clock_ahead,
+    stalled_etcd_leader_wakes,
+  };
+
+  Cause cause = Cause::data_loss;
+  /// When it struck.
+  Span span = {};
+  /// When the server that could do harm no longer could.
+  Time repaired = Time::max();
+  /// How far the new primary's clock is ahead.
+  Time skew{};
+};
+
+/// A watchdog lock that was held when the span began, and that nothing gave cause to lose.
+struct HealthyLock {
+  std::size_t worker = 0;
+  std::size_t name = 0;
+  Span span = {};
+};
+
 /// A counter in the database. Each accepted write meant to add one to its value.
 struct Row {
   std::int64_t value = 0;
@@ -70,8 +100,8 @@ struct Key {
 struct History {
   std::vector<Hold> holds = {};
   std::vector<Strike> strikes = {};
-  /// When the store lost data, or had two primaries, and no option was set to make up for it.
-  std::vector<Span> amnesia = {};
+  std::vector<Hazard> hazards = {};
+  std::vector<HealthyLock> healthy_locks = {};
   /// When the last fault had ended.
   Time calm{};
   /// By name, at the end.

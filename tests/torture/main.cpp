@@ -7,6 +7,12 @@
 
 namespace {
 
+constexpr const char* kUsage = R"(Usage: torture SCENARIO SEED FAULTS ACQUISITIONS [OPTION...]
+  --only FAULT               strike no other fault
+  --released-worker PROGRAM  the worker that is built on the released library
+  --released COUNT           how many of the four workers run that program
+)";
+
 std::size_t whole_number(const std::string& text, const std::string& what) {
   std::size_t number = 0;
   const char* end = text.data() + text.size();
@@ -17,8 +23,8 @@ std::size_t whole_number(const std::string& text, const std::string& what) {
   return number;
 }
 
-bool passes(const torture::Scenario& scenario, std::uint64_t seed, torture::Quota quota) {
-  const torture::History history = torture::run(scenario, seed, quota);
+bool passes(const torture::Scenario& scenario, const torture::RunOptions& options) {
+  const torture::History history = torture::run(scenario, options);
   const torture::Verdict verdict = torture::check(history, scenario.workload);
   std::cout << scenario.name;
   for (const std::size_t count : verdict.acquisitions) std::cout << ' ' << count;
@@ -31,18 +37,30 @@ bool passes(const torture::Scenario& scenario, std::uint64_t seed, torture::Quot
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::vector<std::string> args{argv + 1, argv + argc};
-  if (args.size() != 4) {
-    std::cerr << "Usage: torture SCENARIO SEED FAULTS ACQUISITIONS\n";
+  if (args.size() < 4 || args.size() % 2 != 0) {
+    std::cerr << kUsage;
     return 2;
   }
-  try {
-    const torture::Quota quota{whole_number(args[2], "FAULTS"),
-                               whole_number(args[3], "ACQUISITIONS")};
-    return passes(torture::scenario_named(args[0]), whole_number(args[1], "SEED"), quota) ? 0 : 1;
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
+  torture::Scenario scenario = torture::scenario_named(args[0]);
+  torture::RunOptions options{
+      .seed = whole_number(args[1], "SEED"),
+      .quota = {whole_number(args[2], "FAULTS"), whole_number(args[3], "ACQUISITIONS")}};
+  for (std::size_t i = 4; i < args.size(); i += 2) {
+    if (args[i] == "--only") {
+      options.only = args[i + 1];
+    } else if (args[i] == "--released-worker") {
+      options.released_worker = args[i + 1];
+    } else if (args[i] == "--released") {
+      scenario.released = whole_number(args[i + 1], "COUNT");
+    } else {
+      std::cerr << kUsage;
+      return 2;
+    }
   }
+  return passes(scenario, options) ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

@@ -41,9 +41,14 @@ const std::vector<Scenario>& scenarios() {
       {"redis", volatile_redis},
       {"redis_unfenced", durable_redis, {.fencing = false}},
       {"redis_grace", volatile_redis, {.restart_grace = true}},
+      {"redis_clock", redis_with_stepping_clock},
+      {"mixed", durable_redis, {}, kWorkers / 2},
+      {"host_name", host_name},
       {"sentinel", sentinel},
       {"sentinel_replicas", sentinel, {.replicas = 1}},
+      {"sentinel_stale", stale_sentinels},
       {"cluster", cluster},
+      {"cluster_clocks", cluster_with_different_clocks},
 #ifdef TORTURE_ETCD
       {"etcd", etcd, {.backend = Backend::etcd, .ttl = 1700ms, .timeout = 2s, .groups = false}},
 #endif
@@ -69,17 +74,24 @@ const Scenario& scenario_named(const std::string& name) {
   throw std::invalid_argument("there is no such scenario; choose from:" + choices);
 }
 
-History run(const Scenario& scenario, std::uint64_t seed, Quota quota) {
+History run(const Scenario& scenario, const RunOptions& options) {
+  if (scenario.released > 0 && options.released_worker.empty()) {
+    throw std::invalid_argument("this run needs --released-worker; use scripts/torture");
+  }
   const Workload& workload = scenario.workload;
   const std::unique_ptr<Store> store = scenario.start(workload);
-  Dice dice{seed};
-  Crew crew{workload, store->routes(), dice.seed()};
+  Dice dice{options.seed};
+  Crew crew{workload, store->routes(), dice.seed(), {scenario.released, options.released_worker}};
   History history;
   Stage stage{workload, crew, history, dice};
 
   Faults deck = worker_faults();
   for (Fault& fault : store->faults()) deck.push_back(std::move(fault));
-  strike_all(stage, std::move(deck), dice, quota);
+  if (!options.only.empty()) {
+    std::erase_if(deck, [&](const Fault& fault) { return fault.name != options.only; });
+    if (deck.empty()) throw std::invalid_argument("the scenario has no fault " + options.only);
+  }
+  strike_all(stage, std::move(deck), dice, options.quota);
 
   history.calm = now();
   history.keys = store->keys(workload.ttl);

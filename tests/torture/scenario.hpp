@@ -15,6 +15,8 @@ struct Scenario {
   std::string name;
   std::unique_ptr<Store> (*start)(const Workload&);
   Workload workload = {};
+  /// How many of the workers run on the released library.
+  std::size_t released = 0;
 };
 
 /// Every scenario whose back end is built.
@@ -28,10 +30,19 @@ struct Quota {
   std::size_t acquisitions = 0;
 };
 
+struct RunOptions {
+  std::uint64_t seed = 0;
+  Quota quota = {};
+  /// The worker program on the released library, which scripts/released.bash builds.
+  std::string released_worker = {};
+  /// Strike only the fault of this name.
+  std::string only = {};
+};
+
 /// Strikes the faults in shuffled rounds, lets the system recover, and returns what happened. The
 /// seed fixes the order, victims and lengths of the faults, but not how processes interleave.
 /// Throws if a worker dies by itself, or locks stop being granted.
-History run(const Scenario& scenario, std::uint64_t seed, Quota quota);
+History run(const Scenario& scenario, const RunOptions& options);
 
 /// The first violations and the faults of the run, for whoever has to find the cause.
 std::string explain(const Verdict& verdict, const History& history);

@@ -41,9 +41,26 @@ void Stage::linger() {
 }
 
 void Stage::forget(bool covered, const std::function<void()>& action) {
+  const Span span = timed(action);
+  if (!covered) history.hazards.push_back({Hazard::Cause::data_loss, span});
+}
+
+void Stage::contend() {
+  for (const std::size_t worker : {victim, (victim + 1) % kWorkers}) {
+    crew.park(worker);
+    std::this_thread::sleep_for(workload.ttl);
+    crew.unpark(worker);
+  }
+}
+
+Span timed(const std::function<void()>& action) {
   const Time from = now();
   action();
-  if (!covered) history.amnesia.push_back({from, now()});
+  return {from, now()};
+}
+
+void sleep_until(Time time) {
+  std::this_thread::sleep_for(time - now());
 }
 
 Fault on_holder(std::string name, std::function<void(Stage&, std::size_t)> strike) {

@@ -25,9 +25,16 @@ struct Stage {
   /// killed meanwhile.
   void linger();
   /// Runs `action`, during which the store may forget locks. Unless `covered` by an option, that
-  /// excuses overlaps.
+  /// is a Hazard.
   void forget(bool covered, const std::function<void()>& action);
+  /// Has the victim, and then another worker, hold a lock for a TTL while the rest try for it. If
+  /// the workers don't all lock on one server, the checker then finds two holders.
+  void contend();
 };
+
+/// Runs `action`, and returns when it began and ended.
+Span timed(const std::function<void()>& action);
+void sleep_until(Time time);
 
 /// `strike` does the harm, and repairs it before it returns.
 struct Fault {

@@ -1,7 +1,11 @@
 // One process of a torture run: torture_worker DIRECTORY INDEX SEED URL...
 // Its threads share a Client, and increment counters under locks until the board says otherwise.
+// It is also built on the released library, so it may use only that release's public API.
 #include <algorithm>
+#include <optional>
+#include <string_view>
 #include <thread>
+#include <utility>
 
 #include <latchkey/lock.hpp>
 #ifdef TORTURE_ETCD
@@ -38,7 +42,9 @@ latchkey::Client connect(const Workload& workload, const std::vector<std::string
 
 /// Rethrows the current error unless faults explain it.
 void tolerate(const latchkey::Error& error) {
-  if (error.code() != latchkey::Errc::unavailable &&
+  const bool out_of_memory = error.code() == latchkey::Errc::refused &&
+                             std::string_view{error.what()}.find("OOM") != std::string_view::npos;
+  if (!out_of_memory && error.code() != latchkey::Errc::unavailable &&
       error.code() != latchkey::Errc::not_replicated) {
     throw;
   }
@@ -74,6 +80,12 @@ class Contender {
  private:
   void choose() {
     Hold hold = identity_;
+    long_lease_.reset();
+    if (hold.thread == 0 && seat_.parking == Board::Parking::wanted_with_long_lease) {
+      long_lease_ = seat_.long_lease;
+      hold.kind = long_lease_->kind;
+      return holds_.assign(1, hold);
+    }
     hold.name = dice_.below(workload_.counters);
     // After the faults, the names that are yet to be granted come first: chance takes too long.
     for (std::size_t passed = 0; passed < workload_.counters; ++passed) {
@@ -126,10 +138,11 @@ class Contender {
 
   bool acquire() {
     const Kind kind = holds_.front().kind;
-    const latchkey::LockOptions options{.ttl = workload_.ttl,
-                                        .watchdog = dice_.one_in(2),
-                                        .fencing = workload_.fencing && kind != Kind::permit,
-                                        .replicas = workload_.replicas};
+    const latchkey::LockOptions options{
+        .ttl = long_lease_ ? long_lease_->ttl : workload_.ttl,
+        .watchdog = long_lease_ ? long_lease_->watchdog : dice_.one_in(2),
+        .fencing = workload_.fencing && kind != Kind::permit,
+        .replicas = workload_.replicas};
     Time wait = dice_.one_in(2) ? 0ms : dice_.up_to(workload_.timeout / 100);
     if (rarely(next_long_wait_)) wait = long_time();
     const Time asked = now();
@@ -164,19 +177,20 @@ class Contender {
         hold.refused = !values.back();
       }
     }
-    if (rarely(next_long_hold_)) {
+    if (long_lease_) {
+      park_if(Board::Parking::wanted_with_long_lease);
+    } else if (rarely(next_long_hold_)) {
       linger([until = now() + long_time()] { return now() < until; });
     }
     if (!writes(first.kind)) return std::this_thread::sleep_for(dice_.up_to(400us));
 
-    if (!first.refused) park_if_wanted();
+    if (!first.refused && !long_lease_) park_if(Board::Parking::wanted);
     for (std::size_t i = 0; i < holds_.size(); ++i) {
       if (const auto value = values[i]) holds_[i].refused = !database_.write(holds_[i], *value + 1);
     }
   }
 
-  void park_if_wanted() {
-    auto wanted = Board::Parking::wanted;
+  void park_if(Board::Parking wanted) {
     if (!seat_.parking.compare_exchange_strong(wanted, Board::Parking::taken)) return;
     seat_.parked_name = holds_.front().name;
     seat_.parking = Board::Parking::parked;
@@ -185,7 +199,7 @@ class Contender {
 
   template <class Condition>
   void linger(Condition condition) {
-    const bool by_hand = dice_.one_in(3);
+    const bool by_hand = !long_lease_ && dice_.one_in(3);
     while (condition()) {
       std::this_thread::sleep_for(5ms);
       try {
@@ -237,6 +251,7 @@ class Contender {
   Database database_;
   Dice dice_;
   std::vector<Hold> holds_;
+  std::optional<LongLease> long_lease_;
   latchkey::Lock lock_;
   Time next_long_wait_{};
   Time next_long_hold_{};

@@ -39,6 +39,14 @@ struct Workload {
   }
 };
 
+/// A lease on name 0 whose terms a fault chooses, mostly because the workload's TTL is too short.
+struct LongLease {
+  Millis ttl{};
+  /// Without it, nothing extends the lease.
+  bool watchdog = false;
+  Kind kind = Kind::exclusive;
+};
+
 inline std::string lock_name(std::size_t name) {
   return "torture:" + std::to_string(name);
 }

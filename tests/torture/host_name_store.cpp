@@ -1,0 +1,90 @@
+#include "support/hosts.hpp"
+#include "torture/checker.hpp"
+#include "torture/redis_faults.hpp"
+#include "torture/store.hpp"
+
+namespace torture {
+namespace {
+
+/// Between faults, only the server that the name leads to runs.
+class HostName final : public Store {
+ public:
+  HostName() {
+    spare().kill();
+    point_name();
+  }
+
+  Routes routes() const override {
+    return same_route(std::string{"redis://"} + kHost + ':' + std::to_string(servers_[0].port()));
+  }
+
+  Faults faults() override {
+    return {{"move the host name", [this](Stage& stage) { move(stage); }},
+            on_holder("kill the server and move its name",
+                      [this](Stage& stage, std::size_t) { replace_server(stage); }),
+            {"fail the resolver", [this](Stage& stage) { fail_resolver(stage); }}};
+  }
+
+  std::vector<Key> keys(Millis ttl) override { return keys_of(servers_, ttl); }
+
+ private:
+  static constexpr const char* kHost = "locks.test";
+
+  support::RedisServer& current() { return servers_[current_]; }
+  support::RedisServer& spare() { return servers_[1 - current_]; }
+  void point_name() { hosts_.set(kHost, {current().address()}); }
+
+  void switch_name() {
+    current_ = 1 - current_;
+    point_name();
+  }
+
+  /// The old server stays writable, and drops no connection, until the window has passed or every
+  /// worker has left it.
+  void move(Stage& stage) {
+    constexpr auto cause = Hazard::Cause::host_name_move;
+    support::RedisServer& old = current();
+    spare().restart();
+    stage.contend();
+    const Span moved = timed([&] { switch_name(); });
+    // A new process knows only the new server.
+    stage.crew.replace(stage.victim);
+    stage.crew.park(stage.victim);
+    support::wait_until("the window to pass", [&] {
+      return now() > moved.until + window(cause) || old.info("connected_clients") == "1";
+    });
+    stage.crew.unpark(stage.victim);
+    stage.contend();
+    old.kill();
+    stage.history.hazards.push_back({cause, moved, now()});
+  }
+
+  void replace_server(Stage& stage) {
+    spare().restart();
+    stage.forget(false, [&] { current().kill(); });
+    switch_name();
+    stage.linger();
+  }
+
+  /// A worker that has had an address goes on locking there, also on new connections.
+  void fail_resolver(Stage& stage) {
+    stage.crew.park(stage.victim);
+    stage.dice.one_in(2) ? hosts_.hang(kHost) : hosts_.set(kHost, {});
+    drop_clients(current());
+    stage.crew.unpark(stage.victim);
+    stage.crew.wait_for_grant(stage.victim);
+    point_name();
+  }
+
+  support::Hosts hosts_;
+  Servers servers_{2};
+  std::size_t current_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> host_name(const Workload& /*workload*/) {
+  return std::make_unique<HostName>();
+}
+
+}  // namespace torture

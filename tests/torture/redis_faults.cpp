@@ -1,0 +1,95 @@
+#include "torture/redis_faults.hpp"
+
+#include <algorithm>
+#include <thread>
+
+namespace torture {
+namespace {
+
+constexpr Millis kQueueLife{5000};
+
+/// Connections that are open go on working.
+void while_refusing_connections(const Servers& servers, const std::function<void()>& action) {
+  std::vector<support::RedisConnection> admins;
+  for (const support::RedisServer& server : servers) admins.push_back(server.connect());
+  const std::string usual = admins.front().call({"CONFIG", "GET", "maxclients"})[1].text;
+  for (auto& admin : admins) admin.call({"CONFIG", "SET", "maxclients", "1"});
+  action();
+  for (auto& admin : admins) admin.call({"CONFIG", "SET", "maxclients", usual});
+}
+
+void refuse_connections(Stage& stage, const Servers& servers) {
+  // `restart_grace` allows no long lease, and the release renews only on a connection of its own.
+  if (stage.workload.restart_grace || stage.crew.is_released(stage.victim)) {
+    stage.crew.park(stage.victim);
+    while_refusing_connections(servers, [&] { stage.linger(); });
+    return stage.crew.unpark(stage.victim);
+  }
+  // A new worker has yet to connect for renewals. The lease is long enough for a busy machine.
+  constexpr LongLease lease{.ttl = Millis{2000}, .watchdog = true};
+  stage.crew.replace(stage.victim);
+  stage.crew.park(stage.victim, lease);
+  const Span span = timed([&] {
+    while_refusing_connections(servers, [&] { std::this_thread::sleep_for(lease.ttl); });
+  });
+  stage.history.healthy_locks.push_back({.worker = stage.victim, .span = span});
+  end_long_lease(stage, servers);
+}
+
+}  // namespace
+
+std::vector<Key> keys_of(const Servers& servers, Millis ttl) {
+  std::vector<Key> found;
+  for (const support::RedisServer& server : servers) {
+    if (server.info("role") != "master") continue;
+    for (const std::string& name : server.keys()) {
+      if (name.ends_with("}:fence")) continue;
+      const std::int64_t left = server.call({"PTTL", name}).integer;
+      if (left == -2) continue;
+      const bool queue = name.find("}:queue:") != std::string::npos;
+      found.push_back(
+          {name, left < 0 ? std::nullopt : std::optional{Millis{left}}, queue ? kQueueLife : ttl});
+    }
+  }
+  return found;
+}
+
+Faults server_faults(Servers& servers) {
+  return {
+      on_holder("freeze a server",
+                [&servers](Stage& stage, std::size_t) {
+                  support::RedisServer& server = servers[stage.dice.below(servers.size())];
+                  server.freeze();
+                  stage.linger();
+                  server.thaw();
+                }),
+      on_holder("drop clients and scripts",
+                [&servers](Stage&, std::size_t) {
+                  for (const support::RedisServer& server : servers) {
+                    server.call({"SCRIPT", "FLUSH"});
+                    drop_clients(server);
+                  }
+                }),
+      {"refuse new connections", [&servers](Stage& stage) { refuse_connections(stage, servers); }}};
+}
+
+void drop_clients(const support::RedisServer& server) {
+  for (const char* type : {"normal", "pubsub"}) server.call({"CLIENT", "KILL", "TYPE", type});
+}
+
+void stall_replication(const support::RedisServer& primary) {
+  primary.call({"ACL", "SETUSER", "default", "-psync", "-sync"});
+  primary.call({"CLIENT", "KILL", "TYPE", "replica"});
+}
+
+void end_long_lease(Stage& stage, const Servers& servers) {
+  stage.crew.unpark(stage.victim);
+  support::wait_until("the long lease to end", [&] {
+    // A Cluster node without the slot answers with an error, which counts as 0.
+    return std::all_of(servers.begin(), servers.end(), [&](const support::RedisServer& server) {
+      return server.try_call({"PTTL", lock_name(0)}).integer <= stage.workload.ttl.count();
+    });
+  });
+}
+
+}  // namespace torture
