@@ -17,21 +17,21 @@ namespace {
 /// Acquires for one contender, calls `inside`, and releases.
 using Turn = std::function<void(std::size_t contender, const std::function<void()>& inside)>;
 
-struct Contest {
+struct Contention {
   double rate = 0;
   double fairness = 0;
   double longest_wait_ms = 0;
-  double most_turns_waited = 0;  ///< Others' acquisitions during one wait, over the contenders.
+  double most_turns_waited = 0;  ///< Others' acquisitions in one wait, divided by contenders.
   double acquisitions = 0;
 };
 
-Contest contend(std::size_t contenders, Clock::duration length, const Turn& turn) {
-  Contest contest;
+Contention contend(std::size_t contenders, Clock::duration length, const Turn& turn) {
+  Contention result;
   std::vector<double> counts(contenders);
   std::atomic<long> taken{0};
   std::atomic<int> holders{0};
   std::mutex mutex;
-  contest.rate = rate_of(contenders, length, [&](std::size_t contender) {
+  result.rate = rate_of(contenders, length, [&](std::size_t contender) {
     const auto asked = Clock::now();
     const long taken_before = taken;
     turn(contender, [&] {
@@ -40,29 +40,29 @@ Contest contend(std::size_t contenders, Clock::duration length, const Turn& turn
         const std::lock_guard guard{mutex};
         const double turns =
             static_cast<double>(taken++ - taken_before) / static_cast<double>(contenders);
-        contest.most_turns_waited = std::max(contest.most_turns_waited, turns);
-        contest.longest_wait_ms = std::max(contest.longest_wait_ms, seconds_since(asked) * 1e3);
+        result.most_turns_waited = std::max(result.most_turns_waited, turns);
+        result.longest_wait_ms = std::max(result.longest_wait_ms, seconds_since(asked) * 1e3);
         ++counts[contender];
       }
       std::this_thread::sleep_for(1ms);
       --holders;
     });
   });
-  contest.acquisitions = static_cast<double>(taken);
+  result.acquisitions = static_cast<double>(taken);
   const double squares = std::inner_product(counts.begin(), counts.end(), counts.begin(), 0.0);
-  contest.fairness =
-      contest.acquisitions * contest.acquisitions / (static_cast<double>(contenders) * squares);
-  return contest;
+  result.fairness =
+      result.acquisitions * result.acquisitions / (static_cast<double>(contenders) * squares);
+  return result;
 }
 
 void report(benchmark::State& state, const Server& server, const std::string& name,
             const Turn& turn) {
   const auto contenders = static_cast<std::size_t>(state.range(0));
-  const Contest contest = contend(contenders, 1500ms, turn);
-  state.counters[name + ".per_s"] = contest.rate;
-  state.counters[name + ".jain"] = contest.fairness;
-  state.counters[name + ".longest_wait_ms"] = contest.longest_wait_ms;
-  state.counters[name + ".longest_wait_turns"] = contest.most_turns_waited;
+  const Contention result = contend(contenders, 1500ms, turn);
+  state.counters[name + ".per_s"] = result.rate;
+  state.counters[name + ".jain"] = result.fairness;
+  state.counters[name + ".longest_wait_ms"] = result.longest_wait_ms;
+  state.counters[name + ".longest_wait_turns"] = result.most_turns_waited;
 
   // In a run of its own, because MONITOR slows the server; and never on a server of the user's.
   if (server.own() == nullptr) return;

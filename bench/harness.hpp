@@ -36,7 +36,7 @@ class Server {
   [[nodiscard]] const std::string& url() const { return url_; }
   [[nodiscard]] const std::string& prefix() const { return prefix_; }
   [[nodiscard]] latchkey::Client client(latchkey::ClientOptions options = {}) const;
-  /// Null if it is the user's.
+  /// Null if the server is the one in LATCHKEY_URL.
   [[nodiscard]] const support::RedisServer* own() const { return own_ ? &*own_ : nullptr; }
   /// Has the fence counter of this name deleted at the end.
   void will_fence(const std::string& name) { fenced_.push_back(name); }

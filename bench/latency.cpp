@@ -23,7 +23,7 @@ std::function<void()> cycle_of(const latchkey::Client& client, const latchkey::R
   };
 }
 
-/// Short turns in random order, so that every variant meets the same moods of the machine. The
+/// Short turns in random order, so that every variant meets the same noise from the machine. The
 /// first is the baseline.
 void compare(benchmark::State& state, std::vector<Variant> variants, Clock::duration length) {
   constexpr int turn = 50;

@@ -39,7 +39,7 @@ class Raw {
   bool try_acquire(Name& name);
   void release(const Name& name);
   void cycle(Name& name);
-  /// The least that a cycle can be: the token is reused, and the script looks for no waiters.
+  /// The cheapest possible cycle: the token is reused, and the script looks for no waiters.
   void bare_cycle(const Name& name);
 
  private:

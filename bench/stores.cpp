@@ -64,7 +64,7 @@ Cycle locking(const latchkey::Client& client, const latchkey::LockOptions& optio
   };
 }
 
-struct Entrant {
+struct Candidate {
   std::string name;
   Cycle cycle;
   bool many_threads = false;
@@ -76,29 +76,29 @@ struct Entrant {
 };
 
 /// In short turns, so that all meet the same moods of the machine.
-void race(benchmark::State& state, std::vector<Entrant> entrants) {
+void race(benchmark::State& state, std::vector<Candidate> candidates) {
   for (int round = 0; round < rounds; ++round) {
-    for (Entrant& entrant : entrants) {
-      const auto cycle = [&entrant] { entrant.cycle(0); };
+    for (Candidate& candidate : candidates) {
+      const auto cycle = [&candidate] { candidate.cycle(0); };
       Samples{}.measure(2, cycle);
-      const auto end = Clock::now() + (entrant.baseline ? 3 : 1) * latency_turn;
+      const auto end = Clock::now() + (candidate.baseline ? 3 : 1) * latency_turn;
       while (Clock::now() < end) {
-        if (entrant.baseline) entrant.baseline_samples.measure(1, entrant.baseline);
-        entrant.samples.measure(1, cycle);
+        if (candidate.baseline) candidate.baseline_samples.measure(1, candidate.baseline);
+        candidate.samples.measure(1, cycle);
       }
-      if (entrant.many_threads && round % 8 == 0) {
-        entrant.rates.push_back(rate_of(threads, throughput_turn, entrant.cycle));
+      if (candidate.many_threads && round % 8 == 0) {
+        candidate.rates.push_back(rate_of(threads, throughput_turn, candidate.cycle));
       }
     }
   }
-  for (Entrant& entrant : entrants) {
-    state.counters[entrant.name + ".p50_us"] = entrant.samples.percentile(50);
-    state.counters[entrant.name + ".p99_us"] = entrant.samples.percentile(99);
-    if (entrant.many_threads) state.counters[entrant.name + ".per_s"] = median(entrant.rates);
-    if (!entrant.baseline) continue;
-    const double baseline = entrant.baseline_samples.percentile(50);
-    state.counters[entrant.name + ".baseline_p50_us"] = baseline;
-    state.counters[entrant.name + ".ratio"] = entrant.samples.percentile(50) / baseline;
+  for (Candidate& candidate : candidates) {
+    state.counters[candidate.name + ".p50_us"] = candidate.samples.percentile(50);
+    state.counters[candidate.name + ".p99_us"] = candidate.samples.percentile(99);
+    if (candidate.many_threads) state.counters[candidate.name + ".per_s"] = median(candidate.rates);
+    if (!candidate.baseline) continue;
+    const double baseline = candidate.baseline_samples.percentile(50);
+    state.counters[candidate.name + ".baseline_p50_us"] = baseline;
+    state.counters[candidate.name + ".ratio"] = candidate.samples.percentile(50) / baseline;
   }
 }
 

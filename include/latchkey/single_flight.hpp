@@ -58,7 +58,7 @@ class Flight {
 
   /// Waits as a reader, because readers are let in together. False if the wait ends first.
   [[nodiscard]] bool await_builder(Duration wait) const {
-    // Short, because a reader that dies in the moment it holds delays the next build this long.
+    // Short, because a reader that dies while it holds the lock delays the next build this long.
     const Millis ttl =
         std::min(request_.mode.ttl, std::max(state_.options().timeout, Millis{1000}));
     AcquireRequest request = request_;
@@ -105,8 +105,9 @@ requires std::constructible_from<std::string, std::invoke_result_t<Build>>
   const detail::Time deadline = detail::Clock::now() + detail::clamped(options.wait);
   const auto left = [deadline] { return detail::clamped(deadline - detail::Clock::now()); };
 
-  // After a failed build the lock is busy with readers who all miss again. Queueing for it holds
-  // back further readers; doing so only briefly lets the losers return together.
+  // After a failed build, the waiting readers take the lock and all miss again, so trying without a
+  // wait could fail for ever. A queued writer stops further readers. It queues only briefly, so
+  // that those who don't get to build become readers again and return together.
   constexpr detail::Duration queue_briefly = std::chrono::milliseconds{100};
   for (detail::Duration queue{};; queue = queue_briefly) {
     if (auto entry = flight.read()) return entry;

@@ -203,7 +203,8 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   try {
     return parse(std::move(words));
   } catch (const Failure& failure) {
-    // Complaints repeat the word at fault, and cron would mail them.
+    // A usage error quotes the bad argument, which must not put a password into logs or cron's
+    // mail.
     for (const char* sign : {"://", "@", "password"}) {
       if (std::string_view{failure.what()}.find(sign) != std::string_view::npos) {
         fail_usage(

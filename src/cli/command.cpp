@@ -53,7 +53,7 @@ std::vector<std::string> environment_with(std::optional<std::int64_t> fence) {
   const std::string assignment = "LATCHKEY_FENCE=";
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    // An inherited fence is another lock's.
+    // Drop an inherited fence: it belongs to an outer `latchkey run`.
     if (!std::string_view{*entry}.starts_with(assignment)) entries.emplace_back(*entry);
   }
   if (fence) entries.push_back(assignment + std::to_string(*fence));

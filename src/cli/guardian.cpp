@@ -20,7 +20,7 @@ using detail::Millis;
 using detail::Time;
 
 /// In memory that the processes share.
-struct Guardian::Orders {
+struct Guardian::SharedState {
   static_assert(std::atomic<Time>::is_always_lock_free);
 
   detail::Deadline term;
@@ -31,19 +31,19 @@ struct Guardian::Orders {
   void kill_by(Time time) { kill = std::min(kill.load(), time); }
 };
 
-void Guardian::Unmap::operator()(Orders* orders) const {
-  ::munmap(orders, sizeof *orders);
+void Guardian::Unmap::operator()(SharedState* shared) const {
+  ::munmap(shared, sizeof *shared);
 }
 
 Guardian::Guardian(Time deadline, Duration grace) : grace_{grace} {
-  void* memory =
-      ::mmap(nullptr, sizeof(Orders), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  void* memory = ::mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) fail_system("share memory with the guardian process");
-  orders_.reset(new (memory) Orders{detail::Deadline{deadline}, deadline + grace});
+  shared_.reset(new (memory) SharedState{detail::Deadline{deadline}, deadline + grace});
 
   pid_ = ::fork();
   if (pid_ < 0) fail_system("start the guardian process");
-  if (pid_ == 0) keep_watch();
+  if (pid_ == 0) run();
   ::setpgid(pid_, pid_);  // Out of reach of whatever stops or kills our own group.
 }
 
@@ -53,12 +53,12 @@ Guardian::~Guardian() {
   ::waitpid(pid_, nullptr, 0);
 }
 
-bool Guardian::enrol() const noexcept {
+bool Guardian::register_group() const noexcept {
   const pid_t group = ::getpid();
-  orders_->group = group;
+  shared_->group = group;
   // When the last holder of the pipe goes, one end closes first, and the kernel announces that to
   // the other end's owner with the signal of our choice.
-  for (const int end : {tripwire_.reader.get(), tripwire_.writer.get()}) {
+  for (const int end : {kill_pipe_.reader.get(), kill_pipe_.writer.get()}) {
     ::fcntl(end, F_SETOWN, -group);
     ::fcntl(end, F_SETSIG, SIGKILL);
     ::fcntl(end, F_SETFL, O_ASYNC);
@@ -66,27 +66,27 @@ bool Guardian::enrol() const noexcept {
   return !due();
 }
 
-bool Guardian::put_off(Time deadline) {
-  if (!orders_->term.move_to(deadline, Clock::now())) return false;
-  orders_->kill = deadline + grace_;
+bool Guardian::postpone(Time deadline) {
+  if (!shared_->term.move_to(deadline, Clock::now())) return false;
+  shared_->kill = deadline + grace_;
   return true;
 }
 
 bool Guardian::due() const {
-  return orders_->term.remaining(Clock::now()) == Duration::zero();
+  return shared_->term.remaining(Clock::now()) == Duration::zero();
 }
 
 void Guardian::end_group(Duration grace) {
-  orders_->kill_by(Clock::now() + grace);
-  lifeline_.writer = {};
+  shared_->kill_by(Clock::now() + grace);
+  stop_pipe_.writer = {};
 }
 
 Time Guardian::kill_time() const {
-  return orders_->kill;
+  return shared_->kill;
 }
 
 void Guardian::note_term() {
-  orders_->parent_had_term = true;
+  shared_->parent_had_term = true;
 }
 
 bool Guardian::reaped(pid_t child) {
@@ -96,28 +96,28 @@ bool Guardian::reaped(pid_t child) {
 }
 
 // The parent has threads, so only async-signal-safe calls may be made here.
-void Guardian::keep_watch() noexcept {
+void Guardian::run() noexcept {
   sigset_t all;
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, nullptr);
   ::prctl(PR_SET_NAME, "lock-guardian");  // So that `pkill latchkey` spares it.
-  lifeline_.writer = {};
+  stop_pipe_.writer = {};
 
-  // In short naps, because poll's clock stands still while the machine is suspended.
-  constexpr Millis longest_nap{250};
-  pollfd lifeline{lifeline_.reader.get(), POLLIN, 0};
+  // In short sleeps, because poll's clock stands still while the machine is suspended.
+  constexpr Millis longest_sleep{250};
+  pollfd stop_pipe{stop_pipe_.reader.get(), POLLIN, 0};
   while (!due()) {
-    const Millis left = std::chrono::ceil<Millis>(orders_->term.remaining(Clock::now()));
-    if (::poll(&lifeline, 1, static_cast<int>(std::min(left, longest_nap).count())) > 0) break;
+    const Millis left = std::chrono::ceil<Millis>(shared_->term.remaining(Clock::now()));
+    if (::poll(&stop_pipe, 1, static_cast<int>(std::min(left, longest_sleep).count())) > 0) break;
   }
 
-  orders_->kill_by(Clock::now() + grace_);
-  const pid_t group = orders_->group;
+  shared_->kill_by(Clock::now() + grace_);
+  const pid_t group = shared_->group;
   if (group == 0) ::_exit(0);
   ::kill(-group, SIGTERM);
   ::kill(-group, SIGCONT);
   while (::kill(-group, 0) == 0) {
-    if (Clock::now() >= kill_time() || (orders_->parent_had_term && ::getppid() != parent_)) {
+    if (Clock::now() >= kill_time() || (shared_->parent_had_term && ::getppid() != parent_)) {
       ::kill(-group, SIGKILL);
       break;
     }

@@ -22,8 +22,9 @@ std::string host_and_pid() {
   return std::string{host.data()} + ':' + std::to_string(::getpid());
 }
 
-/// Busy is no news to a script, and cron would mail it.
-bool someone_watches() {
+/// Only a person is told that the lock is busy. A script has the exit status, and cron mails
+/// output.
+bool on_terminal() {
   return ::isatty(STDERR_FILENO) == 1;
 }
 
@@ -39,26 +40,26 @@ class Run {
 
   int execute() {
     const Command command{run_.command};
-    Lock lock = take_turn();
+    Lock lock = acquire_if_due();
     if (lock.token().empty()) return run_.busy_code;
     if (fence_denied_) {
       say("LATCHKEY_FENCE is not set, because this user may not make fences; if it is limited to "
           "some keys, give their --prefix");
     }
 
-    const Ending ending = supervise(command, lock, options_, signals_);
-    if (lock.release() == ReleaseResult::lost || ending.lost) {
+    const Outcome outcome = supervise(command, lock, options_, signals_);
+    if (lock.release() == ReleaseResult::lost || outcome.lost) {
       throw Failure{exit_code::lost, detail::quote(name_) +
                                          " was not held to the end; the command's status was " +
-                                         std::to_string(ending.status)};
+                                         std::to_string(outcome.status)};
     }
-    if (ending.interrupted) throw Interrupted{SIGINT, ending.by_terminal};
-    return ending.status;
+    if (outcome.interrupted) throw Interrupted{SIGINT, outcome.by_terminal};
+    return outcome.status;
   }
 
  private:
   /// Empty if the command is not to run.
-  Lock take_turn() {
+  Lock acquire_if_due() {
     Cancellation cancellation{signals_};
     std::optional<detail::PeriodLock> period;
     if (run_.once_per) period.emplace(store_.client, name_, *run_.once_per, std::nullopt, options_);
@@ -66,7 +67,7 @@ class Run {
     Lock lock;
     if (!period || period->taken()) {
       lock = acquire(period ? 0ms : run_.wait, cancellation.token());
-    } else if (someone_watches()) {
+    } else if (on_terminal()) {
       say(detail::quote(name_) + " has had its run for this " + format_duration(*run_.once_per));
     }
     cancellation.finish();
@@ -75,7 +76,7 @@ class Run {
   }
 
   Lock acquire(std::chrono::milliseconds wait, const std::stop_token& stop) {
-    if (someone_watches()) {
+    if (on_terminal()) {
       Lock lock = attempt(0ms, stop);
       if (!lock.token().empty() || stop.stop_requested()) return lock;
       say(who_holds_it() + (wait > 0ms ? "; waiting" : ""));
@@ -103,7 +104,7 @@ class Run {
     try {
       return summary(name_, inspect(store_.client, name_));
     } catch (const Error&) {
-      return detail::quote(name_) + " is busy";  // The wait rides out what has gone wrong.
+      return detail::quote(name_) + " is busy";  // The wait retries, and reports a lasting error.
     }
   }
 

@@ -22,7 +22,7 @@ constexpr detail::Duration grace_after_loss = 1s;
 /// For helpers of the command, such as a `tee`, to finish by themselves once it has exited.
 constexpr detail::Duration linger = 1s;
 /// After KILL, until a process that is another user's or stuck in the kernel is given up on.
-constexpr detail::Duration patience_after_kill = 5s;
+constexpr detail::Duration timeout_after_kill = 5s;
 
 class Supervisor {
  public:
@@ -38,11 +38,11 @@ class Supervisor {
       // This signal is how the command asks for the terminal, and a shell ignores it inside $(...).
       if (terminal_.was_ours()) std::signal(SIGTTIN, SIG_DFL);
       signals_.restore();
-      return guardian_.enrol();
+      return guardian_.register_group();
     });
   }
 
-  Ending finish() {
+  Outcome finish() {
     const std::stop_callback on_loss{lock_.lost(), &Signals::wake};
     while (true) {
       reap();
@@ -56,8 +56,9 @@ class Supervisor {
         say("some of process group " + std::to_string(group_) + " could not be killed");
         break;
       }
-      const detail::Duration nap = std::clamp<detail::Duration>(lock_.remaining() / 8, 1ms, 250ms);
-      on_signal(signals_.next(exit_ || ending_ ? 10ms : nap));
+      const detail::Duration pause =
+          std::clamp<detail::Duration>(lock_.remaining() / 8, 1ms, 250ms);
+      on_signal(signals_.next(exit_ || ending_ ? 10ms : pause));
     }
     return outcome();
   }
@@ -74,7 +75,7 @@ class Supervisor {
     if (lost_) return;
     const detail::Time end = lease_end();
     const bool held = lock_.held();
-    if (held && (ending_ || guardian_.put_off(end))) return;
+    if (held && (ending_ || guardian_.postpone(end))) return;
     lost_ = true;
     end_group(guardian_.due() ? grace_ : std::min(grace_, grace_after_loss),
               "stopping the command, which must not run without the lock");
@@ -83,7 +84,7 @@ class Supervisor {
   void end_group(detail::Duration grace, std::string_view why) {
     guardian_.end_group(grace);
     if (std::exchange(ending_, true)) return;
-    give_up_at_ = now() + grace + patience_after_kill;
+    give_up_at_ = now() + grace + timeout_after_kill;
     say(why);
   }
 
@@ -126,7 +127,7 @@ class Supervisor {
     const bool needs_terminal = signal == SIGTTIN || signal == SIGTTOU;
     if (needs_terminal && terminal_.pass(our_group_, group_)) return resume();
     const bool had_terminal = take_terminal();
-    // Whoever stopped just the command will continue just the command.
+    // Someone stopped only the command and will continue it, so this process keeps running.
     if (!std::exchange(suspending_, false) && !had_terminal && !needs_terminal) return;
 
     follow_lease();
@@ -149,7 +150,7 @@ class Supervisor {
 
   bool take_terminal() { return group_ > 0 && terminal_.pass(group_, our_group_); }
 
-  Ending outcome() {
+  Outcome outcome() {
     const bool had_terminal = take_terminal();
     const int signal = !exit_ ? SIGKILL : WIFSIGNALED(*exit_) ? WTERMSIG(*exit_) : 0;
     if (signal == 0) return {WEXITSTATUS(*exit_), lost_};
@@ -184,9 +185,9 @@ std::chrono::milliseconds stopping_margin(const LockOptions& options) {
   return std::min<std::chrono::milliseconds>(lease / 5, 12s);
 }
 
-Ending supervise(const Command& command, const Lock& lock, const LockOptions& options,
-                 Signals& signals) {
-  // Orphans come to us, or the group would last until some other process cared to reap them.
+Outcome supervise(const Command& command, const Lock& lock, const LockOptions& options,
+                  Signals& signals) {
+  // Adopt orphans and reap them. As zombies of another parent, they would keep the group alive.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   signals.watch_job_control();
   // The rest of the margin is for KILL to take effect.

@@ -12,7 +12,7 @@ namespace latchkey::cli {
 /// The `LockOptions::margin` that `supervise` needs to stop a command within the lease.
 std::chrono::milliseconds stopping_margin(const LockOptions& options);
 
-struct Ending {
+struct Outcome {
   int status = 0;            ///< As a shell gives it.
   bool lost = false;         ///< The lock didn't last as long as the command.
   bool interrupted = false;  ///< Ctrl-C ended it.
@@ -21,7 +21,7 @@ struct Ending {
 
 /// Runs the command for no longer than `lock` is held, standing in for it towards signals and job
 /// control. Returns once its whole process group has gone.
-Ending supervise(const Command& command, const Lock& lock, const LockOptions& options,
-                 Signals& signals);
+Outcome supervise(const Command& command, const Lock& lock, const LockOptions& options,
+                  Signals& signals);
 
 }  // namespace latchkey::cli

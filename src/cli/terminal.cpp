@@ -7,7 +7,7 @@
 namespace latchkey::cli {
 
 Terminal::Terminal() : device_{::open("/dev/tty", O_RDWR | O_CLOEXEC | O_NONBLOCK)} {
-  // In the background, the modes are some other program's.
+  // Saved only in the foreground: otherwise they are another program's modes.
   termios modes{};
   if (::tcgetpgrp(device_.get()) == ::getpgrp() && ::tcgetattr(device_.get(), &modes) == 0) {
     modes_ = modes;

@@ -17,7 +17,7 @@ struct CallbackPool::Pool : std::enable_shared_from_this<Pool> {
   /// With the mutex held.
   void add_thread() {
     std::thread thread = spawn(name, [self = shared_from_this()] { self->work(); });
-    if (!thread.joinable()) return;  // The supervisor tries again.
+    if (!thread.joinable()) return;  // `supervise` tries again.
     thread.detach();
     ++threads;
   }
@@ -53,7 +53,7 @@ struct CallbackPool::Pool : std::enable_shared_from_this<Pool> {
   std::condition_variable idle;
   std::deque<std::function<void()>> tasks;
   std::uint64_t started = 0;
-  std::uint64_t started_at_last_timeout = 0;  // `started`, when a wait for idleness last ran out.
+  std::uint64_t started_at_last_timeout = 0;  // Of `wait_until_idle`.
   std::size_t threads = 0;
   std::size_t running = 0;
   bool closed = false;

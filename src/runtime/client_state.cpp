@@ -132,27 +132,21 @@ Backend& ClientState::backend() {
   return runtime().engine().backend();
 }
 
-template <class T>
-Result<T> ClientState::try_ask(std::function<void(Done<T>)> send) {
+Result<std::any> ClientState::query(std::function<void(Done<std::any>)> send) {
   ProcessRuntime& here = runtime();
-  Result<T> result;
+  Result<std::any> result;
   Completion completion;
-  const auto done = [&](Result<T> answer) {
+  const auto done = [&](Result<std::any> answer) {
     result = std::move(answer);
     here.loop().raise(completion);
   };
   here.run_until(completion, [&] {
-    here.engine().make<Query<T>>(std::move(send), Clock::now() + options_->timeout, done)->start();
+    here.engine()
+        .make<Query<std::any>>(std::move(send), Clock::now() + options_->timeout, done)
+        ->start();
   });
   return result;
 }
-
-template Result<bool> ClientState::try_ask(std::function<void(Done<bool>)>);
-template Result<Answer> ClientState::try_ask(std::function<void(Done<Answer>)>);
-template Result<Facts> ClientState::try_ask(std::function<void(Done<Facts>)>);
-template Result<LockInfo> ClientState::try_ask(std::function<void(Done<LockInfo>)>);
-template Result<Renewed> ClientState::try_ask(std::function<void(Done<Renewed>)>);
-template Result<Value> ClientState::try_ask(std::function<void(Done<Value>)>);
 
 Error ClientState::error(std::string_view action, std::string_view key, const Fault& fault) {
   return {fault.code, runtime().engine().message(action, key, fault.cause)};

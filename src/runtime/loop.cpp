@@ -131,7 +131,7 @@ void Loop::run_pending() {
   }
 }
 
-// Every exit from the loop comes through here, so that whatever is left has a thread to do it.
+// Every exit from the loop comes through here, so that some thread takes on the work that is left.
 void Loop::leave(Guard& guard) {
   run_pending();
   if (leader_ != nullptr) {

@@ -172,11 +172,11 @@ TEST_F(CliRun, AShortJobFiresOnThreeHostsAndRunsOncePerPeriod) {
     EXPECT_EQ(late.status, 1);
     EXPECT_EQ(late.out + late.err, "");
   }
-  const Words marker = redis.keys("*:once:job");
-  ASSERT_EQ(marker.size(), 1U);
-  EXPECT_THAT(redis.call({"TTL", marker[0]}).integer,
+  const Words period_lock = redis.keys("*:once:job");
+  ASSERT_EQ(period_lock.size(), 1U);
+  EXPECT_THAT(redis.call({"TTL", period_lock[0]}).integer,
               testing::AllOf(testing::Gt(3000), testing::Le(3240)));
-  redis.call({"PEXPIRE", marker[0], "1"});
+  redis.call({"PEXPIRE", period_lock[0], "1"});
   EXPECT_EVENTUALLY(latchkey(job).status == 0);
 }
 

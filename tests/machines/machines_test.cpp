@@ -424,6 +424,18 @@ TEST_F(QueryMachine, RetriesUntilTheTimeoutAndSaysWhetherItMayHaveRun) {
   EXPECT_TRUE(std::get<bool>(ask()));
 }
 
+TEST_F(Machine, TheEngineIsInUseFromTheFirstRequestToTheLastRelease) {
+  EXPECT_FALSE(node.engine().in_use());
+  Call& call = node.acquire({"a"}, {});
+  EXPECT_TRUE(node.engine().in_use());
+  world.run_for(1s);
+  EXPECT_TRUE(node.engine().in_use());
+  node.release(call);
+  EXPECT_TRUE(node.engine().in_use());
+  world.run_for(2ms);
+  EXPECT_FALSE(node.engine().in_use());
+}
+
 TEST(DeadlineMachine, CannotBeMovedOnceSeenToHavePassed) {
   const Time start{1h};
   detail::Deadline deadline{start + 10ms};

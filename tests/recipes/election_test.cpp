@@ -13,21 +13,21 @@ class ElectionTest : public WithRedis {
 };
 
 TEST_F(ElectionTest, ProcessesLeadOneAtATimeWithRisingFences) {
-  struct Tally {
+  struct Counters {
     std::atomic<int> terms;
     std::atomic<std::int64_t> fence;
   };
-  const Shared<Tally> tally;
+  const Shared<Counters> counters;
   in_processes(3, [&](int index) {
     const std::string value = "host " + std::to_string(index);
     for (int round = 0; round < 5; ++round) {
       const auto leadership = election.campaign(value);
       EXPECT_EQ(leader(), value);
-      EXPECT_LT(tally->fence.exchange(leadership->fence()), leadership->fence());
-      bump(tally->terms);
+      EXPECT_LT(counters->fence.exchange(leadership->fence()), leadership->fence());
+      bump(counters->terms);
     }
   });
-  EXPECT_EQ(tally->terms, 15);
+  EXPECT_EQ(counters->terms, 15);
   EXPECT_EQ(election.leader(), std::nullopt);
 }
 
@@ -55,8 +55,8 @@ TEST_F(ElectionTest, ACrashedLeaderIsReplacedWhenItsTtlEnds) {
   ASSERT_EVENTUALLY(leader() == "doomed");
   doomed.kill();
   EXPECT_LE(inspect(client, "e").remaining, brief.ttl);
-  const auto leadership = election.campaign("heir");
-  EXPECT_EQ(leader(), "heir");
+  const auto leadership = election.campaign("successor");
+  EXPECT_EQ(leader(), "successor");
 }
 
 TEST_F(ElectionTest, ACandidateLivesThroughOutagesAndCampaignsAgain) {

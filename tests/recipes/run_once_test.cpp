@@ -16,7 +16,7 @@ class RunOnceTest : public WithRedis {
     return std::chrono::milliseconds{server.call({"PTTL", markers().at(0)}).integer};
   }
 
-  /// Ages the marker as the server's clock would.
+  /// Ages the period's lock as the server's clock would.
   void let_pass(std::chrono::milliseconds time) const {
     if (markers().empty()) return;
     server.call({"PEXPIRE", markers().at(0), std::to_string((marker_left() - time).count())});

@@ -83,7 +83,7 @@ TEST_F(CallbackPoolTest, ATaskThatOutlastedOneWaitDoesNotHoldUpTheNext) {
   });
   ASSERT_EVENTUALLY(began);
   pool->wait_until_idle(loop.now() + 1ms);
-  auto second = std::async([&] { pool->wait_until_idle(loop.now() + 1h); });
+  auto second = std::async(std::launch::async, [&] { pool->wait_until_idle(loop.now() + 1h); });
   EXPECT_EQ(second.wait_for(support::kPatience), std::future_status::ready);
   gate.set_value();
 }

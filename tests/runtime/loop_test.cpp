@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <future>
 #include <string>
 #include <vector>
 
@@ -188,6 +189,13 @@ TEST_F(LoopTest, OffloadedWorkBlocksNobodyAndReportsInTheLoop) {
   EXPECT_FALSE(in_loop([&] { return reported; }));
   may_end = true;
   EXPECT_EVENTUALLY(in_loop([&] { return reported; }));
+}
+
+TEST_F(LoopTest, KnowsWhetherThisThreadIsInIt) {
+  EXPECT_TRUE(in_loop([&] { return loop.in_loop(); }));
+  EXPECT_FALSE(loop.in_loop());
+  EXPECT_FALSE(in_loop(
+      [&] { return std::async(std::launch::async, [&] { return loop.in_loop(); }).get(); }));
 }
 
 TEST_F(LoopTest, NothingRunsAfterStop) {

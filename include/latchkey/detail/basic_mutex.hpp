@@ -122,7 +122,8 @@ class BasicMutex {
            " and would wait for itself; use RecursiveMutex");
   }
 
-  /// Takes `lock`, unless the time or its lease runs out while a stale holder is still inside.
+  /// Takes `lock`, unless the time or its lease runs out while a thread that lost its lease is
+  /// inside.
   bool enter_table(Lock& lock, Sharing sharing, Time deadline) {
     Table& table = table_.get();
     const auto room = [&] {

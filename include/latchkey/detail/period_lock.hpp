@@ -13,8 +13,8 @@
 
 namespace latchkey::detail {
 
-/// Says that a period has had its run: a lock on a side key, which is left to expire shortly before
-/// the next period. Unless it is kept, destroying it gives the period back.
+/// Records that a period has had its run: a lock on a side key, which is left to expire shortly
+/// before the next period. Unless it is kept, destroying it gives the period back.
 class PeriodLock {
  public:
   /// Doesn't wait. Of `options`, only `owner` and `replicas` apply. No tolerance means a tenth of
@@ -33,12 +33,12 @@ class PeriodLock {
   /// False: the period is someone else's.
   [[nodiscard]] bool taken() const noexcept { return !lock_.token().empty(); }
 
-  /// Spends the period. Only if it was taken, and only once.
+  /// Marks the period as used. Only if it was taken, and only once.
   void keep() {
     const std::string name{name_of(state_->options(), LockAccess::claim(lock_).key)};
     const bool held = lock_.held();
     LockAccess::leave_to_expire(std::move(lock_));
-    // Listeners are promised an end to every hold. One that ran out has reported its own.
+    // Every hold must end with an event. One that has run out has already raised `lost`.
     if (held) state_->emit({.kind = Event::Kind::released, .name = name});
   }
 

@@ -18,7 +18,7 @@ inline constexpr std::size_t max_names = 1024;
 inline constexpr Millis min_ttl{10};
 inline constexpr Millis max_ttl = std::chrono::hours{24 * 365};
 
-/// How much of a lease is written off for the server's clock running faster than ours.
+/// How much of a lease is not counted on, because the server's clock may run faster than ours.
 constexpr Duration drift(Duration ttl) {
   return ttl / 100 + Millis{2};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -78,14 +79,23 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
   /// Ends the hold, but leaves the keys in the store until they expire.
   void leave_to_expire(Lease& lease);
 
-  /// Blocks on one request, with retries. client_state.cpp lists the types that `T` may be.
+  /// Blocks on one request, with retries. `send` runs in the loop.
   template <class T>
-  Result<T> try_ask(std::function<void(Done<T>)> send);
+  Result<T> try_ask(const std::function<void(Done<T>)>& send) {
+    Result<std::any> answer = query([&send](Done<std::any> done) {
+      send([done = std::move(done)](Result<T> result) {
+        T* value = std::get_if<T>(&result);
+        value != nullptr ? done(std::any{std::move(*value)}) : done(std::get<Fault>(result));
+      });
+    });
+    if (Fault* fault = std::get_if<Fault>(&answer)) return std::move(*fault);
+    return std::any_cast<T>(std::move(std::get<std::any>(answer)));
+  }
 
   /// The same, but a fault is thrown. `action` reads like "cannot inspect".
   template <class T>
-  T ask(std::string_view action, std::string_view key, std::function<void(Done<T>)> send) {
-    Result<T> result = try_ask<T>(std::move(send));
+  T ask(std::string_view action, std::string_view key, const std::function<void(Done<T>)>& send) {
+    Result<T> result = try_ask<T>(send);
     if (const Fault* fault = std::get_if<Fault>(&result)) throw error(action, key, *fault);
     return std::move(std::get<T>(result));
   }
@@ -97,6 +107,8 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
   void drain() noexcept;
 
  private:
+  Result<std::any> query(std::function<void(Done<std::any>)> send);
+
   std::shared_ptr<const ClientOptions> options_;
   BackendFactory factory_;
   PerProcess<ProcessRuntime> runtime_;

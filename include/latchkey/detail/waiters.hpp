@@ -26,7 +26,7 @@ class Waiters {
    public:
     /// Ask the store now.
     virtual void wake() = 0;
-    /// The waiter has become first, or this client has just released the key.
+    /// Decide again when to ask: it has become first, or this client has just released the key.
     virtual void reschedule() = 0;
 
    protected:
@@ -70,7 +70,7 @@ class Waiters {
     if (const auto found = by_token_.find(token); found != by_token_.end()) found->second->wake();
   }
 
-  /// Only the first of a queue wakes the others, or each of them would wake all again.
+  /// Does nothing unless `token` is first, or each waiter that it wakes would wake all again.
   void wake_those_behind(std::string_view token) {
     const auto found = by_token_.find(token);
     if (found == by_token_.end() || !found->second->is_first()) return;
