@@ -24,7 +24,16 @@ class Doctor {
         store_{open_store(listening(std::move(arguments)))} {}
 
   int examine() {
-    time_round_trip();
+    try {
+      store_.client.ping();  // It connects, which is not to be timed.
+      time_round_trip();
+    } catch (const Error& error) {
+      const std::string message = message_of(error);
+      if (message.find("it is a replica") != std::string::npos) return fail_replica(message);
+      // An ACL may allow locks and not PING.
+      if (message.find("NOPERM") == std::string::npos) throw;
+      tell({Level::warn, "round trip", "not measured: " + message});
+    }
     if (try_locking()) {
       try_fencing();
       try_waiting();
@@ -53,14 +62,15 @@ class Doctor {
     failed_ = failed_ || finding.level == Level::fail;
   }
 
+  /// A client sends nothing to a replica, so nothing else can be examined.
+  int fail_replica(const std::string& message) {
+    tell({Level::fail, "locking", "locks don't work: " + message});
+    tell(
+        {Level::fail, "replication", "this is a replica, which grants no locks; name the primary"});
+    return exit_code::no;
+  }
+
   void time_round_trip() {
-    try {
-      store_.client.ping();  // It connects, which is not to be timed.
-    } catch (const Error& error) {
-      // An ACL may allow locks and not PING.
-      if (message_of(error).find("NOPERM") == std::string::npos) throw;
-      return tell({Level::warn, "round trip", "not measured: " + message_of(error)});
-    }
     std::array<detail::Duration, 5> times{};
     for (detail::Duration& time : times) {
       const detail::Time start = detail::Clock::now();
