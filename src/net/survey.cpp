@@ -57,29 +57,36 @@ void Survey::begin_round() {
     next_lookup_ = began_ + lookup_interval - round_spacing;
     resolver_.start();
   }
-  timer_.set(began_ + timeout_ / 4);
-  if (!resolver_.busy() && !resolver_.addresses().empty()) ask_all();
+  // Old addresses may be wrong by now, so a slow lookup gets most of the caller's time. While the
+  // decision is recent, it holds up nothing: `on_lookup` starts another round if need be.
+  timer_.set(began_ + (entries_.empty() ? timeout_ / 4 : timeout_ * 3 / 4));
+  const bool wait_for_lookup = resolver_.busy() && began_ >= trusted_until_;
+  if (!wait_for_lookup && !resolver_.addresses().empty()) ask_all();
 }
 
 void Survey::on_lookup() {
-  if (state_ == State::resolving) {
-    if (resolver_.busy()) return;
+  if (state_ != State::resolving) {
+    if (addresses_changed()) ask_all();
+  } else if (!resolver_.busy()) {
     if (!resolver_.addresses().empty()) return ask_all();
     if (resolver_.fault()) conclude(resolver_.fault());
-  } else if (entries_.empty()) {
-    next_round_ = {};  // It came late, and the next caller can use it.
   }
 }
 
-void Survey::ask_all() {
+bool Survey::addresses_changed() const {
   const std::vector<Address> addresses = resolver_.addresses();
   const auto same = [](const Address& address, const Entry& entry) {
     return address == entry.address;
   };
-  if (!std::equal(addresses.begin(), addresses.end(), entries_.begin(), entries_.end(), same)) {
+  return !std::equal(addresses.begin(), addresses.end(), entries_.begin(), entries_.end(), same);
+}
+
+void Survey::ask_all(bool await_all) {
+  await_all_ = await_all;
+  if (addresses_changed()) {
     ++generation_;
     entries_.clear();
-    for (const Address& address : addresses) entries_.push_back({address});
+    for (const Address& address : resolver_.addresses()) entries_.push_back({address});
     owner_.on_new_addresses();
   }
 
@@ -89,7 +96,7 @@ void Survey::ask_all() {
     Entry& entry = entries_[index];
     if (!std::exchange(entry.pending, true)) {
       idle.push_back(index);
-    } else if (!entry.fault) {
+    } else if (!entry.fault && !await_all) {
       entry.fault = outage(entry.address.text() + ": it has not answered an earlier request");
     }
   }
@@ -108,23 +115,27 @@ void Survey::on_answer(std::size_t index, std::optional<Fault> fault) {
     fault->cause.insert(0, entry.address.text() + ": ");
     fault->may_have_run = false;
   }
+  const bool came_back = entry.fault && !fault;
   entry.pending = false;
   entry.fault = std::move(fault);
 
   if (state_ == State::resolving) return;
+  if (came_back && !await_all_ && !owner_.enough_answers()) return ask_all(true);
   if (state_ == State::idle) return owner_.decide(combined_fault());
   if (!awaits_answer()) return conclude(combined_fault());
   if (owner_.enough_answers()) timer_.set(std::min(timer_.at(), loop_.now() + timeout_ / 20));
 }
 
 bool Survey::awaits_answer() const {
-  return std::any_of(entries_.begin(), entries_.end(),
-                     [](const Entry& entry) { return entry.pending && !entry.fault; });
+  return std::any_of(entries_.begin(), entries_.end(), [this](const Entry& entry) {
+    return entry.pending && (await_all_ || !entry.fault);
+  });
 }
 
 void Survey::conclude(const std::optional<Fault>& failure) {
   const Time now = loop_.now();
   state_ = State::idle;
+  await_all_ = false;
   trusted_until_ = now + 2 * interval_;
   timer_.set(std::max(next_round_, began_ + interval_));
   owner_.decide(failure);

@@ -24,11 +24,12 @@ inline constexpr Millis lookup_interval{3000};
 /// | State | Event | Next |
 /// |---|---|---|
 /// | idle | A round is due | resolving |
-/// | resolving | The lookups have ended, or a quarter of the timeout has passed | asking |
+/// | resolving | The lookups have ended or take too long, or the last decision is recent | asking |
 /// | asking | All that worked last time have answered, or a quarter of the timeout has passed |
 /// idle |
 ///
-/// The owner decides at the end of a round, and again for each answer that comes later.
+/// The owner decides at the end of a round, and again for each answer that comes later. After an
+/// outage, though, the first address to come back must not decide alone: all are asked again.
 class Survey {
  public:
   struct Entry {
@@ -80,7 +81,8 @@ class Survey {
   void on_timer();
   void begin_round();
   void on_lookup();
-  void ask_all();
+  void ask_all(bool await_all = false);
+  [[nodiscard]] bool addresses_changed() const;
   void on_answer(std::size_t index, std::optional<Fault> fault);
   [[nodiscard]] bool awaits_answer() const;
   void conclude(const std::optional<Fault>& failure);
@@ -94,6 +96,7 @@ class Survey {
   std::vector<Entry> entries_;
   std::uint64_t generation_ = 0;  // Of the entries.
   State state_ = State::idle;
+  bool await_all_ = false;  // This round also waits for the addresses that failed last time.
   bool requested_ = false;  // The next round has a caller, and so runs even if nothing is in use.
   Time began_{};
   Time next_round_{};

@@ -2,22 +2,20 @@
 
 #include <algorithm>
 
+#include "redis/server_error.hpp"
+
 namespace latchkey::detail::redis {
 
 AddressChoice::AddressChoice(Loop& loop, const Endpoint& host, const ConnectOptions& options,
                              Hooks hooks)
     : hooks_{std::move(hooks)},
+      probe_{trial_write(options.probe_key)},
       survey_{loop, *this, {host}, lookup_interval, options.timeout},
       probes_{loop, survey_, options} {}
 
 void AddressChoice::suspect() {
   suspected_ = true;
   survey_.invalidate();
-}
-
-void AddressChoice::avoid() {
-  avoided_ = chosen_;
-  suspect();
 }
 
 void AddressChoice::ask(std::size_t index, Survey::Answered done) {
@@ -28,13 +26,15 @@ void AddressChoice::ask(std::size_t index, Survey::Answered done) {
       entries.begin(), through, [this](const auto& entry) { return entry.address == chosen_; });
   if (entries.size() == 1 || (chosen_comes_first && !suspected_)) return done(std::nullopt);
 
-  probes_[index].send({"PING"}, [this, index, done](const Result<Reply>& result) {
+  probes_[index].send(probe_, [this, index, done](const Result<Reply>& result) {
     const Reply* reply = std::get_if<Reply>(&result);
     if (reply == nullptr) return done(std::get<Fault>(result));
-    // A denial of PING itself says nothing against the server.
-    const auto fault = fault_in(*reply);
+    // Neither a denial nor a redirection says anything against the server.
+    const ServerError error = ServerError::parse(reply->error().value_or(""));
+    const bool useless = error.fault.transient && (error.kind == ServerError::Kind::other ||
+                                                   error.kind == ServerError::Kind::read_only);
     probes_.close(index);
-    done(fault && fault->transient ? fault : std::nullopt);
+    done(useless ? std::optional{error.fault} : std::nullopt);
   });
 }
 
@@ -53,10 +53,10 @@ void AddressChoice::decide(const std::optional<Fault>& failure) {
   }
   // If none works, requests go to the one whose fault says most, and meet it there.
   const auto rank = [this](const Survey::Entry& entry) {
-    if (entry.answered()) return entry.address == avoided_ ? 1 : 0;
-    if (entry.address == chosen_) return 2;
-    if (!entry.fault) return 3;
-    return entry.fault->transient ? 5 : 4;
+    if (entry.answered()) return 0;
+    if (entry.address == chosen_) return 1;
+    if (!entry.fault) return 2;
+    return entry.fault->transient ? 4 : 3;
   };
   const auto best =
       std::min_element(entries.begin(), entries.end(),

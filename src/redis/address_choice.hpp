@@ -7,7 +7,7 @@
 
 namespace latchkey::detail::redis {
 
-/// Which address of one host name to use: the first that passes the handshake, in an order that is
+/// Which address of one host name to use: the first that would accept a write, in an order that is
 /// the same for every client. It moves on when the name does, and moves back when an earlier
 /// address recovers, so old and new clients end up on the same one.
 class AddressChoice final : private Survey::Owner {
@@ -24,8 +24,6 @@ class AddressChoice final : private Survey::Owner {
   bool up_to_date() { return survey_.up_to_date() && chosen_; }
   /// The chosen address has failed, so look again.
   void suspect();
-  /// The chosen address passes the handshake but refuses writes, so prefer any other.
-  void avoid();
 
  private:
   void on_new_addresses() override { probes_.close_all(); }
@@ -35,10 +33,10 @@ class AddressChoice final : private Survey::Owner {
   [[nodiscard]] bool in_use() const override { return hooks_.in_use(); }
 
   Hooks hooks_;
+  const Command probe_;
   Survey survey_;
   Probes probes_;
   std::optional<Address> chosen_;
-  std::optional<Address> avoided_;
   bool suspected_ = false;
 };
 

@@ -52,6 +52,7 @@ ConnectOptions connect_options(Loop& loop, const Config& config, const ClientOpt
           .credentials = config.credentials,
           .credentials_source = std::move(credentials),
           .database = config.database,
+          .probe_key = side_key(options.prefix, 0, "ping"),
           .ask_uptime = options.restart_grace > Millis::zero(),
           .ask_eviction = static_cast<bool>(options.on_event)};
 }

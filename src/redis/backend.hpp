@@ -58,6 +58,7 @@ class RedisBackend final : public Backend {
   void acquire_by_set(const ClaimPtr& claim, Done<Answer> done);
   void acquire_by_script(const ClaimPtr& claim, Attempt attempt, bool with_queue,
                          Done<Answer> done);
+  void look_for_second_server(const Claim& claim, Node& node);
   void release_by_script(const ClaimPtr& claim, bool with_queue, Done<bool> done);
   template <class T>
   void confirm(const Response& response, const Mode& mode, Millis ttl, T success,
@@ -76,6 +77,7 @@ class RedisBackend final : public Backend {
   Refusal side_keys_;
   Refusal publishing_;
   Time next_publish_test_{};
+  Time next_second_server_test_{};
   bool warned_of_polling_ = false;
 };
 

@@ -10,8 +10,9 @@ namespace {
 
 constexpr Millis refresh_spacing{50};
 /// A Cluster counts as gone once every member has failed for this long. Less may be a cut
-/// connection.
-constexpr Millis unreachable_after{1000};
+/// connection. A minority of the seeds takes longer to be believed, since it may be a stranger.
+constexpr Millis gone_after{1000};
+constexpr Millis gone_for_a_minority_after{10'000};
 
 /// A Redis Cluster. The URL's seeds decide *which* Cluster; its own nodes then keep the slot map up
 /// to date. A Cluster is known by its nodes' IDs, and every new connection must show one of them.
@@ -19,17 +20,19 @@ class Cluster final : public Topology {
  public:
   explicit Cluster(const Context& context)
       : Topology{context},
-        one_numeric_seed_{context.config.endpoints.size() == 1 &&
-                          is_numeric(context.config.endpoints.front())},
+        one_host_{context.config.endpoints.size() == 1},
         seeds_{loop_,
                context.config.endpoints,
                context.options,
                {[this](const auto& answers, const auto& failure) { on_seeds(answers, failure); },
                 [this] { return contact_ != nullptr && listener_.in_use(); }}} {
-    options_.extra_steps.push_back({{"CLUSTER", "SLOTS"}, [this](Reply reply, ServerInfo& server) {
-                                      server.other_cluster = !is_ours(reply, server);
-                                      return std::nullopt;
-                                    }});
+    options_.extra_steps.push_back(
+        {{"CLUSTER", "SLOTS"}, [this](Reply reply, ServerInfo& server) {
+           server.other_cluster = !is_ours(reply, server);
+           const auto fault =
+               fault_in(reply);  // A node that is still loading has yet to say who it is.
+           return fault && fault->transient ? fault : std::nullopt;
+         }});
     options_.verify_server = [](const ServerInfo& server) -> std::optional<Fault> {
       if (!server.other_cluster) return std::nullopt;
       return outage("what answers at this address is not a node of this Cluster");
@@ -45,9 +48,6 @@ class Cluster final : public Topology {
   [[nodiscard]] Node* last_known(Slot slot) const override {
     return !slots_.empty() && slots_[slot] != nullptr ? slots_[slot] : contact_;
   }
-
-  // A primary that is cut off from its Cluster stays connected, and never hears of its successor.
-  void on_refusal(Node& node) override { on_lost(node, true); }
 
   void on_moved(Slot slot, Node& node) override {
     if (contact_ == nullptr) return;
@@ -65,7 +65,7 @@ class Cluster final : public Topology {
  private:
   using Answer = ClusterSeeds::Answer;
 
-  void on_lost(Node& node, bool /*reachable*/) override {
+  void on_lost(Node& node) override {
     stale_ = true;
     suspect_ = &node;
   }
@@ -85,20 +85,22 @@ class Cluster final : public Topology {
   void on_seeds(const std::vector<Answer>& answers, const std::optional<Fault>& failure) {
     const Answer* winner = plurality(answers, ClusterSeeds::agree);
     const bool majority = winner != nullptr && seeds_.majority_for(*winner, answers);
-    // A Cluster that most seeds have vouched for, and that still answers, is left only if most of
-    // them now lead to another. One IP address is no such proof, since addresses are reused.
-    const bool settled = vouched_for_ && !unreachable_;
-    if (winner != nullptr && is_ours(*winner)) {
-      vouched_for_ = vouched_for_ || majority;
-      if (unreachable_) adopt(*winner);
-    } else if (winner != nullptr && (!settled || (majority && !one_numeric_seed_))) {
+    if (winner != nullptr && !is_ours(*winner) && should_follow(*winner, majority)) {
       if (winner->standalone) return leave_for_standalone();
-      change_to(*winner, majority);
+      change_to(*winner);
     }
 
-    if (winner != nullptr || settled) {
-      dispute_.reset();
-    } else if (!answers.empty()) {
+    dispute_.reset();
+    if (winner != nullptr && is_ours(*winner)) {
+      vouched_for_ = vouched_for_ || majority || one_host_;
+      note_our_seeds(answers);
+      if (failing_for(gone_after)) adopt(*winner);
+    } else if (winner != nullptr) {
+      // New clients would lock there.
+      dispute_ = outage(
+          winner->seed.text() +
+          " in the URL no longer belongs to the Cluster that this client uses; correct the URL");
+    } else if (!answers.empty() && !vouched_for_) {
       dispute_ =
           outage("the URL's addresses belong to different Clusters, and none has a majority");
     }
@@ -116,10 +118,36 @@ class Cluster final : public Topology {
     }
   }
 
-  void change_to(const Answer& answer, bool majority) {
+  /// Whether to leave the known Cluster for the one that the seeds now favour. An address that has
+  /// changed hands is no reason; a host name that has moved is.
+  [[nodiscard]] bool should_follow(const Answer& winner, bool majority) const {
+    if (!vouched_for_) return true;
+    if (!one_host_) return majority || failing_for(gone_for_a_minority_after);
+    return failing_for(gone_after) ||
+           std::find(our_seeds_.begin(), our_seeds_.end(), winner.seed) == our_seeds_.end();
+  }
+
+  void note_our_seeds(const std::vector<Answer>& answers) {
+    const auto& entries = seeds_.survey().entries();
+    std::erase_if(our_seeds_, [&](const Address& seed) {
+      return std::none_of(entries.begin(), entries.end(),
+                          [&](const auto& entry) { return entry.address == seed; });
+    });
+    for (const Answer& answer : answers) {
+      if (is_ours(answer) &&
+          std::find(our_seeds_.begin(), our_seeds_.end(), answer.seed) == our_seeds_.end()) {
+        our_seeds_.push_back(answer.seed);
+      }
+    }
+  }
+
+  [[nodiscard]] bool failing_for(Duration length) const {
+    return loop_.now() - length >= failing_since_;
+  }
+
+  void change_to(const Answer& answer) {
     const bool had_one = contact_ != nullptr;
     forget();
-    vouched_for_ = majority;
     adopt(answer);
     if (!had_one) return;
     disconnect_all(outage("the URL now leads to another Cluster"));
@@ -136,6 +164,7 @@ class Cluster final : public Topology {
 
   void forget() {
     ids_.clear();
+    our_seeds_.clear();
     members_.clear();
     slots_.clear();
     contact_ = nullptr;
@@ -174,16 +203,16 @@ class Cluster final : public Topology {
   }
 
   void on_map(const Node& member, const Response& response) {
-    const Answer answer{member.endpoint(), slot_map_in(response.reply, member.endpoint())};
+    const Answer answer{{member.endpoint(), member.endpoint()},
+                        slot_map_in(response.reply, member.endpoint())};
     const bool denied = response.error && response.error->kind == ServerError::Kind::no_permission;
     if (denied || (!answer.map.ranges.empty() && is_ours(answer))) return adopt(answer);
 
     if (++failed_ < std::max(asked_, members_.size())) return ask_another_timer_.set(loop_.now());
     end_refresh();
     failing_since_ = std::min(failing_since_, loop_.now());
-    if (loop_.now() - failing_since_ < unreachable_after) return;
     // Its nodes may all have been replaced, which only the seeds can tell.
-    if (!std::exchange(unreachable_, true)) seeds_.survey().invalidate();
+    if (failing_for(gone_after)) seeds_.survey().invalidate();
   }
 
   void end_refresh() {
@@ -195,13 +224,14 @@ class Cluster final : public Topology {
 
   void adopt(const Answer& answer) {
     end_refresh();
-    stale_ = unreachable_ = false;
+    stale_ = false;
     failing_since_ = never;
-    contact_ = &node(answer.map.ranges.empty() ? answer.seed : answer.map.ranges.front().primary);
+    contact_ =
+        &node(answer.map.ranges.empty() ? answer.seed.name : answer.map.ranges.front().primary);
     Node* const suspect = std::exchange(suspect_, nullptr);
     if (answer.map.ranges.empty()) {
       // The ACL denies the map, so it fills from redirections.
-      remember(answer.seed);
+      remember(answer.seed.name);
       slots_.resize(slot_count);
       std::replace(slots_.begin(), slots_.end(), suspect, static_cast<Node*>(nullptr));
       return;
@@ -230,12 +260,12 @@ class Cluster final : public Topology {
     }
   }
 
-  const bool one_numeric_seed_;
+  const bool one_host_;
   ClusterSeeds seeds_;
   NodeIds ids_;
-  bool vouched_for_ = false;  // By most of the seeds, at some time.
-  bool unreachable_ = false;
-  Time failing_since_ = never;
+  bool vouched_for_ = false;        // By most of the seeds, at some time.
+  std::vector<Address> our_seeds_;  // Those of the URL's addresses that have been in it.
+  Time failing_since_ = never;      // Every member has failed since then.
 
   std::vector<Endpoint> members_;  // Every primary and replica of the last map.
   std::vector<Node*> slots_;

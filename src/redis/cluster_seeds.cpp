@@ -36,7 +36,7 @@ void ClusterSeeds::ask(std::size_t index, Survey::Answered done) {
 
 std::optional<Fault> ClusterSeeds::on_reply(std::size_t index, const ServerInfo& server,
                                             Reply reply) {
-  Answer answer{survey_.entries()[index].address.name};
+  Answer answer{survey_.entries()[index].address};
   if (auto fault = fault_in(reply)) {
     if (fault->transient) return fault;
     answer.standalone = server.mode != ServerInfo::Mode::cluster;
@@ -48,7 +48,7 @@ std::optional<Fault> ClusterSeeds::on_reply(std::size_t index, const ServerInfo&
           "or use Sentinel"};
     }
   } else {
-    answer.map = slot_map_in(reply, answer.seed);
+    answer.map = slot_map_in(reply, answer.seed.name);
     if (answer.map.ranges.empty()) return outage("it knows of no node that serves a slot");
   }
   const std::optional<Answer>& before = answers_[index];

@@ -14,7 +14,7 @@ namespace latchkey::detail::redis {
 class ClusterSeeds final : private Survey::Owner {
  public:
   struct Answer {
-    Endpoint seed;
+    Address seed;
     SlotMap map = {};         ///< Empty if an ACL denies it.
     bool standalone = false;  ///< It is in no Cluster.
     bool changed = false;     ///< The map differs from the one that this seed gave before.

@@ -42,4 +42,10 @@ class Command {
   bool inlined_ = false;
 };
 
+/// A write that changes nothing, since NX with XX is a syntax error. A server that can't take
+/// writes says so before it sees that.
+inline Command trial_write(std::string_view key) {
+  return {"SET", key, "", "NX", "XX"};
+}
+
 }  // namespace latchkey::detail::redis

@@ -41,6 +41,7 @@ struct ConnectOptions {
   std::optional<Credentials> credentials = {};
   std::shared_ptr<CredentialsSource> credentials_source = {};  ///< Replaces `credentials`.
   int database = 0;
+  std::string probe_key = {};  ///< A key that requests may name, and that is never written.
   bool to_sentinel = false;
   bool ask_uptime = false;
   bool ask_eviction = false;

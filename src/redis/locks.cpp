@@ -162,6 +162,7 @@ void RedisBackend::renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> d
     const Result<bool> held = yes_or_no(response.reply);
     if (const Fault* fault = std::get_if<Fault>(&held)) return done(*fault);
     const Renewed renewed{.held = std::get<bool>(held)};
+    if (!renewed.held) look_for_second_server(*claim, *response.node);
     // A check asks for no more time, and after a failover there may be no replica to confirm it.
     if (!renewed.held || renewal.check) return done(renewed);
     confirm(response, claim->mode, renewal.ttl, renewed, done);
@@ -171,6 +172,24 @@ void RedisBackend::renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> d
                 .slot = keys.slot,
                 .done = std::move(on_reply),
                 .traffic = {Traffic::Kind::renewals, claim->mode.replicas, renewal.timeout}});
+}
+
+// A TCP proxy or a virtual IP that is pointed elsewhere may leave old connections where they are.
+// If the connection for calls still sees a lock that the renewal has missed, that has happened.
+void RedisBackend::look_for_second_server(const Claim& claim, Node& node) {
+  const Traffic calls{.replicas = claim.mode.replicas};
+  if (loop_.now() < next_second_server_test_ || !node.connection_for(calls).ready()) return;
+  next_second_server_test_ = loop_.now() + Millis{1000};
+  const Keys keys{options_.prefix, claim, false, false};
+  const std::array<std::string_view, 2> arguments{redis_claim(claim).value(), "1"};
+  const auto on_reply = [](const Response& response) {
+    if (response.reply.integer() != 1) return;
+    response.node->disconnect(outage("new connections to this address reach another server"));
+  };
+  router_.send({{grouped(claim) ? scripts::group_extend : scripts::extend, keys.words(), arguments},
+                keys.slot,
+                on_reply,
+                calls});
 }
 
 void RedisBackend::release(const ClaimPtr& claim, Done<bool> done) {
@@ -249,7 +268,9 @@ void RedisBackend::warn_of_polling(std::string_view action) {
   listener_.report(
       {.kind = Event::Kind::polling,
        .message = router_.address() + " doesn't let this client " + std::string{action} +
-                  ", so its waiters poll and can be overtaken; docs/deployments.md has the ACL"});
+                  ", so its waiters poll and can be overtaken" +
+                  (router_.behind_strict_proxy() ? "; this proxy passes no messages on"
+                                                 : "; docs/deployments.md has the ACL")});
 }
 
 }  // namespace latchkey::detail::redis

@@ -45,6 +45,7 @@ DataConnection& Node::connection(Traffic::Kind kind, int replicas) {
       .on_ready =
           [this, key] {
             ever_connected_ = true;
+            up_to_date();  // Lookups stop while no connection is ready.
             owner_.on_connected(connections_.at(key));
           },
       .on_lost = [this](Connection::Loss loss,
@@ -110,16 +111,14 @@ void Node::on_connection_lost(Connection::Loss loss, const Fault& fault) {
   if (disconnecting_) return;
   // One more connection was refused, but the server is there.
   if (loss == Loss::not_opened && ready_connection() != nullptr) return;
-  if (choice_) choice_->suspect();
-  owner_.on_lost(*this, loss == Loss::broken);
+  suspect_address();
+  owner_.on_lost(*this);
   if (loss == Loss::wrong_server) disconnect(fault);
   if (loss == Loss::broken) listener_.check_leases();
 }
 
-void Node::on_read_only(const Fault& fault) {
-  if (choice_) choice_->avoid();
-  owner_.on_lost(*this, false);
-  disconnect(fault);
+void Node::suspect_address() {
+  if (choice_) choice_->suspect();
 }
 
 void Node::disconnect(const Fault& fault) {

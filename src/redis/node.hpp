@@ -33,8 +33,8 @@ class Node {
     /// `up_to_date` may be true now; or, with a fault, the host name has no address.
     virtual void on_address(Node& node, const std::optional<Fault>& fault) = 0;
     virtual void on_connected(const Connection& connection) = 0;
-    /// A connection broke; or, if not `reachable`, there is none and none can be made.
-    virtual void on_lost(Node& node, bool reachable) = 0;
+    /// A connection broke, or there is none and none can be made.
+    virtual void on_lost(Node& node) = 0;
 
    protected:
     ~Owner() = default;
@@ -49,11 +49,12 @@ class Node {
   bool up_to_date() { return !choice_ || choice_->up_to_date(); }
   /// Any connection that is ready, or null.
   [[nodiscard]] const Connection* ready_connection() const;
+  [[nodiscard]] bool has_address() const { return address_.has_value(); }
   [[nodiscard]] bool behind_strict_proxy() const;
   [[nodiscard]] bool ever_connected() const { return ever_connected_; }
 
-  /// The traffic's own connection; or, if that doesn't work, any that does. Only once `up_to_date`
-  /// has been true.
+  /// The traffic's own connection; or, if that doesn't work, any that does. Only if it
+  /// `has_address`.
   DataConnection& connection_for(const Traffic& traffic);
   /// Keeps this client subscribed to `channel` here.
   Subscription::State subscribe(const std::string& channel);
@@ -61,8 +62,8 @@ class Node {
   /// Drops every connection, so that the next request finds whatever now answers at this address.
   /// The held locks are checked.
   void disconnect(const Fault& fault);
-  /// As `disconnect`, for a server that has turned out to be a replica.
-  void on_read_only(const Fault& fault);
+  /// The server says that it can't serve, so another of the name's addresses may do better.
+  void suspect_address();
 
  private:
   using Key = std::pair<Traffic::Kind, int>;

@@ -12,7 +12,8 @@ namespace latchkey::detail::redis {
 /// How a request ended: with a reply that is no error, with an error, or held back.
 struct Response {
   Reply reply = {};
-  DataConnection* connection = nullptr;  ///< Where the reply came from.
+  Node* node = nullptr;  ///< Where the reply came from.
+  DataConnection* connection = nullptr;
   std::optional<ServerError> error = {};
   Duration grace_left = {};  ///< If positive, it was not sent: the server started too recently.
 

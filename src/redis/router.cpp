@@ -9,12 +9,6 @@ namespace {
 
 constexpr int max_detours = 5;
 
-/// A renewal waits for no lookup and no sentinel while it has a connection to use.
-bool may_skip_discovery(const Request& request, const Node* node) {
-  return request.traffic.kind == Traffic::Kind::renewals && node != nullptr &&
-         node->ready_connection() != nullptr;
-}
-
 }  // namespace
 
 Router::Router(Loop& loop, Listener& listener, const ClientOptions& client, Config config,
@@ -60,7 +54,7 @@ void Router::choose_node(Ref flight) {
   flight->node = request.node != nullptr ? request.node : topology_->locate(request.slot);
   if (flight->node == nullptr) {
     Node* const known = topology_->last_known(request.slot);
-    if (!may_skip_discovery(request, known)) return parked_.push_back(flight);
+    if (!may_skip_discovery(flight, known)) return park(flight);
     flight->node = known;
   }
   if (request.takes_lock && topology_->dispute()) {
@@ -69,6 +63,27 @@ void Router::choose_node(Ref flight) {
         [this, flight, fault = *topology_->dispute()] { fail(flight, {.fault = fault}); });
   }
   choose_connection(flight);
+}
+
+// A renewal waits for no lookup and no sentinel while it has a connection. Without one, what
+// answers at the old address may not have the lock, so it waits for a part of its time.
+bool Router::may_skip_discovery(Ref flight, const Node* node) {
+  return flight->request.traffic.kind == Traffic::Kind::renewals && node != nullptr &&
+         node->has_address() && (node->ready_connection() != nullptr || flight->overdue);
+}
+
+void Router::park(Ref flight) {
+  parked_.push_back(flight);
+  const Traffic& traffic = flight->request.traffic;
+  if (traffic.kind != Traffic::Kind::renewals || flight->overdue) return;
+  overdue_timer_.set(std::min(overdue_timer_.at(), loop_.now() + traffic.timeout / 4));
+}
+
+void Router::send_overdue_renewals() {
+  for (const Ref flight : std::exchange(parked_, {})) {
+    flight->overdue = flight->request.traffic.kind == Traffic::Kind::renewals;
+    flight->overdue ? choose_again(flight) : parked_.push_back(flight);
+  }
 }
 
 void Router::resume(const Node* node, const std::optional<Fault>& fault) {
@@ -90,9 +105,7 @@ void Router::choose_again(Ref flight) {
 
 void Router::choose_connection(Ref flight) {
   Node& node = *flight->node;
-  if (!node.up_to_date() && !may_skip_discovery(flight->request, &node)) {
-    return parked_.push_back(flight);
-  }
+  if (!node.up_to_date() && !may_skip_discovery(flight, &node)) return park(flight);
   flight->connection = &node.connection_for(flight->request.traffic);
   write(flight);
 }
@@ -128,14 +141,14 @@ bool Router::held_for_grace(Ref flight) {
   return true;
 }
 
-// Sends a plain write ahead of a script that grants or renews. NX with XX is a syntax error, so it
-// changes nothing; but a server that is short of replicas answers NOREPLICAS before it sees that.
+// Sends a plain write ahead of a script that grants or renews, to hear the NOREPLICAS that the
+// script would not get.
 void Router::ask_for_min_replicas(Ref flight) {
   const Request& request = flight->request;
   const bool starts_lease = request.takes_lock || request.traffic.kind == Traffic::Kind::renewals;
   if (!starts_lease || !request.command.is_script()) return;
   if (flight->asking) flight->connection->send({"ASKING"}, [](const Result<Reply>&) {});
-  flight->connection->send({"SET", request.command.first_key(), "", "NX", "XX"},
+  flight->connection->send(trial_write(request.command.first_key()),
                            [flight](const Result<Reply>& result) {
                              const Reply* reply = std::get_if<Reply>(&result);
                              const auto text = reply != nullptr ? reply->error() : std::nullopt;
@@ -164,7 +177,7 @@ void Router::on_result(Ref flight, const Result<Reply>& result) {
   if (reply == nullptr) return fail(flight, {.fault = std::get<Fault>(result)});
   if (flight->refusal) return fail(flight, std::move(*flight->refusal));
   if (const auto text = reply->error()) return on_error(flight, *text);
-  finish(flight, {*reply, flight->connection});
+  finish(flight, {*reply, flight->node, flight->connection});
 }
 
 void Router::on_error(Ref flight, std::string_view text) {
@@ -175,11 +188,12 @@ void Router::on_error(Ref flight, std::string_view text) {
   }
   const bool redirection = error.kind == Kind::moved || error.kind == Kind::ask;
   if (redirection && redirect(flight, text, error.kind == Kind::moved)) return;
-  // The address may lead to the new primary by now, through DNS, a proxy or the sentinels.
-  if (error.kind == Kind::read_only) flight->node->on_read_only(error.fault);
-  if (redirection || (error.kind == Kind::other && error.fault.transient)) {
-    topology_->on_refusal(*flight->node);
-  }
+  const bool cannot_serve =
+      error.kind == Kind::read_only || (error.kind == Kind::other && error.fault.transient);
+  if (cannot_serve) flight->node->suspect_address();
+  if (cannot_serve || redirection) topology_->on_refusal(*flight->node);
+  // The address may lead to the new primary by now, through a proxy.
+  if (error.kind == Kind::read_only) flight->node->disconnect(error.fault);
   fail(flight, std::move(error));
 }
 

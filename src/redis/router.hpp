@@ -36,13 +36,17 @@ class Router final : private Topology::Owner {
     Request request;
     Node* node = nullptr;
     DataConnection* connection = nullptr;
-    int detours = 0;                          // Redirections, and changes of connection.
-    bool asking = false;                      // Sent on by ASK, which holds for one command.
+    int detours = 0;       // Redirections, and changes of connection.
+    bool asking = false;   // Sent on by ASK, which holds for one command.
+    bool overdue = false;  // A renewal that has waited long enough for its server to be found.
     std::optional<ServerError> refusal = {};  // See `ask_for_min_replicas`.
   };
   using Ref = std::list<InFlight>::iterator;
 
   void choose_node(Ref flight);
+  static bool may_skip_discovery(Ref flight, const Node* node);
+  void park(Ref flight);
+  void send_overdue_renewals();
   void choose_again(Ref flight);
   void choose_connection(Ref flight);
   void write(Ref flight);
@@ -69,6 +73,7 @@ class Router final : private Topology::Owner {
   const std::string channel_;
   std::list<InFlight> in_flight_;
   std::vector<Ref> parked_;  // Until their node, or its address, is known.
+  Timer overdue_timer_{loop_, [this] { send_overdue_renewals(); }};
 
   // One host may be a Cluster's node, or become one, so a client may need both.
   std::unique_ptr<Topology> single_primary_;

@@ -13,6 +13,8 @@ namespace {
 constexpr Millis sentinel_interval{250};
 /// How long a sentinel that hides its epoch is not asked for it.
 constexpr Millis hidden_epoch_memory{60'000};
+/// How long a client that has lost its primary holds out against a minority that may be stale.
+constexpr Millis minority_delay{5000};
 
 /// The primary that the sentinels name. All of them are asked, since any one may be out of date.
 class Sentinels final : public Topology, private Survey::Owner {
@@ -43,19 +45,14 @@ class Sentinels final : public Topology, private Survey::Owner {
 
  private:
   struct Sentinel {
-    std::optional<SentinelVote> vote;  ///< Its last answer, kept while it is silent.
+    std::optional<SentinelVote> vote;  ///< Its last answer.
+    bool has_news = false;  ///< It has changed its answer since most sentinels were last heard.
     std::optional<std::int64_t> epoch;
     Time ask_for_epoch_at{};
   };
 
-  void on_lost(Node& node, bool reachable) override {
-    if (&node != primary_) return;
-    survey_.invalidate();
-    if (reachable) return;
-    // What silent sentinels said must not keep the client on a primary that has gone.
-    for (std::size_t index = 0; index < sentinels_.size(); ++index) {
-      if (survey_.entries()[index].fault) sentinels_[index].vote.reset();
-    }
+  void on_lost(Node& node) override {
+    if (&node == primary_) survey_.invalidate();
   }
 
   void on_new_addresses() override {
@@ -88,7 +85,6 @@ class Sentinels final : public Topology, private Survey::Owner {
 
   std::optional<Fault> on_primary(std::size_t index, Reply reply) {
     Sentinel& sentinel = sentinels_[index];
-    sentinel.vote.reset();
     if (reply.error().value_or("").starts_with("ERR unknown command")) {
       return Fault{Errc::invalid_argument,
                    "this is not a sentinel; list the sentinels, or use redis://"};
@@ -99,6 +95,7 @@ class Sentinels final : public Topology, private Survey::Owner {
         announced(reply[0].text().value_or(""), parse_number(reply[1].text().value_or("")),
                   survey_.entries()[index].address.name);
     if (!primary) return unexpected_reply();
+    if (sentinel.vote && sentinel.vote->primary != *primary) sentinel.has_news = true;
     sentinel.vote = SentinelVote{*primary, sentinel.epoch};
     return std::nullopt;
   }
@@ -107,23 +104,17 @@ class Sentinels final : public Topology, private Survey::Owner {
   [[nodiscard]] bool in_use() const override { return listener_.in_use(); }
 
   void decide(const std::optional<Fault>& failure) override {
-    std::vector<SentinelVote> current;
-    std::vector<SentinelVote> all;
+    std::vector<SentinelVote> votes;
     for (std::size_t index = 0; index < sentinels_.size(); ++index) {
-      if (!sentinels_[index].vote) continue;
-      all.push_back(*sentinels_[index].vote);
-      if (!survey_.entries()[index].fault) current.push_back(all.back());
+      const auto& vote = sentinels_[index].vote;
+      if (vote && !survey_.entries()[index].fault) votes.push_back(*vote);
     }
-    // The last words of silent sentinels count against a minority, which may be the stale one.
-    std::optional<Endpoint> elected;
-    if (2 * current.size() <= sentinels_.size()) elected = elect_primary(all);
-    if (!elected) elected = elect_primary(current);
-
-    if (elected) {
+    const bool most_heard = 2 * votes.size() > sentinels_.size();
+    if (const auto elected = elect_primary(votes)) {
       dispute_.reset();
-      follow(node(*elected));
-    } else if (!current.empty()) {
-      dispute_ = disagreement(current);
+      if (most_heard || believable(*elected)) follow(*elected, most_heard);
+    } else if (!votes.empty()) {
+      dispute_ = disagreement(votes);
     }
     if (primary_ != nullptr) return router_.resume(nullptr, std::nullopt);
 
@@ -134,8 +125,27 @@ class Sentinels final : public Topology, private Survey::Owner {
     router_.resume(nullptr, fault);
   }
 
-  void follow(Node& primary) {
-    Node* former = std::exchange(primary_, &primary);
+  /// Whether to go by a minority of the sentinels. They may be the ones that a partition has left
+  /// behind, so they have to bring news.
+  bool believable(const SentinelVote& vote) {
+    if (primary_ == nullptr || primary_->endpoint() == vote.primary) return true;
+    const bool news =
+        vote.epoch && epoch_ && vote.epoch != epoch_
+            ? vote.epoch > epoch_
+            : std::any_of(sentinels_.begin(), sentinels_.end(), [&](const Sentinel& each) {
+                return each.has_news && each.vote->primary == vote.primary;
+              });
+    const Time now = loop_.now();
+    contradicted_since_ =
+        primary_->ready_connection() != nullptr ? never : std::min(contradicted_since_, now);
+    return news || now - minority_delay >= contradicted_since_;
+  }
+
+  void follow(const SentinelVote& vote, bool most_heard) {
+    contradicted_since_ = never;
+    for (Sentinel& each : sentinels_) each.has_news = each.has_news && !most_heard;
+    Node* former = std::exchange(primary_, &node(vote.primary));
+    epoch_ = most_heard || former != primary_ ? vote.epoch : std::max(epoch_, vote.epoch);
     if (former == nullptr || former == primary_) return;
     former->disconnect(outage("the sentinels have chosen another primary"));
     announce_failover();
@@ -152,6 +162,8 @@ class Sentinels final : public Topology, private Survey::Owner {
   Probes probes_;
   std::vector<Sentinel> sentinels_;  // One for each of the survey's entries.
   Node* primary_ = nullptr;
+  std::optional<std::int64_t> epoch_;  // At which it was elected.
+  Time contradicted_since_ = never;    // By a minority, with no connection to the primary.
 };
 
 }  // namespace

@@ -18,7 +18,7 @@ struct SentinelVote {
 
 /// The primary with the newest epoch; or, where epochs are equal or any is hidden, the one that
 /// most sentinels name. None on a tie. The order of the votes doesn't matter.
-inline std::optional<Endpoint> elect_primary(std::vector<SentinelVote> votes) {
+inline std::optional<SentinelVote> elect_primary(std::vector<SentinelVote> votes) {
   const auto has_epoch = [](const SentinelVote& vote) { return vote.epoch.has_value(); };
   if (std::all_of(votes.begin(), votes.end(), has_epoch)) {
     std::optional<std::int64_t> newest;
@@ -27,7 +27,7 @@ inline std::optional<Endpoint> elect_primary(std::vector<SentinelVote> votes) {
   }
   const SentinelVote* winner = plurality(
       votes, [](const SentinelVote& a, const SentinelVote& b) { return a.primary == b.primary; });
-  return winner != nullptr ? std::optional{winner->primary} : std::nullopt;
+  return winner != nullptr ? std::optional{*winner} : std::nullopt;
 }
 
 }  // namespace latchkey::detail::redis

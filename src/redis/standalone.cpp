@@ -24,7 +24,7 @@ class Standalone final : public Topology {
     return std::nullopt;
   }
 
-  void on_lost(Node& /*node*/, bool /*reachable*/) override {}
+  void on_lost(Node& /*node*/) override {}
 
   Node* node_ = nullptr;
 };

@@ -49,7 +49,8 @@ class Topology : protected Node::Owner {
   [[nodiscard]] const std::optional<Fault>& dispute() const { return dispute_; }
 
   /// `node` says that it can't serve for now, or sends requests where they can't go.
-  virtual void on_refusal(Node& /*node*/) {}
+  /// A primary that is cut off from its Cluster does that, and never hears of its successor.
+  void on_refusal(Node& node) { on_lost(node); }
   /// `node` has the slot now.
   virtual void on_moved(Slot /*slot*/, Node& /*node*/) {}
   /// What to tell a user about a node that has never been reached.

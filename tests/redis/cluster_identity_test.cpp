@@ -88,24 +88,38 @@ TEST_F(ClusterIdentity, MostSeedsDecideWhateverTheirOrderAndATieIsRefused) {
   EXPECT_EQ(theirs.node.calls("set") + standalone.calls("set"), 0);
 }
 
-TEST_F(ClusterIdentity, AReusedSeedAddressIsFollowedOnlyOnceTheKnownClusterHasGone) {
+TEST_F(ClusterIdentity, AReusedOnlySeedStopsGrantsAndIsFollowedOnceTheKnownClusterHasGone) {
   FaultProxy seed{ours.node.port()};
-  const Client client{seed.url(), patient()};
-  const Lock lock{client, "job", kLong};
+  hosts.set("db.test", {seed.address()});
+  const Client client{"redis://db.test", {.timeout = 1s}};
+  Lock lock{client, "job", kLong};
   seed.retarget(theirs.node.port());
   seed.cut();
-  const auto asked = [&] {
-    return theirs.node.calls("cluster") + theirs.node.calls("cluster|slots");
-  };
-  const auto before = asked();
-  ASSERT_EVENTUALLY(asked() > before);
+  EXPECT_EVENTUALLY(fails(Errc::unavailable, "no longer belongs", locking(client, "other")));
   ours.announced.cut();
-  EXPECT_TRUE(ours.serves(client));
-  EXPECT_TRUE(lock.held());
+  EXPECT_TRUE(lock.extend(2h));
 
   ours.node.kill();
-  EXPECT_TRUE(theirs.serves(client));
   EXPECT_EVENTUALLY(!lock.held());
+  EXPECT_TRUE(theirs.serves(client));
+}
+
+TEST_F(ClusterIdentity, AMinorityOfSeedsIsNotFollowedInAShortOutage) {
+  FaultProxy second{ours.node.port()};
+  const Client client{
+      "redis://" + theirs.node.address() + ',' + second.address() + ',' + ours.announced.address(),
+      {.timeout = 2s}};
+  Lock lock{client, "job", kLong};
+  for (FaultProxy* link : {&second, &ours.announced}) {
+    link->refuse();
+    link->cut();
+  }
+  EXPECT_TRUE(fails(Errc::unavailable, "", locking(client, "other")));
+  second.restore();
+  ours.announced.restore();
+  EXPECT_EVENTUALLY(!support::error_from(locking(client, "other")));
+  EXPECT_EQ(lock.release(), ReleaseResult::released);
+  EXPECT_EQ(theirs.node.calls("set"), 0);
 }
 
 TEST_F(ClusterIdentity, AHostNameIsFollowedToAnotherClusterAndToOneServerAndBack) {

@@ -1,6 +1,7 @@
 // Host names that move, have several addresses, or don't resolve.
 
 #include <array>
+#include <atomic>
 #include <thread>
 
 #include "common.hpp"
@@ -86,14 +87,47 @@ TEST_F(HostName, AUselessFirstAddressIsPassedOver) {
   }
 }
 
-TEST_F(HostName, AProxyToAReplicaIsPassedOverOnceItRefusesAWrite) {
-  const auto to_replica = answering([](const support::Command& words) -> std::string {
-    if (words[0] == "HELLO") return "-ERR unknown command\r\n";
-    return words[0] == "PING" ? "+PONG\r\n" : "-READONLY You can't write against a replica\r\n";
-  });
-  lead_to(to_replica.port(), two.port());
-  const Lock lock{Client{url, patient()}, "job"};
-  EXPECT_EQ(two.call({"GET", "job"}), lock.token());
+TEST_F(HostName, AProxyThatCannotWriteIsPassedOverUntilItCan) {
+  for (const char* error : {"-READONLY You can't write\r\n", "-ERR Connection refused\r\n"}) {
+    std::atomic<bool> broken = false;
+    const auto proxy = answering([&](const support::Command& words) -> std::string {
+      if (words[0] == "HELLO") return "-ERR unknown command\r\n";
+      return broken && words[0] != "PING" ? error : on_the_wire(one.try_call(words));
+    });
+    lead_to(proxy.port(), two.port());
+    const Client client{url, patient()};
+    const auto locks_on = [&client](const RedisServer& server) {
+      const Lock lock{client, "job"};
+      return server.call({"GET", "job"}) == lock.token();
+    };
+    EXPECT_TRUE(locks_on(one));
+    broken = true;
+    EXPECT_TRUE(locks_on(two));
+    broken = false;
+    EXPECT_EVENTUALLY(locks_on(one));
+  }
+}
+
+TEST_F(HostName, AHungResolverDoesNotHoldUpAShortLease) {
+  hosts.set("db.test", {proxy_a.address()});
+  const Client client{url, patient()};
+  const Lock lock{client, "job", {.ttl = 2s, .watchdog = true}};
+  hosts.hang("db.test");
+  const auto before = one.calls("pexpire");
+  proxy_a.cut();
+  EXPECT_EVENTUALLY(one.calls("pexpire") >= before + 2 || !lock.held());
+  EXPECT_TRUE(lock.held());
+  hosts.set("db.test", {proxy_a.address()});
+}
+
+TEST_F(HostName, AnAddressThatSendsNewConnectionsElsewhereTakesTheOldOnesAlong) {
+  const Client client{proxy_a.url(), patient()};
+  Lock lock{client, "job", kLong};
+  proxy_a.retarget(two.port());
+  EXPECT_FALSE(lock.extend(2h));
+  EXPECT_EVENTUALLY(one.info("connected_clients") == "1");
+  const Lock next{client, "other"};
+  EXPECT_EQ(two.call({"GET", "other"}), next.token());
 }
 
 TEST_F(HostName, OldAndNewClientsEndUpOnTheSameAddress) {

@@ -160,6 +160,12 @@ TEST_F(ClusterTopology, AMapFromAMemberThatHasJoinedAnotherClusterIsRefused) {
   EXPECT_THAT(stranger.heard(), testing::IsEmpty());
 }
 
+TEST_F(ClusterTopology, ANodeThatIsStillLoadingCarriesNothing) {
+  high.says("CLUSTER", "-LOADING Redis is loading the dataset in memory\r\n");
+  EXPECT_THAT(routed(routing, {"WHO"}, 100), HasSubstr("LOADING"));
+  EXPECT_THAT(high.heard(), testing::IsEmpty());
+}
+
 TEST(SentinelTopology, AClientThatOnlyHoldsHearsOfAFailover) {
   Played before{"before", "standalone"};
   Played after{"after", "standalone"};

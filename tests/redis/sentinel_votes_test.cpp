@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "common.hpp"
+#include "support/fault_proxy.hpp"
 #include "support/hosts.hpp"
 
 namespace redis_test {
@@ -23,7 +24,7 @@ TEST(ElectPrimary, TheNewestEpochOrElseTheMajorityWinsInAnyOrder) {
       shuffled.reserve(order.size());
       for (const std::size_t index : order) shuffled.push_back(votes[index]);
       const auto winner = latchkey::detail::redis::elect_primary(shuffled);
-      EXPECT_EQ(winner ? winner->host : "none", host);
+      EXPECT_EQ(winner ? winner->primary.host : "none", host);
     } while (std::next_permutation(order.begin(), order.end()));
   };
   expect_winner({}, "none");
@@ -135,6 +136,34 @@ TEST_F(StaleSentinel, AMinorityTakesAClientBackOnlyOnceItsPrimaryHasGone) {
   EXPECT_TRUE(lock.held());
   new_primary.kill();
   EXPECT_TRUE(locks_on(client, old_primary));
+}
+
+TEST_F(StaleSentinel, AMinorityIsFollowedWhenItChangesItsAnswer) {
+  for (int count = 0; count < 3; ++count) naming(old_primary, 0);
+  const Client client = starting_with(0);
+  const Lock lock{client, "job", kLong};
+  sentinels[1].kill();
+  sentinels[2].kill();
+  point(sentinels[0], new_primary);
+  EXPECT_EVENTUALLY(!lock.held());
+  EXPECT_TRUE(locks_on(client, new_primary));
+}
+
+TEST_F(StaleSentinel, TheFirstToAnswerAfterAnOutageDoesNotDecideAlone) {
+  support::FaultProxy near{naming(old_primary, 1).port()};
+  support::FaultProxy far{naming(new_primary, 2).port()};
+  support::FaultProxy farther{naming(new_primary, 2).port()};
+  for (auto* link : {&near, &far, &farther}) link->refuse();
+  far.delay(15ms);
+  farther.delay(15ms);
+  const Client client{"redis+sentinel://" + near.address() + ',' + far.address() + ',' +
+                          farther.address() + "/locks",
+                      patient()};
+  auto waiter = wait_for(client, "job");
+  EXPECT_EQ(waiter.wait_for(200ms), std::future_status::timeout);
+  for (auto* link : {&farther, &far, &near}) link->restore();
+  const Lock lock = waiter.get();
+  EXPECT_EQ(new_primary.call({"GET", "job"}), lock.token());
 }
 
 TEST_F(StaleSentinel, EveryAddressOfAHostNameIsASentinel) {

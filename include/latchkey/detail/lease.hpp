@@ -233,7 +233,7 @@ class Lease final : public Operation {
   void on_attempt_ended(std::uint64_t attempt, Time sent, const Fault* fault) {
     if (state_ != State::held || renewing_ == Renewing::idle) return;
     if (fault != nullptr) {
-      if (attempt != attempts_) return;
+      if (attempt != attempts_) return explain_failure(*fault);
       renewing_ = Renewing::backing_off;
       renew_at_ = now() + count_failure(*fault);
     } else if (attempt >= first_valid_attempt_) {
@@ -265,6 +265,13 @@ class Lease final : public Operation {
     // Rounded down, so that leases which are due at about the same time go out in one write.
     const Duration step = std::min<Duration>(interval / 64, Millis{10});
     renew_at_ = due - due.time_since_epoch() % step;
+  }
+
+  /// A slow request has failed after its hedge was sent, for a reason that the warning lacked.
+  void explain_failure(const Fault& fault) {
+    if (fault.transient || (retry_.failing() && !retry_.fault().transient)) return;
+    report(Event::Kind::renewal_failed, "cannot renew", fault.cause);
+    retry_.failed(fault);
   }
 
   /// Warns of the first of a run, and returns the pause before a retry.
