@@ -159,7 +159,8 @@ std::optional<Arguments> parse(std::vector<std::string> words) {
             "TOKEN", "The holder's token, as status shows it",
             [&arguments](std::string token) { arguments.token = CLI::detail::trim(token); })
       ->required();
-  add("doctor", Action::doctor, "Check how well the server suits locks");
+  add("doctor", Action::doctor, "Check how well the server suits locks")
+      .add_flag("--json", arguments.json, "Print the findings as JSON");
 
   const auto dashes = std::find(words.begin(), words.end(), "--");
   std::vector<std::string> tail{dashes == words.end() ? dashes : dashes + 1, words.end()};
