@@ -21,7 +21,9 @@ struct Event {
     release_failed,  ///< The result is `unknown`; the release goes on in the background.
     renewal_failed,  ///< The first of a run of failures; it is retried until the lease ends.
     long_hold,       ///< Still held after `ClientOptions::long_hold`.
-    polling,         ///< Channels or side keys are denied, so waiters poll. Once per client.
+    /// Waiters poll: an ACL denies the channels, PUBLISH or the side keys, or a proxy passes no
+    /// messages on. Once per client.
+    polling,
     eviction_risk,   ///< The server's eviction policy can drop locks. Once per client.
     restart_grace,   ///< Locks count as busy because the server has just started.
     callback_threw,  ///< An exception left a completion callback, and was dropped.

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <future>
 #include <iomanip>
+#include <mutex>
 #include <sstream>
 
 #include <latchkey/detail/admin.hpp>
@@ -48,9 +48,16 @@ class Doctor {
   StoreArguments listening(StoreArguments arguments) {
     // The findings say what the other warnings would.
     arguments.client.on_event = [this](const Event& event) {
-      if (event.kind == Event::Kind::polling) polls_ = true;
+      const std::lock_guard guard{mutex_};
+      if (event.kind == Event::Kind::polling) why_polling_ = event.message;
     };
     return arguments;
+  }
+
+  /// Empty unless the client has said that its waiters poll.
+  std::string why_polling() {
+    const std::lock_guard guard{mutex_};
+    return why_polling_;
   }
 
   void tell(const Finding& finding) {
@@ -132,17 +139,19 @@ class Doctor {
   void try_waiting() {
     try {
       const bool queued = hand_over();
-      if (queued && !polls_) {
+      // The warning may be on its way to a callback thread.
+      detail::deliver_events(store_.client);
+      if (const std::string why = why_polling(); !why.empty()) {
+        return tell({Level::warn, "waiting", why});
+      }
+      if (queued) {
         return tell({Level::ok, "waiting", "waiters queue, and get the lock in order of arrival"});
       }
-      if (!polls_ && store_.kind == Store::Kind::redis) {
-        return tell({Level::warn, "waiting",
-                     "a waiter got the lock, but was not seen in the queue; without +zcount in "
-                     "this user's ACL, status shows no waiters, readers or permit holders"});
-      }
       tell({Level::warn, "waiting",
-            std::string{"waiters poll, so they are slower and can be overtaken"} +
-                (polls_ ? "; allow this user the library's channels and side keys" : "")});
+            store_.kind == Store::Kind::redis
+                ? "a waiter got the lock, but was not seen in the queue; without +zcount in "
+                  "this user's ACL, status shows no waiters, readers or permit holders"
+                : "waiters poll, so they are slower and can be overtaken"});
     } catch (const Error& error) {
       tell({Level::fail, "waiting", "a wait for a lock doesn't work: " + message_of(error)});
     }
@@ -158,7 +167,7 @@ class Doctor {
     bool queued = false;
     while (waiter.wait_for(10ms) == std::future_status::timeout) {
       queued = inspect(store_.client, name_).waiters > 0;
-      const bool has_queue = store_.kind != Store::Kind::redlock && !polls_;
+      const bool has_queue = store_.kind != Store::Kind::redlock && why_polling().empty();
       if (queued || !has_queue || detail::Clock::now() >= limit) break;
     }
     holder.release();
@@ -167,17 +176,18 @@ class Doctor {
   }
 
   void read_settings() {
-    const auto result = detail::describe_server(store_.client);
+    const auto result = detail::describe_nodes(store_.client);
     if (const auto* fault = std::get_if<detail::Fault>(&result)) {
       return tell({Level::warn, "settings",
                    "eviction, persistence and replication are unknown, and each can lose a lock: " +
                        fault->cause});
     }
-    for (const Finding& finding : judge(store_.kind, std::get<detail::Facts>(result)))
+    for (const Finding& finding : judge(store_.kind, std::get<detail::NodeReports>(result)))
       tell(finding);
   }
 
-  std::atomic<bool> polls_ = false;
+  std::mutex mutex_;
+  std::string why_polling_;
   const detail::Duration timeout_;
   const Store store_;
   const std::string name_ = "latchkey-doctor-" + detail::random_uuid();

@@ -97,30 +97,26 @@ void judge_nodes(const std::vector<Facts>& nodes, Finding (*judge_one)(const Fac
   }
 }
 
-std::vector<Finding> judge_redlock(const Facts& facts) {
+std::vector<Finding> judge_redlock(const detail::NodeReports& nodes) {
   std::vector<Finding> findings;
   std::vector<Facts> usable;
-  const std::int64_t count = number(facts, "nodes");
-  for (std::int64_t index = 1; index <= count; ++index) {
-    const std::string prefix = "node." + std::to_string(index) + '.';
-    Facts node;
-    for (const auto& [name, value] : facts) {
-      if (name.starts_with(prefix)) node.emplace(name.substr(prefix.size()), value);
-    }
-    if (const auto error = node.find("error"); error != node.end()) {
-      findings.push_back({Level::warn, "node", error->second});
+  const std::int64_t count = std::ssize(nodes);
+  for (const detail::NodeReport& node : nodes) {
+    if (node.fault) {
+      findings.push_back({Level::warn, "node", node.address + ": " + node.fault->cause});
     } else {
-      usable.push_back(std::move(node));
+      usable.emplace_back(node.facts)["address"] = node.address;
     }
   }
 
-  const std::int64_t spare = std::ssize(usable) - number(facts, "quorum");
+  const std::int64_t quorum = count / 2 + 1;
+  const std::int64_t spare = std::ssize(usable) - quorum;
   const Level level = spare < 0                    ? Level::fail
                       : std::ssize(usable) < count ? Level::warn
                                                    : Level::ok;
   findings.push_back({level, "quorum",
                       std::to_string(usable.size()) + " of " + std::to_string(count) +
-                          " nodes answer and a lock needs " + field(facts, "quorum") + ", so " +
+                          " nodes answer and a lock needs " + std::to_string(quorum) + ", so " +
                           (spare < 0    ? "none can be taken"
                            : spare == 0 ? "one more failure stops all locks"
                                         : std::to_string(spare) + " more can fail")});
@@ -154,9 +150,10 @@ std::vector<Finding> judge_etcd(const Facts& status) {
 
 }  // namespace
 
-std::vector<Finding> judge(Store::Kind kind, const Facts& facts) {
+std::vector<Finding> judge(Store::Kind kind, const detail::NodeReports& nodes) {
+  const Facts& facts = nodes.front().facts;
   if (kind == Store::Kind::etcd) return judge_etcd(facts);
-  if (kind == Store::Kind::redlock) return judge_redlock(facts);
+  if (kind == Store::Kind::redlock) return judge_redlock(nodes);
   return {judge_eviction(facts), judge_persistence(facts), judge_replication(facts)};
 }
 

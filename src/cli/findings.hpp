@@ -19,6 +19,6 @@ struct Finding {
 };
 
 /// Judges eviction, persistence and replication by what the store says about itself.
-std::vector<Finding> judge(Store::Kind kind, const detail::Facts& facts);
+std::vector<Finding> judge(Store::Kind kind, const detail::NodeReports& nodes);
 
 }  // namespace latchkey::cli

@@ -77,11 +77,11 @@ class EtcdBackend final : public Backend {
     inspect_lock(gateway_, key, std::move(done));
   }
 
-  void describe(Done<Facts> done) override {
-    const auto then = [this](const Reply& status, Done<Facts> outer) {
-      const auto join = [facts = status.facts](Reply& members, const Done<Facts>& to) {
+  void describe(Done<NodeReports> done) override {
+    const auto then = [this](const Reply& status, Done<NodeReports> outer) {
+      const auto join = [this, facts = status.facts](Reply& members, const Done<NodeReports>& to) {
         members.facts.insert(facts.begin(), facts.end());
-        to(std::move(members.facts));
+        to(NodeReports{{address_, NodeReport::Role::member, std::move(members.facts)}});
       };
       gateway_.send(requests::members(), {}, unless_failed<Reply>(std::move(outer), join));
     };

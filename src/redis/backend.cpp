@@ -118,14 +118,15 @@ void RedisBackend::inspect(const std::string& key, Done<LockInfo> done) {
                 on_reply});
 }
 
-void RedisBackend::describe(Done<Facts> done) {
+void RedisBackend::describe(Done<NodeReports> done) {
   if (router_.behind_strict_proxy()) {
-    return loop_.defer([done = std::move(done)] {
-      done(Fault{Errc::unsupported, "this proxy doesn't pass INFO on"});
+    return loop_.defer([this, done = std::move(done)] {
+      done(NodeReports{{.address = address(), .withheld = "this proxy doesn't pass INFO on"}});
     });
   }
-  router_.send({{"INFO"}, 0, decoded(std::move(done), [](Reply reply) -> Result<Facts> {
-                  return parse_info(reply.text().value_or(""));
+  router_.send({{"INFO"}, 0, decoded(std::move(done), [this](Reply reply) -> Result<NodeReports> {
+                  return NodeReports{
+                      {.address = address(), .facts = parse_info(reply.text().value_or(""))}};
                 })});
 }
 

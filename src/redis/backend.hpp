@@ -12,6 +12,8 @@
 
 namespace latchkey::detail::redis {
 
+class Inventory;
+
 /// Reads the TLS files into `config`, and throws if it can't. Outside the loop.
 void prepare(Config& config);
 
@@ -36,7 +38,7 @@ class RedisBackend final : public Backend {
   Values* values() override { return &values_; }
   void ping(Done<bool> done) override;
   void inspect(const std::string& key, Done<LockInfo> done) override;
-  void describe(Done<Facts> done) override;
+  void describe(Done<NodeReports> done) override;
 
   // locks.cpp. Where the server refuses a lock's queue, these do without.
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override;
@@ -74,6 +76,7 @@ class RedisBackend final : public Backend {
   const ClientOptions& options_;
   Router router_;
   RedisValues values_{router_};
+  std::shared_ptr<Inventory> inventory_;  // Made by the first `describe`.
   Refusal side_keys_;
   Refusal publishing_;
   Time next_publish_test_{};

@@ -137,7 +137,7 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
       listener_.waiter_was_dropped(claim->token);
     if (publish_failed(response.reply)) {
       publishing_.until = next_publish_test_;
-      warn_of_polling("publish from a script");
+      warn_of_polling("publish from a script (+publish)");
     }
     if (answer->granted) return confirm(response, claim->mode, claim->mode.ttl, *answer, done);
     const bool polls = publishing_.stands(loop_);

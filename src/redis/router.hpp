@@ -26,6 +26,10 @@ class Router final : private Topology::Owner {
   Subscription::State subscribe(Slot slot);
   /// Whether the server is known to be a proxy that closes on commands it doesn't know.
   [[nodiscard]] bool behind_strict_proxy() const;
+  /// Whether the URL is known to lead to a Cluster.
+  [[nodiscard]] bool in_cluster() const { return topology_ == cluster_.get(); }
+  [[nodiscard]] const Config& config() const { return config_; }
+  [[nodiscard]] const ConnectOptions& connect_options() const { return options_; }
   /// Names this client in queues and in its channel.
   [[nodiscard]] const std::string& client_id() const { return client_id_; }
   /// For messages; callable from any thread.

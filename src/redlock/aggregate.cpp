@@ -7,49 +7,38 @@
 namespace latchkey::detail::redlock {
 namespace {
 
-class FactCollector {
+class ReportCollector {
  public:
-  FactCollector(Loop& loop, const std::deque<Node>& nodes, Duration timeout, Done<Facts> done)
+  ReportCollector(Loop& loop, const std::deque<Node>& nodes, Duration timeout,
+                  Done<NodeReports> done)
       : open_{nodes.size()}, done_{std::move(done)}, timer_{loop, [this] { conclude(); }} {
-    facts_["nodes"] = std::to_string(nodes.size());
-    facts_["quorum"] = std::to_string(majority_of(nodes.size()));
-    for (std::size_t index = 0; index < nodes.size(); ++index) {
-      const std::string& address = nodes[index].address();
-      facts_[prefix(index) + "address"] = address;
-      facts_[prefix(index) + "error"] = address + ": no answer within " + in_millis(timeout);
+    for (const Node& node : nodes) {
+      reports_.push_back({.address = node.address(), .fault = timed_out({}, timeout)});
     }
     timer_.set(loop.now() + timeout);
   }
 
-  void count(std::size_t index, const Result<Facts>& result) {
+  void count(std::size_t index, const Result<NodeReports>& result) {
     if (!done_) return;
+    NodeReport& report = reports_[index];
     if (const Fault* fault = std::get_if<Fault>(&result)) {
-      facts_[prefix(index) + "error"] = fault->cause;
-      if (failure_.transient) failure_ = *fault;
+      report.fault = *fault;
+      report.fault->cause.erase(0, report.address.size() + 2);  // Node put "address: " there.
     } else {
-      answered_ = true;
-      facts_.erase(prefix(index) + "error");
-      for (const auto& [name, value] : std::get<Facts>(result)) {
-        facts_.emplace(prefix(index) + name, value);
-      }
+      report = std::get<NodeReports>(result).front();
     }
     if (--open_ == 0) conclude();
   }
 
  private:
-  static std::string prefix(std::size_t index) { return "node." + std::to_string(index + 1) + '.'; }
-
   void conclude() {
     timer_.cancel();
-    const Done<Facts> done = std::exchange(done_, nullptr);
-    answered_ ? done(std::move(facts_)) : done(failure_);
+    std::exchange(done_, nullptr)(std::move(reports_));
   }
 
   std::size_t open_;
-  Done<Facts> done_;
-  Facts facts_;
-  Fault failure_ = outage("no node answers");
-  bool answered_ = false;
+  Done<NodeReports> done_;
+  NodeReports reports_;
   Timer timer_;
 };
 
@@ -82,11 +71,11 @@ LockInfo majority_view(const std::vector<std::optional<LockInfo>>& views) {
   return *best[std::min(majority, best.size()) - 1];
 }
 
-void describe_all(Loop& loop, std::deque<Node>& nodes, Duration timeout, Done<Facts> done) {
-  const auto collector = std::make_shared<FactCollector>(loop, nodes, timeout, std::move(done));
+void describe_all(Loop& loop, std::deque<Node>& nodes, Duration timeout, Done<NodeReports> done) {
+  const auto collector = std::make_shared<ReportCollector>(loop, nodes, timeout, std::move(done));
   for (std::size_t index = 0; index < nodes.size(); ++index) {
     nodes[index].describe(
-        [collector, index](const Result<Facts>& result) { collector->count(index, result); });
+        [collector, index](const Result<NodeReports>& result) { collector->count(index, result); });
   }
 }
 

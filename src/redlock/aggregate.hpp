@@ -13,9 +13,7 @@ namespace latchkey::detail::redlock {
 /// time until its majority expires. The view of a node that has not answered is empty.
 LockInfo majority_view(const std::vector<std::optional<LockInfo>>& views);
 
-/// Gives `nodes`, `quorum`, and for each node from 1 up `node.<n>.address` and either
-/// `node.<n>.error` or its own facts as `node.<n>.<name>`. Fails only if no node answers. Waits for
-/// a silent one for `timeout`.
-void describe_all(Loop& loop, std::deque<Node>& nodes, Duration timeout, Done<Facts> done);
+/// One report for each node, in their order. Waits for a silent one for `timeout`.
+void describe_all(Loop& loop, std::deque<Node>& nodes, Duration timeout, Done<NodeReports> done);
 
 }  // namespace latchkey::detail::redlock

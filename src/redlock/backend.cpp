@@ -156,7 +156,7 @@ class RedlockBackend final : public Backend {
     });
   }
 
-  void describe(Done<Facts> done) override {
+  void describe(Done<NodeReports> done) override {
     describe_all(loop_, nodes_, Duration{options_.timeout} / 2, std::move(done));
   }
 

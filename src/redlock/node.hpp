@@ -68,7 +68,7 @@ class Node final : private Listener {
   void inspect(const std::string& key, Done<LockInfo> done) {
     backend_.inspect(key, tracked(std::move(done)));
   }
-  void describe(Done<Facts> done) { backend_.describe(tracked(std::move(done))); }
+  void describe(Done<NodeReports> done) { backend_.describe(tracked(std::move(done))); }
 
  private:
   struct PendingRelease {

@@ -148,6 +148,14 @@ Result<std::any> ClientState::query(std::function<void(Done<std::any>)> send) {
   return result;
 }
 
+Activity ClientState::activity() {
+  Activity activity;
+  if (ProcessRuntime* here = runtime_.find()) {
+    here->loop().run([&] { activity = here->engine().activity(); });
+  }
+  return activity;
+}
+
 Error ClientState::error(std::string_view action, std::string_view key, const Fault& fault) {
   return {fault.code, runtime().engine().message(action, key, fault.cause)};
 }

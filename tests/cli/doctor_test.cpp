@@ -52,6 +52,13 @@ TEST_F(CliDoctor, AQueueThatTheUserMayNotCountIsNotTakenForPolling) {
   EXPECT_THAT(result.out, Not(HasSubstr("waiters poll")));
 }
 
+TEST_F(CliDoctor, NamesPublishWhenScriptsMayNotUseIt) {
+  use_acl({"~*", "allchannels", "+@all", "-publish"});
+  const Finished result = latchkey({"doctor"});
+  EXPECT_TRUE(ended(result, 0, "warn  waiting"));
+  EXPECT_TRUE(ended(result, 0, "+publish"));
+}
+
 TEST_F(CliDoctor, WarnsOfADistantServer) {
   support::FaultProxy proxy{redis.port()};
   proxy.delay(std::chrono::milliseconds{11});

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include <latchkey/detail/access.hpp>
+#include <latchkey/detail/admin.hpp>
 
 #include "fixture.hpp"
 #include "support/redis_server.hpp"
@@ -119,10 +119,7 @@ TEST_F(Etcd, BreakingALockDeletesOnlyTheGrantThatWasInspected) {
 
 TEST_F(Etcd, DescribesTheCluster) {
   using namespace latchkey::detail;
-  ClientState& core = *Access::state(client);
-  const Facts facts = core.ask<Facts>("cannot describe", prefix, [&](Done<Facts> done) {
-    core.backend().describe(std::move(done));
-  });
+  const Facts facts = std::get<NodeReports>(describe_nodes(client)).at(0).facts;
   EXPECT_THAT(facts.at("version"), testing::StartsWith("3."));
   EXPECT_EQ(facts.at("members"), "1");
   EXPECT_EQ(facts.at("leader"), facts.at("member_id"));

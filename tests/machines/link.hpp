@@ -88,7 +88,7 @@ class Link final : public detail::Backend {
                   detail::Done<bool>) override {
     not_modelled();
   }
-  void describe(detail::Done<detail::Facts>) override { not_modelled(); }
+  void describe(detail::Done<detail::NodeReports>) override { not_modelled(); }
 
  private:
   /// What may excuse a claim for leaving something behind.

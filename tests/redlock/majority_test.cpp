@@ -223,14 +223,13 @@ TEST(Redlock, DescribesEachNode) {
   Nodes nodes{3};
   nodes[1].kill();
   nodes[2].freeze();
-  auto facts = describe(nodes.client());
-  EXPECT_EQ(facts["nodes"], "3");
-  EXPECT_EQ(facts["quorum"], "2");
-  EXPECT_EQ(facts["node.1.address"], nodes[0].address());
-  EXPECT_EQ(facts["node.1.run_id"], nodes[0].info("run_id"));
-  EXPECT_FALSE(facts.contains("node.1.error"));
-  EXPECT_THAT(facts["node.2.error"], testing::HasSubstr("refused"));
-  EXPECT_THAT(facts["node.3.error"], testing::HasSubstr("no answer"));
+  const auto reports = describe(nodes.client());
+  ASSERT_EQ(reports.size(), 3U);
+  EXPECT_EQ(reports[0].address, nodes[0].address());
+  EXPECT_EQ(reports[0].facts.at("run_id"), nodes[0].info("run_id"));
+  EXPECT_FALSE(reports[0].fault);
+  EXPECT_THAT(reports[1].fault.value().cause, testing::HasSubstr("refused"));
+  EXPECT_THAT(reports[2].fault.value().cause, testing::HasSubstr("no answer"));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <latchkey/detail/admin.hpp>
 #include <latchkey/latchkey.hpp>
 #include <latchkey/redlock.hpp>
 
@@ -26,10 +27,8 @@ inline constexpr std::chrono::seconds kLongTimeout{20};
 /// A TTL that outlasts every wait, so that a key which goes was released.
 inline constexpr std::chrono::minutes kLongTtl{10};
 
-inline latchkey::detail::Facts describe(const Client& client) {
-  latchkey::detail::ClientState& core = *latchkey::detail::Access::state(client);
-  return core.ask<latchkey::detail::Facts>(
-      "cannot describe", "", [&](auto done) { core.backend().describe(std::move(done)); });
+inline latchkey::detail::NodeReports describe(const Client& client) {
+  return std::get<latchkey::detail::NodeReports>(latchkey::detail::describe_nodes(client));
 }
 
 /// Independent servers.
@@ -59,9 +58,9 @@ class Nodes {
   Client warm_client(latchkey::ClientOptions options = {.timeout = kLongTimeout}) const {
     Client made = client(std::move(options));
     support::wait_until("every node to answer", [&] {
-      const auto facts = describe(made);
-      return std::none_of(facts.begin(), facts.end(),
-                          [](const auto& fact) { return fact.first.ends_with(".error"); });
+      const auto reports = describe(made);
+      return std::none_of(reports.begin(), reports.end(),
+                          [](const auto& report) { return report.fault.has_value(); });
     });
     return made;
   }

@@ -189,7 +189,7 @@ TEST(RedlockSlowNode, ThatDropsConnectionsCausesNoStormOfChecks) {
   const auto before = nodes[1].calls("evalsha");
   const auto began = std::chrono::steady_clock::now();
   for (int drop = 0; drop < 15; ++drop) {
-    ASSERT_EVENTUALLY(!describe(client).contains("node.1.error"));
+    ASSERT_EVENTUALLY(!describe(client).front().fault);
     flapping.cut();
   }
   const auto checks = [&] { return nodes[1].calls("evalsha") - before; };

@@ -56,6 +56,11 @@ class Acquisition final : public Operation {
     }
   }
 
+  void add_to(Activity& activity) const override {
+    if (state_ != State::acquiring || request_.wait == Duration::zero()) return;
+    activity.waits.emplace_back(name_of(engine().options(), request_.keys.front()));
+  }
+
  private:
   enum class State { acquiring, cancelling, releasing, done };
   using Outcome = KeyAcquire::Outcome;

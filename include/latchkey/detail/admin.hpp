@@ -14,11 +14,16 @@ inline std::string address_of(const Client& client) {
   return Access::state(client)->backend().address();
 }
 
-/// What the server says about itself, in its own field names.
-inline Result<Facts> describe_server(const Client& client) {
+/// Returns once `on_event` has had every event so far, or after the client's timeout.
+inline void deliver_events(const Client& client) {
+  Access::state(client)->drain();
+}
+
+/// What each of the store's servers says about itself.
+inline Result<NodeReports> describe_nodes(const Client& client) {
   ClientState& state = *Access::state(client);
   Backend& backend = state.backend();
-  return state.try_ask<Facts>([&](Done<Facts> done) { backend.describe(std::move(done)); });
+  return state.try_ask<NodeReports>([&](auto done) { backend.describe(std::move(done)); });
 }
 
 /// Releases someone else's hold, as `inspect` described it. False: it is no longer there.

@@ -2,13 +2,13 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include <latchkey/detail/fault.hpp>
+#include <latchkey/detail/node_report.hpp>
 #include <latchkey/detail/system.hpp>
 #include <latchkey/event.hpp>
 #include <latchkey/lock_info.hpp>
@@ -88,7 +88,6 @@ struct Write {
 };
 
 using Value = std::optional<std::string>;
-using Facts = std::map<std::string, std::string, std::less<>>;
 
 /// What a back end may tell the layer above it.
 class Listener {
@@ -152,8 +151,9 @@ class Backend {
 
   virtual void ping(Done<bool> done) = 0;
   virtual void inspect(const std::string& key, Done<LockInfo> done) = 0;
-  /// What the server says about itself, in its own field names.
-  virtual void describe(Done<Facts> done) = 0;
+  /// Asks each of the store's servers about itself. One that fails is in the result, with its
+  /// fault.
+  virtual void describe(Done<NodeReports> done) = 0;
 
   /// Values kept beside the locks, for stores that have them.
   class Values {

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <utility>
 
+#include <latchkey/detail/activity.hpp>
 #include <latchkey/detail/backend.hpp>
 #include <latchkey/detail/request.hpp>
 #include <latchkey/detail/scheduler.hpp>
@@ -43,6 +44,8 @@ class Operation {
   virtual void check() {}
   /// The store has dropped every lock.
   virtual void lose(const std::string& /*why*/) {}
+  /// Adds itself, if it is a user's hold or wait.
+  virtual void add_to(Activity& /*activity*/) const {}
 
  protected:
   [[nodiscard]] Engine& engine() const { return engine_; }
@@ -86,6 +89,11 @@ class Engine final : public Listener {
   Waiters& waiters() { return waiters_; }
 
   [[nodiscard]] std::size_t operations() const { return live_.size(); }
+  [[nodiscard]] Activity activity() const {
+    Activity activity;
+    for (const auto& operation : live_) operation->add_to(activity);
+    return activity;
+  }
   /// Releases, and requests that may yet need one, that are under way; and how many ever began.
   [[nodiscard]] std::size_t pending_cleanups() const { return pending_cleanups_; }
   [[nodiscard]] std::uint64_t cleanups_begun() const { return cleanups_begun_; }

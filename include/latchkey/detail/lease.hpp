@@ -126,6 +126,12 @@ class Lease final : public Operation {
     set_timer();
   }
 
+  void add_to(Activity& activity) const override {
+    if (policy_.silent || !held()) return;
+    const std::string_view name = name_of(engine().options(), grants_.front().claim->key);
+    activity.holds.push_back({std::string{name}, now() - since_});
+  }
+
   enum class Closing { held, lost, closed_before };
 
   /// Ends the hold and all renewal, and leaves the keys to expire.

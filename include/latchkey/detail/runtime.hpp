@@ -21,6 +21,7 @@
 // compiled once, in src/runtime, and not again in each of a user's files.
 namespace latchkey::detail {
 
+struct Activity;
 class Lease;
 class Loop;
 class ProcessRuntime;
@@ -78,6 +79,9 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
   std::stop_token watch(Lease* lease);
   /// Ends the hold, but leaves the keys in the store until they expire.
   void leave_to_expire(Lease& lease);
+
+  /// This process's holds and waits. No I/O.
+  Activity activity();
 
   /// Blocks on one request, with retries. `send` runs in the loop.
   template <class T>
