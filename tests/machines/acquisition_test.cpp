@@ -1,0 +1,67 @@
+#include "machines/fixture.hpp"
+
+namespace sim {
+namespace {
+
+using AcquisitionMachine = Machine;
+
+TEST_F(AcquisitionMachine, HoldsNoLaterKeyWhileItWaitsAndKeepsEarlierOnesAlive) {
+  Call& holder = take(rival, {"b"});
+  const Call& call = node.acquire({"c", "b", "a"}, 1h, {.ttl = 1s});
+  world.run_for(5s);
+  EXPECT_TRUE(world.store.taken("a"));
+  EXPECT_FALSE(world.store.taken("c"));
+  rival.release(holder);
+  world.run_for(10ms);
+  ASSERT_TRUE(call.granted);
+  EXPECT_GT(call.lease->remaining(), 950ms);
+  world.run_for(1s);
+  EXPECT_FALSE(world.store.taken("a"));
+}
+
+TEST_F(AcquisitionMachine, KeepsEarlierKeysAliveUnderAShortMaxHold) {
+  Call& holder = take(rival, {"b"});
+  const Call& call = node.acquire({"a", "b"}, 1h, {.ttl = 30s, .max_hold = 1s});
+  world.run_for(5s);
+  EXPECT_TRUE(world.store.taken("a"));
+  rival.release(holder);
+  world.run_for(10ms);
+  ASSERT_TRUE(call.granted);
+  EXPECT_GT(call.lease->remaining(), 950ms);
+  world.run_for(1s);
+  EXPECT_FALSE(world.store.taken("a"));
+}
+
+TEST_F(AcquisitionMachine, RidesOutOutagesThatCostItTheKeysItHadGathered) {
+  Call* holder = &take(rival, {"b"}, {.ttl = 1h});
+  const Call& call = node.acquire({"a", "b"}, 1h, {.ttl = 1s});
+  for (int outage = 0; outage < 5; ++outage) {
+    world.run_for(1s);
+    world.faults.refused = 100;
+    world.run_for(2s);
+    world.faults = {};
+    world.run_for(1s);
+    Call& next = rival.acquire({"b"}, 1h, {.ttl = 1h});
+    world.run_for(10ms);
+    rival.release(*holder);
+    world.run_for(1s);
+    ASSERT_TRUE(next.granted);
+    holder = &next;
+  }
+  rival.release(*holder);
+  world.run_for(1s);
+  EXPECT_TRUE(call.granted);
+}
+
+TEST_F(AcquisitionMachine, HasGivenBackItsKeysWhenItReportsBusy) {
+  take(rival, {"b"});
+  Call& call = node.acquire({"a", "b", "c"}, {});
+  bool any_taken = true;
+  call.then = [&] { any_taken = world.store.taken("a") || world.store.taken("c"); };
+  world.run_for(1s);
+  EXPECT_TRUE(call.busy());
+  EXPECT_FALSE(any_taken);
+}
+
+}  // namespace
+}  // namespace sim
