@@ -1,36 +1,36 @@
 find_package(SQLite3 REQUIRED)
 
 # Everything but the worker, which alone sees latchkey.
-add_library(torture_rig STATIC
-  board.cpp checker.cpp cluster_store.cpp crew.cpp database.cpp etcd_store.cpp history.cpp
-  host_name_store.cpp redis_faults.cpp scenario.cpp sentinel_store.cpp stage.cpp
-  standalone_store.cpp)
-target_link_libraries(torture_rig PUBLIC latchkey_support SQLite::SQLite3)
-target_compile_definitions(torture_rig PRIVATE TORTURE_WORKER="$<TARGET_FILE:torture_worker>")
-set_target_properties(torture_rig PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+add_library(torture_harness STATIC
+  checker.cpp cluster_store.cpp database.cpp etcd_store.cpp faults.cpp history.cpp
+  host_name_store.cpp redis_faults.cpp scenario.cpp sentinel_store.cpp shared_state.cpp
+  standalone_store.cpp workers.cpp)
+target_link_libraries(torture_harness PUBLIC latchkey_support SQLite::SQLite3)
+target_compile_definitions(torture_harness PRIVATE TORTURE_WORKER="$<TARGET_FILE:torture_worker>")
+set_target_properties(torture_harness PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 add_executable(torture_worker worker.cpp)
-target_link_libraries(torture_worker PRIVATE torture_rig latchkey::latchkey Threads::Threads)
+target_link_libraries(torture_worker PRIVATE torture_harness latchkey::latchkey Threads::Threads)
 # scripts/compat runs `mixed`, which needs a build of the release.
 set(scenarios redis redis_unfenced redis_grace redis_clock host_name sentinel sentinel_replicas
               sentinel_stale cluster cluster_clocks)
 foreach(store etcd redlock)
   if(TARGET latchkey::${store})
     string(TOUPPER TORTURE_${store} definition)
-    target_compile_definitions(torture_rig PUBLIC ${definition})
+    target_compile_definitions(torture_harness PUBLIC ${definition})
     target_link_libraries(torture_worker PRIVATE latchkey::${store})
     list(APPEND scenarios ${store})
   endif()
 endforeach()
 
 add_executable(torture main.cpp)
-target_link_libraries(torture PRIVATE torture_rig)
+target_link_libraries(torture PRIVATE torture_harness)
 add_dependencies(torture torture_worker)
 
-latchkey_add_test(torture_test SOURCES checker_test.cpp controls_test.cpp LIBRARIES torture_rig)
+latchkey_add_test(torture_test SOURCES checker_test.cpp controls_test.cpp LIBRARIES torture_harness)
 add_dependencies(torture_test torture_worker)
 
-# Each fault of each scenario strikes once. Only `redis` is repeated under the sanitizers.
+# Each fault of each scenario is injected once. Only `redis` is repeated under the sanitizers.
 foreach(scenario IN LISTS scenarios)
   add_test(NAME Torture.${scenario} COMMAND torture ${scenario} 1 0 0)
   set_tests_properties(Torture.${scenario} PROPERTIES TIMEOUT 300)

@@ -50,7 +50,7 @@ class Checker {
     }
   }
 
-  Verdict run() && {
+  Report run() && {
     std::map<std::size_t, Timeline> timelines;
     for (const Hold& hold : history_.holds) timelines[hold.name].push_back(&hold);
     for (auto& [name, timeline] : timelines) {
@@ -64,12 +64,12 @@ class Checker {
     check_recovery();
     check_expiry();
     check_activity();
-    return std::move(verdict_);
+    return std::move(report_);
   }
 
  private:
   void violate(Rule rule, std::string text) {
-    verdict_.violations.push_back({rule, std::move(text)});
+    report_.violations.push_back({rule, std::move(text)});
   }
 
   bool hazard_within(Time from, Time until) const {
@@ -100,7 +100,7 @@ class Checker {
         for (const Hold* other : remembered) text += describe(*other);
         violate(Rule::exclusion, text + describe(*hold));
       } else if (!fits(*hold, valid)) {
-        ++verdict_.excused_overlaps;
+        ++report_.excused_overlaps;
       } else if (hold->kind == Kind::reader && !remembered.empty() &&
                  remembered.back()->fence != hold->fence) {
         violate(Rule::fence_order, "readers hold together under different fences:" +
@@ -151,7 +151,7 @@ class Checker {
   void check_updates() {
     for (std::size_t name = 0; name < history_.rows.size(); ++name) {
       const Row& row = history_.rows[name];
-      verdict_.lost_updates += row.writes - row.value;
+      report_.lost_updates += row.writes - row.value;
       if (workload_.fencing && row.writes != row.value) {
         violate(Rule::no_lost_update, lock_name(name) + " is " + std::to_string(row.value) +
                                           " after " + std::to_string(row.writes) + " increments");
@@ -177,14 +177,14 @@ class Checker {
     std::vector<Time> names(workload_.names(), Time::max());
     std::vector<Time> workers(kWorkers, Time::max());
     for (const Hold& hold : history_.holds) {
-      if (hold.asked < history_.calm) continue;
+      if (hold.asked < history_.faults_ended) continue;
       for (Time* first : {&names.at(hold.name), &workers.at(hold.worker)}) {
-        *first = std::min(*first, hold.from - history_.calm);
+        *first = std::min(*first, hold.from - history_.faults_ended);
       }
     }
     const auto expect = [&](Time delay, const std::string& who) {
       if (delay > support::kPatience) return violate(Rule::recovery, who + " did not recover");
-      verdict_.recovery = std::max(verdict_.recovery, delay);
+      report_.recovery = std::max(report_.recovery, delay);
     };
     for (std::size_t i = 0; i < names.size(); ++i) expect(names[i], lock_name(i));
     for (std::size_t i = 0; i < kWorkers; ++i) expect(workers[i], "worker " + std::to_string(i));
@@ -203,15 +203,15 @@ class Checker {
 
   void check_activity() {
     for (const Hold& hold : history_.holds) {
-      if (hold.first) ++verdict_.acquisitions.at(static_cast<std::size_t>(hold.kind));
-      if (hold.refused) ++verdict_.refused;
+      if (hold.first) ++report_.acquisitions.at(static_cast<std::size_t>(hold.kind));
+      if (hold.refused) ++report_.refused;
     }
     for (const Kind kind : workload_.kinds()) {
-      if (verdict_.acquisitions.at(static_cast<std::size_t>(kind)) == 0) {
+      if (report_.acquisitions.at(static_cast<std::size_t>(kind)) == 0) {
         violate(Rule::activity, std::string{"no acquisition of kind "} + to_string(kind));
       }
     }
-    if (history_.strikes.empty()) violate(Rule::activity, "no fault struck");
+    if (history_.faults.empty()) violate(Rule::activity, "no fault was injected");
     if (std::none_of(history_.rows.begin(), history_.rows.end(),
                      [](const Row& row) { return row.writes > 0; })) {
       violate(Rule::activity, "nothing was written");
@@ -221,7 +221,7 @@ class Checker {
   const History& history_;
   const Workload& workload_;
   std::vector<Excuse> excuses_;
-  Verdict verdict_;
+  Report report_;
 };
 
 }  // namespace
@@ -246,7 +246,7 @@ Time window(Hazard::Cause cause) {
   return {};
 }
 
-Verdict check(const History& history, const Workload& workload) {
+Report check(const History& history, const Workload& workload) {
   return Checker{history, workload}.run();
 }
 

@@ -35,7 +35,7 @@ struct Violation {
 };
 std::ostream& operator<<(std::ostream& stream, const Violation& violation);
 
-struct Verdict {
+struct Report {
   std::vector<Violation> violations;
   /// By Kind.
   std::array<std::size_t, kKinds> acquisitions{};
@@ -49,10 +49,10 @@ struct Verdict {
   Time recovery{};
 };
 
-/// For how long after it struck docs/guarantees.md lets a hazard go on making two holders.
+/// For how long after it happened docs/guarantees.md lets a hazard go on making two holders.
 Time window(Hazard::Cause cause);
 
 /// Judges a history. It knows neither the library nor the stores.
-Verdict check(const History& history, const Workload& workload);
+Report check(const History& history, const Workload& workload);
 
 }  // namespace torture

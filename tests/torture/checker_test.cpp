@@ -32,14 +32,15 @@ class TortureChecker : public testing::Test {
 
   std::vector<Rule> broken() const {
     std::vector<Rule> rules;
-    for (const Violation& violation : verdict().violations) rules.push_back(violation.rule);
+    for (const Violation& violation : report().violations) rules.push_back(violation.rule);
     return rules;
   }
 
-  Verdict verdict() const { return check(history, workload); }
+  Report report() const { return check(history, workload); }
 
   Workload workload{.counters = 1};
-  History history{.strikes = {{"a fault"}}, .calm = 1000s, .rows = {{.value = 2, .writes = 2}}};
+  History history{
+      .faults = {{"a fault"}}, .faults_ended = 1000s, .rows = {{.value = 2, .writes = 2}}};
 };
 
 TEST_F(TortureChecker, AcceptsHoldersInTurnAndCountsThem) {
@@ -47,9 +48,9 @@ TEST_F(TortureChecker, AcceptsHoldersInTurnAndCountsThem) {
   add(Kind::exclusive, 1, 3, 1);
   add(Kind::all, 5, 6, 3).first = false;
   EXPECT_THAT(broken(), IsEmpty());
-  EXPECT_THAT(verdict().acquisitions, ElementsAre(3U, 1U, 1U, 1U));
-  EXPECT_EQ(verdict().refused, 1U);
-  EXPECT_EQ(verdict().recovery, 7s);
+  EXPECT_THAT(report().acquisitions, ElementsAre(3U, 1U, 1U, 1U));
+  EXPECT_EQ(report().refused, 1U);
+  EXPECT_EQ(report().recovery, 7s);
 }
 
 TEST_F(TortureChecker, FindsEveryWriterInsideALongHold) {
@@ -93,7 +94,7 @@ TEST_F(TortureChecker, ExcusesOnlyAnOverlapThatLostDataExplains) {
   EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
   history.hazards = {{.span = {4s, 5s}}};
   EXPECT_THAT(broken(), IsEmpty());
-  EXPECT_EQ(verdict().excused_overlaps, 1U);
+  EXPECT_EQ(report().excused_overlaps, 1U);
   add(Kind::exclusive, 7, 9, 3);
   EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
 }
@@ -179,7 +180,7 @@ TEST_F(TortureChecker, AllowsLostUpdatesOnlyWithoutFencing) {
   EXPECT_THAT(broken(), ElementsAre(Rule::no_lost_update));
   workload.fencing = false;
   EXPECT_THAT(broken(), IsEmpty());
-  EXPECT_EQ(verdict().lost_updates, 2);
+  EXPECT_EQ(report().lost_updates, 2);
 }
 
 TEST_F(TortureChecker, WantsEveryNameAndWorkerToRecoverSoon) {
@@ -198,7 +199,7 @@ TEST_F(TortureChecker, FindsKeysThatOutlastTheirTtl) {
 }
 
 TEST_F(TortureChecker, RejectsARunThatDidNothing) {
-  history.strikes.clear();
+  history.faults.clear();
   history.rows = {{}};
   history.holds[2].kind = Kind::exclusive;
   EXPECT_THAT(broken(), ElementsAre(Rule::activity, Rule::activity, Rule::activity));

@@ -9,22 +9,22 @@ namespace torture {
 namespace {
 
 /// For a while, the lock is on one node and its side keys are on the other.
-void move_slot(Stage& stage, support::RedisCluster& cluster, std::size_t name) {
+void move_slot(FaultContext& context, support::RedisCluster& cluster, std::size_t name) {
   const std::string key = lock_name(name);
   const support::Migration migration =
       cluster.begin_migration(cluster.slot_of(key), cluster.other_primary(cluster.owner(key)));
-  if (!stage.dice.one_in(3)) support::RedisCluster::move_key(migration, key);
-  stage.linger();
+  if (!context.random.one_in(3)) support::RedisCluster::move_key(migration, key);
+  context.let_fault_last();
   cluster.finish_migration(migration);
 }
 
 Faults slot_faults(support::RedisCluster& cluster) {
   return {
-      on_holder("move a slot",
-                [&cluster](Stage& stage, std::size_t name) { move_slot(stage, cluster, name); }),
-      {"move a busy slot", [&cluster](Stage& stage) {
+      on_holder("move a slot", [&cluster](FaultContext& context,
+                                          std::size_t name) { move_slot(context, cluster, name); }),
+      {"move a busy slot", [&cluster](FaultContext& context) {
          // The first name has readers too, and the last has the permits.
-         move_slot(stage, cluster, stage.dice.one_in(2) ? 0 : stage.workload.names() - 1);
+         move_slot(context, cluster, context.random.one_in(2) ? 0 : context.workload.names() - 1);
        }}};
 }
 
@@ -52,14 +52,16 @@ class Cluster final : public Store {
   Faults faults() override {
     Faults faults = server_faults(cluster_.nodes());
     for (Fault& fault : slot_faults(cluster_)) faults.push_back(std::move(fault));
-    faults.push_back(on_holder("fail over in good order", [this](Stage&, std::size_t name) {
+    faults.push_back(on_holder("fail over in good order", [this](FaultContext&, std::size_t name) {
       const std::string key = lock_name(name);
       const support::RedisServer& old = cluster_.owner(key);
       cluster_.fail_over(old);
       cluster_.wait_for_new_owner(cluster_.slot_of(key), old);
     }));
-    faults.push_back({"crash a primary", [this](Stage& stage) { crash_primary(stage); }});
-    faults.push_back({"reuse an address", [this](Stage& stage) { reuse_address(stage); }});
+    faults.push_back(
+        {"crash a primary", [this](FaultContext& context) { crash_primary(context); }});
+    faults.push_back(
+        {"reuse an address", [this](FaultContext& context) { reuse_address(context); }});
     return faults;
   }
 
@@ -92,24 +94,24 @@ class Cluster final : public Store {
     cluster_.wait_until_ok();
   }
 
-  void crash_primary(Stage& stage) {
+  void crash_primary(FaultContext& context) {
     const Shard shard = busy_shard();
     stall_replication(shard.primary);
     // An ordinary lease, but on this shard.
-    stage.crew.park(stage.victim, {.ttl = stage.workload.ttl, .watchdog = true});
-    stage.forget(false, [&] { shard.primary.kill(); });
+    context.workers.park(context.victim, {.ttl = context.workload.ttl, .watchdog = true});
+    context.may_lose_locks(false, [&] { shard.primary.kill(); });
     promote_replica(shard);
-    stage.linger();
-    stage.crew.unpark(stage.victim);
+    context.let_fault_last();
+    context.workers.unpark(context.victim);
     restart_as_replica(shard.primary, shard.replica);
   }
 
-  void reuse_address(Stage& stage) {
+  void reuse_address(FaultContext& context) {
     const Shard shard = busy_shard();
-    const bool primary_dies = stage.dice.one_in(2);
+    const bool primary_dies = context.random.one_in(2);
     support::RedisServer& dead = primary_dies ? shard.primary : shard.replica;
     const support::RedisServer& survivor = primary_dies ? shard.replica : shard.primary;
-    stage.forget(!primary_dies, [&] { dead.kill(); });
+    context.may_lose_locks(!primary_dies, [&] { dead.kill(); });
     {
       const UnrelatedCluster unrelated{dead};
       if (primary_dies) promote_replica(shard);
@@ -119,8 +121,8 @@ class Cluster final : public Store {
         std::this_thread::sleep_for(Millis{60});
       }
       // A new process has only the URL, in which one address is now wrong.
-      stage.crew.replace(stage.victim);
-      stage.contend();
+      context.workers.replace(context.victim);
+      context.contend();
     }
     restart_as_replica(dead, survivor);
   }
@@ -142,10 +144,10 @@ class ClusterWithDifferentClocks final : public Store {
 
   Faults faults() override {
     Faults faults = slot_faults(cluster_);
-    faults.push_back(
-        {"move a reader to a clock ahead", [this](Stage& stage) { move_reader(stage, 0, 2); }});
-    faults.push_back(
-        {"move a reader to a clock behind", [this](Stage& stage) { move_reader(stage, 2, 0); }});
+    faults.push_back({"move a reader to a clock ahead",
+                      [this](FaultContext& context) { move_reader(context, 0, 2); }});
+    faults.push_back({"move a reader to a clock behind",
+                      [this](FaultContext& context) { move_reader(context, 2, 0); }});
     return faults;
   }
 
@@ -153,17 +155,17 @@ class ClusterWithDifferentClocks final : public Store {
 
  private:
   /// Nothing renews the reader's lease, so the move alone decides when writers get in.
-  void move_reader(Stage& stage, std::size_t source, std::size_t target) {
+  void move_reader(FaultContext& context, std::size_t source, std::size_t target) {
     constexpr LongLease lease{.ttl = Millis{1000}, .kind = Kind::reader};
     const int slot = cluster_.slot_of(lock_name(0));
     if (&cluster_.owner_of_slot(slot) != &cluster_.node(source)) {
       cluster_.move_slot(slot, cluster_.node(source));
     }
-    stage.crew.park(stage.victim, lease);
+    context.workers.park(context.victim, lease);
     const Time lease_end = now() + lease.ttl;
     cluster_.move_slot(slot, cluster_.node(target));
     sleep_until(lease_end);
-    end_long_lease(stage, cluster_.nodes());
+    end_long_lease(context, cluster_.nodes());
   }
 
   support::RedisCluster cluster_{{.redis = {.own_clock = true}}};

@@ -11,20 +11,20 @@ using namespace std::chrono_literals;
 
 constexpr Workload kOneName{.counters = 1, .several = false, .groups = false};
 
-History finish(Crew& crew) {
+History history_of(Workers& workers) {
   History history;
-  crew.rest();
-  crew.dismiss(history);
+  workers.stop_locking();
+  workers.finish(history);
   return history;
 }
 
 History with_a_paused_holder(const Workload& workload) {
   const auto store = volatile_redis(workload);
-  Crew crew{workload, store->routes(), 1};
+  Workers workers{workload, store->routes(), 1};
   History unused;
-  Stage stage{workload, crew, unused, Dice{1}};
-  pause_holder().strike(stage);
-  return finish(crew);
+  FaultContext context{workload, workers, unused, Random{1}};
+  pause_holder().inject(context);
+  return history_of(workers);
 }
 
 auto breaks(Rule rule) {
@@ -34,15 +34,15 @@ auto breaks(Rule rule) {
 TEST(TortureControl, WithoutFencingAPausedHolderLosesAnUpdate) {
   Workload unfenced = kOneName;
   unfenced.fencing = false;
-  const Verdict verdict = check(with_a_paused_holder(unfenced), kOneName);
-  EXPECT_THAT(verdict.violations, breaks(Rule::no_lost_update));
-  EXPECT_THAT(verdict.violations, Not(breaks(Rule::exclusion)));
+  const Report report = check(with_a_paused_holder(unfenced), kOneName);
+  EXPECT_THAT(report.violations, breaks(Rule::no_lost_update));
+  EXPECT_THAT(report.violations, Not(breaks(Rule::exclusion)));
 }
 
 TEST(TortureControl, WithFencingItsWriteIsRefused) {
-  const Verdict verdict = check(with_a_paused_holder(kOneName), kOneName);
-  EXPECT_THAT(verdict.violations, Not(breaks(Rule::no_lost_update)));
-  EXPECT_GT(verdict.refused, 0U);
+  const Report report = check(with_a_paused_holder(kOneName), kOneName);
+  EXPECT_THAT(report.violations, Not(breaks(Rule::no_lost_update)));
+  EXPECT_GT(report.refused, 0U);
 }
 
 TEST(TortureControl, WithoutReplicasAFailoverMakesTwoHolders) {
@@ -51,15 +51,15 @@ TEST(TortureControl, WithoutReplicasAFailoverMakesTwoHolders) {
   workload.timeout = support::kPatience;  // A request that was given up could block the name.
   SentinelStore store{1};
   stall_replication(store.primary());
-  Crew crew{workload, store.routes(), 1};
-  const std::size_t name = crew.park(0);
+  Workers workers{workload, store.routes(), 1};
+  const std::size_t name = workers.park(0);
   store.promote();
-  crew.wait_for_write(name);
-  crew.unpark(0);
+  workers.wait_for_write(name);
+  workers.unpark(0);
 
-  const Verdict verdict = check(finish(crew), workload);
-  EXPECT_THAT(verdict.violations, breaks(Rule::exclusion));
-  EXPECT_THAT(verdict.violations, Not(breaks(Rule::no_lost_update)));
+  const Report report = check(history_of(workers), workload);
+  EXPECT_THAT(report.violations, breaks(Rule::exclusion));
+  EXPECT_THAT(report.violations, Not(breaks(Rule::no_lost_update)));
 }
 
 }  // namespace

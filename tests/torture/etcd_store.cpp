@@ -22,18 +22,18 @@ class Etcd final : public Store {
 
   Faults faults() override {
     Faults faults = network_faults(proxies_);
-    faults.push_back(
-        on_holder("kill the leader", [this](Stage& stage, std::size_t) { kill(stage, 1); }));
-    faults.push_back(
-        on_holder("lose the quorum", [this](Stage& stage, std::size_t) { kill(stage, 2); }));
-    faults.push_back(on_holder("pause the leader", [this](Stage& stage, std::size_t) {
+    faults.push_back(on_holder("kill the leader",
+                               [this](FaultContext& context, std::size_t) { kill(context, 1); }));
+    faults.push_back(on_holder("lose the quorum",
+                               [this](FaultContext& context, std::size_t) { kill(context, 2); }));
+    faults.push_back(on_holder("pause the leader", [this](FaultContext& context, std::size_t) {
       const std::size_t leader = etcd_.leader();
       etcd_.freeze(leader);
-      stage.linger();
+      context.let_fault_last();
       // On waking, a deposed leader may revoke leases that its successor has renewed.
       const Span woke = timed([&] { etcd_.thaw(leader); });
       etcd_.wait_until_healthy();
-      stage.history.hazards.push_back({Hazard::Cause::stalled_etcd_leader_wakes, woke, now()});
+      context.history.hazards.push_back({Hazard::Cause::stalled_etcd_leader_wakes, woke, now()});
     }));
     return faults;
   }
@@ -50,10 +50,10 @@ class Etcd final : public Store {
   }
 
  private:
-  void kill(Stage& stage, std::size_t count) {
+  void kill(FaultContext& context, std::size_t count) {
     const std::size_t leader = etcd_.leader();
     for (std::size_t i = 0; i < count; ++i) etcd_.kill((leader + i) % etcd_.size());
-    stage.linger();
+    context.let_fault_last();
     for (std::size_t i = 0; i < count; ++i) etcd_.restart((leader + i) % etcd_.size());
     etcd_.wait_until_healthy();
   }

@@ -46,7 +46,7 @@ struct Span {
   Time until{};
 };
 
-struct Strike {
+struct InjectedFault {
   std::string fault;
   Span span = {};
 };
@@ -66,7 +66,7 @@ struct Hazard {
   };
 
   Cause cause = Cause::data_loss;
-  /// When it struck.
+  /// When it happened.
   Span span = {};
   /// When the server that could do harm no longer could.
   Time repaired = Time::max();
@@ -99,11 +99,11 @@ struct Key {
 /// Everything that the checker knows of a run.
 struct History {
   std::vector<Hold> holds = {};
-  std::vector<Strike> strikes = {};
+  std::vector<InjectedFault> faults = {};
   std::vector<Hazard> hazards = {};
   std::vector<HealthyLock> healthy_locks = {};
   /// When the last fault had ended.
-  Time calm{};
+  Time faults_ended{};
   /// By name, at the end.
   std::vector<Row> rows = {};
   std::vector<Key> keys = {};

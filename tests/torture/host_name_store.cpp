@@ -19,10 +19,10 @@ class HostName final : public Store {
   }
 
   Faults faults() override {
-    return {{"move the host name", [this](Stage& stage) { move(stage); }},
+    return {{"move the host name", [this](FaultContext& context) { move(context); }},
             on_holder("kill the server and move its name",
-                      [this](Stage& stage, std::size_t) { replace_server(stage); }),
-            {"fail the resolver", [this](Stage& stage) { fail_resolver(stage); }}};
+                      [this](FaultContext& context, std::size_t) { replace_server(context); }),
+            {"fail the resolver", [this](FaultContext& context) { fail_resolver(context); }}};
   }
 
   std::vector<Key> keys(Millis ttl) override { return keys_of(servers_, ttl); }
@@ -41,38 +41,38 @@ class HostName final : public Store {
 
   /// The old server stays writable, and drops no connection, until the window has passed or every
   /// worker has left it.
-  void move(Stage& stage) {
+  void move(FaultContext& context) {
     constexpr auto cause = Hazard::Cause::host_name_move;
     support::RedisServer& old = current();
     spare().restart();
-    stage.contend();
+    context.contend();
     const Span moved = timed([&] { switch_name(); });
     // A new process knows only the new server.
-    stage.crew.replace(stage.victim);
-    stage.crew.park(stage.victim);
+    context.workers.replace(context.victim);
+    context.workers.park(context.victim);
     support::wait_until("the window to pass", [&] {
       return now() > moved.until + window(cause) || old.info("connected_clients") == "1";
     });
-    stage.crew.unpark(stage.victim);
-    stage.contend();
+    context.workers.unpark(context.victim);
+    context.contend();
     old.kill();
-    stage.history.hazards.push_back({cause, moved, now()});
+    context.history.hazards.push_back({cause, moved, now()});
   }
 
-  void replace_server(Stage& stage) {
+  void replace_server(FaultContext& context) {
     spare().restart();
-    stage.forget(false, [&] { current().kill(); });
+    context.may_lose_locks(false, [&] { current().kill(); });
     switch_name();
-    stage.linger();
+    context.let_fault_last();
   }
 
   /// A worker that has had an address goes on locking there, also on new connections.
-  void fail_resolver(Stage& stage) {
-    stage.crew.park(stage.victim);
-    stage.dice.one_in(2) ? hosts_.hang(kHost) : hosts_.set(kHost, {});
+  void fail_resolver(FaultContext& context) {
+    context.workers.park(context.victim);
+    context.random.one_in(2) ? hosts_.hang(kHost) : hosts_.set(kHost, {});
     drop_clients(current());
-    stage.crew.unpark(stage.victim);
-    stage.crew.wait_for_grant(stage.victim);
+    context.workers.unpark(context.victim);
+    context.workers.wait_for_grant(context.victim);
     point_name();
   }
 

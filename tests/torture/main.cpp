@@ -8,7 +8,7 @@
 namespace {
 
 constexpr const char* kUsage = R"(Usage: torture SCENARIO SEED FAULTS ACQUISITIONS [OPTION...]
-  --only FAULT               strike no other fault
+  --only FAULT               inject no other fault
   --released-worker PROGRAM  the worker that is built on the released library
   --released COUNT           how many of the four workers run that program
 )";
@@ -25,14 +25,14 @@ std::size_t whole_number(const std::string& text, const std::string& what) {
 
 bool passes(const torture::Scenario& scenario, const torture::RunOptions& options) {
   const torture::History history = torture::run(scenario, options);
-  const torture::Verdict verdict = torture::check(history, scenario.workload);
+  const torture::Report report = torture::check(history, scenario.workload);
   std::cout << scenario.name;
-  for (const std::size_t count : verdict.acquisitions) std::cout << ' ' << count;
-  std::cout << ' ' << history.strikes.size() << ' ' << verdict.excused_overlaps << ' '
-            << verdict.refused << ' ' << verdict.lost_updates << ' ' << verdict.violations.size()
-            << ' ' << std::chrono::ceil<torture::Millis>(verdict.recovery).count() << '\n';
-  if (!verdict.violations.empty()) std::cerr << torture::explain(verdict, history);
-  return verdict.violations.empty();
+  for (const std::size_t count : report.acquisitions) std::cout << ' ' << count;
+  std::cout << ' ' << history.faults.size() << ' ' << report.excused_overlaps << ' '
+            << report.refused << ' ' << report.lost_updates << ' ' << report.violations.size()
+            << ' ' << std::chrono::ceil<torture::Millis>(report.recovery).count() << '\n';
+  if (!report.violations.empty()) std::cerr << torture::explain(report, history);
+  return report.violations.empty();
 }
 
 }  // namespace

@@ -18,22 +18,22 @@ void while_refusing_connections(const Servers& servers, const std::function<void
   for (auto& admin : admins) admin.call({"CONFIG", "SET", "maxclients", usual});
 }
 
-void refuse_connections(Stage& stage, const Servers& servers) {
+void refuse_connections(FaultContext& context, const Servers& servers) {
   // `restart_grace` allows no long lease, and the release renews only on a connection of its own.
-  if (stage.workload.restart_grace || stage.crew.is_released(stage.victim)) {
-    stage.crew.park(stage.victim);
-    while_refusing_connections(servers, [&] { stage.linger(); });
-    return stage.crew.unpark(stage.victim);
+  if (context.workload.restart_grace || context.workers.is_released(context.victim)) {
+    context.workers.park(context.victim);
+    while_refusing_connections(servers, [&] { context.let_fault_last(); });
+    return context.workers.unpark(context.victim);
   }
   // A new worker has yet to connect for renewals. The lease is long enough for a busy machine.
   constexpr LongLease lease{.ttl = Millis{2000}, .watchdog = true};
-  stage.crew.replace(stage.victim);
-  stage.crew.park(stage.victim, lease);
+  context.workers.replace(context.victim);
+  context.workers.park(context.victim, lease);
   const Span span = timed([&] {
     while_refusing_connections(servers, [&] { std::this_thread::sleep_for(lease.ttl); });
   });
-  stage.history.healthy_locks.push_back({.worker = stage.victim, .span = span});
-  end_long_lease(stage, servers);
+  context.history.healthy_locks.push_back({.worker = context.victim, .span = span});
+  end_long_lease(context, servers);
 }
 
 }  // namespace
@@ -55,22 +55,22 @@ std::vector<Key> keys_of(const Servers& servers, Millis ttl) {
 }
 
 Faults server_faults(Servers& servers) {
-  return {
-      on_holder("freeze a server",
-                [&servers](Stage& stage, std::size_t) {
-                  support::RedisServer& server = servers[stage.dice.below(servers.size())];
-                  server.freeze();
-                  stage.linger();
-                  server.thaw();
-                }),
-      on_holder("drop clients and scripts",
-                [&servers](Stage&, std::size_t) {
-                  for (const support::RedisServer& server : servers) {
-                    server.call({"SCRIPT", "FLUSH"});
-                    drop_clients(server);
-                  }
-                }),
-      {"refuse new connections", [&servers](Stage& stage) { refuse_connections(stage, servers); }}};
+  return {on_holder("freeze a server",
+                    [&servers](FaultContext& context, std::size_t) {
+                      support::RedisServer& server = servers[context.random.below(servers.size())];
+                      server.freeze();
+                      context.let_fault_last();
+                      server.thaw();
+                    }),
+          on_holder("drop clients and scripts",
+                    [&servers](FaultContext&, std::size_t) {
+                      for (const support::RedisServer& server : servers) {
+                        server.call({"SCRIPT", "FLUSH"});
+                        drop_clients(server);
+                      }
+                    }),
+          {"refuse new connections",
+           [&servers](FaultContext& context) { refuse_connections(context, servers); }}};
 }
 
 void drop_clients(const support::RedisServer& server) {
@@ -82,12 +82,12 @@ void stall_replication(const support::RedisServer& primary) {
   primary.call({"CLIENT", "KILL", "TYPE", "replica"});
 }
 
-void end_long_lease(Stage& stage, const Servers& servers) {
-  stage.crew.unpark(stage.victim);
+void end_long_lease(FaultContext& context, const Servers& servers) {
+  context.workers.unpark(context.victim);
   support::wait_until("the long lease to end", [&] {
     // A Cluster node without the slot answers with an error, which counts as 0.
     return std::all_of(servers.begin(), servers.end(), [&](const support::RedisServer& server) {
-      return server.try_call({"PTTL", lock_name(0)}).integer <= stage.workload.ttl.count();
+      return server.try_call({"PTTL", lock_name(0)}).integer <= context.workload.ttl.count();
     });
   });
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "support/redis_server.hpp"
-#include "torture/stage.hpp"
+#include "torture/faults.hpp"
 
 // What the stores on Redis share.
 namespace torture {
@@ -22,6 +22,6 @@ void drop_clients(const support::RedisServer& server);
 /// Stops the replicas from following, unnoticed by the primary's clients.
 void stall_replication(const support::RedisServer& primary);
 /// Unparks the victim, and waits until its LongLease has left the servers.
-void end_long_lease(Stage& stage, const Servers& servers);
+void end_long_lease(FaultContext& context, const Servers& servers);
 
 }  // namespace torture

@@ -11,24 +11,25 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Grants between one fault and the next, so that each hits a working system.
-constexpr std::size_t kBreather = 20;
+constexpr std::size_t kGrantsBetweenFaults = 20;
 
-void strike_all(Stage& stage, Faults deck, Dice& dice, Quota quota) {
-  const std::size_t total = std::max(quota.faults, deck.size());
+void inject_all(FaultContext& context, Faults faults, Random& random, Quota quota) {
+  const std::size_t total = std::max(quota.faults, faults.size());
   for (std::size_t done = 0; done < total; ++done) {
-    const std::size_t next = done % deck.size();
-    std::swap(deck[next], deck[next + dice.below(deck.size() - next)]);
-    stage.dice = Dice{dice.seed()};
-    stage.victim = dice.below(kWorkers);
-    const Fault& fault = deck[next];
+    const std::size_t next = done % faults.size();
+    std::swap(faults[next], faults[next + random.below(faults.size() - next)]);
+    context.random = Random{random.seed()};
+    context.victim = random.below(kWorkers);
+    const Fault& fault = faults[next];
     try {
-      stage.crew.wait_for_acquisitions(
-          std::max(quota.acquisitions * (done + 1) / total, stage.crew.acquisitions() + kBreather));
+      context.workers.wait_for_acquisitions(
+          std::max(quota.acquisitions * (done + 1) / total,
+                   context.workers.acquisitions() + kGrantsBetweenFaults));
       const Time from = now();
-      fault.strike(stage);
-      stage.history.strikes.push_back({fault.name, {from, now()}});
+      fault.inject(context);
+      context.history.faults.push_back({fault.name, {from, now()}});
     } catch (const std::exception& error) {
-      throw std::runtime_error(explain({}, stage.history) + "at the next fault, " + fault.name +
+      throw std::runtime_error(explain({}, context.history) + "at the next fault, " + fault.name +
                                ": " + error.what());
     }
   }
@@ -80,23 +81,24 @@ History run(const Scenario& scenario, const RunOptions& options) {
   }
   const Workload& workload = scenario.workload;
   const std::unique_ptr<Store> store = scenario.start(workload);
-  Dice dice{options.seed};
-  Crew crew{workload, store->routes(), dice.seed(), {scenario.released, options.released_worker}};
+  Random random{options.seed};
+  Workers workers{
+      workload, store->routes(), random.seed(), {scenario.released, options.released_worker}};
   History history;
-  Stage stage{workload, crew, history, dice};
+  FaultContext context{workload, workers, history, random};
 
-  Faults deck = worker_faults();
-  for (Fault& fault : store->faults()) deck.push_back(std::move(fault));
+  Faults faults = worker_faults();
+  for (Fault& fault : store->faults()) faults.push_back(std::move(fault));
   if (!options.only.empty()) {
-    std::erase_if(deck, [&](const Fault& fault) { return fault.name != options.only; });
-    if (deck.empty()) throw std::invalid_argument("the scenario has no fault " + options.only);
+    std::erase_if(faults, [&](const Fault& fault) { return fault.name != options.only; });
+    if (faults.empty()) throw std::invalid_argument("the scenario has no fault " + options.only);
   }
-  strike_all(stage, std::move(deck), dice, options.quota);
+  inject_all(context, std::move(faults), random, options.quota);
 
-  history.calm = now();
+  history.faults_ended = now();
   history.keys = store->keys(workload.ttl);
-  crew.wait_for_recovery(history.calm);
-  crew.rest();
+  workers.wait_for_recovery(history.faults_ended);
+  workers.stop_locking();
   for (Key& key : store->keys(workload.ttl)) history.keys.push_back(std::move(key));
   // Queues live longer, and their expiry has just been recorded.
   static_cast<void>(support::eventually([&] {
@@ -104,20 +106,20 @@ History run(const Scenario& scenario, const RunOptions& options) {
     std::erase_if(history.leftovers, [&](const Key& key) { return key.limit > workload.ttl; });
     return history.leftovers.empty();
   }));
-  crew.dismiss(history);
+  workers.finish(history);
   return history;
 }
 
-std::string explain(const Verdict& verdict, const History& history) {
+std::string explain(const Report& report, const History& history) {
   using Seconds = std::chrono::duration<double>;
   std::ostringstream text;
   text << std::fixed << std::setprecision(6);
-  for (const auto& [fault, span] : history.strikes) {
+  for (const auto& [fault, span] : history.faults) {
     text << Seconds{span.from}.count() << " to " << Seconds{span.until}.count() << ": " << fault
          << '\n';
   }
-  for (std::size_t i = 0; i < std::min<std::size_t>(verdict.violations.size(), 10); ++i) {
-    text << verdict.violations[i] << '\n';
+  for (std::size_t i = 0; i < std::min<std::size_t>(report.violations.size(), 10); ++i) {
+    text << report.violations[i] << '\n';
   }
   return text.str();
 }

@@ -24,7 +24,7 @@ const std::vector<Scenario>& scenarios();
 /// Throws, naming the choices, if there is none of that name.
 const Scenario& scenario_named(const std::string& name);
 
-/// The least that a run does. In any case each of the scenario's faults strikes once.
+/// The least that a run does. In any case each of the scenario's faults is injected once.
 struct Quota {
   std::size_t faults = 0;
   std::size_t acquisitions = 0;
@@ -35,16 +35,16 @@ struct RunOptions {
   Quota quota = {};
   /// The worker program on the released library, which scripts/released.bash builds.
   std::string released_worker = {};
-  /// Strike only the fault of this name.
+  /// Inject only the fault of this name.
   std::string only = {};
 };
 
-/// Strikes the faults in shuffled rounds, lets the system recover, and returns what happened. The
+/// Injects the faults in shuffled rounds, lets the system recover, and returns what happened. The
 /// seed fixes the order, victims and lengths of the faults, but not how processes interleave.
 /// Throws if a worker dies by itself, or locks stop being granted.
 History run(const Scenario& scenario, const RunOptions& options);
 
 /// The first violations and the faults of the run, for whoever has to find the cause.
-std::string explain(const Verdict& verdict, const History& history);
+std::string explain(const Report& report, const History& history);
 
 }  // namespace torture

@@ -26,12 +26,12 @@ class SentinelStore final : public Store {
  private:
   enum class OldPrimary { lives, is_killed };
 
-  void fail_over(Stage& stage, OldPrimary fate);
-  void fail_over_to_clock_ahead(Stage& stage);
-  void fail_over_behind_stale_sentinels(Stage& stage, OldPrimary fate);
-  void fail_over_behind_frozen_sentinel(Stage& stage);
+  void fail_over(FaultContext& context, OldPrimary old_primary);
+  void fail_over_to_clock_ahead(FaultContext& context);
+  void fail_over_behind_stale_sentinels(FaultContext& context, OldPrimary old_primary);
+  void fail_over_behind_frozen_sentinel(FaultContext& context);
   /// Promotes the lagging replica, runs `meanwhile`, and makes the old primary its replica.
-  void replace_primary(Stage& stage, support::RedisServer& old, OldPrimary fate,
+  void replace_primary(FaultContext& context, support::RedisServer& old, OldPrimary old_primary,
                        const std::function<void()>& meanwhile);
 
   support::SentinelSet set_;

@@ -39,17 +39,20 @@ class Standalone final : public Store {
   Faults faults() override {
     Faults faults = network_faults(proxies_);
     for (Fault& fault : server_faults(servers_)) faults.push_back(std::move(fault));
-    faults.push_back(on_holder(
-        "restart", [this](Stage& stage, std::size_t) { restart(stage, servers_.size(), false); }));
-    faults.push_back(on_holder("kill, and restart later", [this](Stage& stage, std::size_t) {
-      restart(stage, 1 + stage.dice.below(servers_.size() / 2 + 1), true);
+    faults.push_back(on_holder("restart", [this](FaultContext& context, std::size_t) {
+      restart(context, servers_.size(), false);
     }));
+    faults.push_back(
+        on_holder("kill, and restart later", [this](FaultContext& context, std::size_t) {
+          restart(context, 1 + context.random.below(servers_.size() / 2 + 1), true);
+        }));
     if (options_.drops_keys) {
-      faults.push_back(on_holder("flush", [this](Stage& stage, std::size_t) {
-        stage.forget(false, [&] { servers_.front().call({"FLUSHALL"}); });
-        stage.linger();
+      faults.push_back(on_holder("flush", [this](FaultContext& context, std::size_t) {
+        context.may_lose_locks(false, [&] { servers_.front().call({"FLUSHALL"}); });
+        context.let_fault_last();
       }));
-      faults.push_back(on_holder("evict", [this](Stage& stage, std::size_t) { evict(stage); }));
+      faults.push_back(
+          on_holder("evict", [this](FaultContext& context, std::size_t) { evict(context); }));
     }
     return faults;
   }
@@ -57,18 +60,18 @@ class Standalone final : public Store {
   std::vector<Key> keys(Millis ttl) override { return keys_of(servers_, ttl); }
 
  private:
-  void restart(Stage& stage, std::size_t count, bool later) {
-    const std::size_t first = stage.dice.below(servers_.size());
-    stage.forget(options_.durable || stage.workload.restart_grace, [&] {
+  void restart(FaultContext& context, std::size_t count, bool later) {
+    const std::size_t first = context.random.below(servers_.size());
+    context.may_lose_locks(options_.durable || context.workload.restart_grace, [&] {
       for (std::size_t i = 0; i < count; ++i) servers_[(first + i) % servers_.size()].kill();
     });
-    if (later) stage.linger();
+    if (later) context.let_fault_last();
     for (std::size_t i = 0; i < count; ++i) servers_[(first + i) % servers_.size()].restart();
-    if (!later) stage.linger();
+    if (!later) context.let_fault_last();
   }
 
   /// Other data fills the memory, so that some locks and side keys go and others stay.
-  void evict(Stage& stage) {
+  void evict(FaultContext& context) {
     const support::RedisServer& server = servers_.front();
     support::RedisConnection admin = server.connect();
     const auto number = [&](const char* field) { return std::stoll(server.info(field)); };
@@ -76,8 +79,8 @@ class Standalone final : public Store {
     const std::string value(16384, 'x');
     support::Command remove_filling{"DEL"};
     admin.call({"CONFIG", "SET", "maxmemory-policy",
-                stage.dice.one_in(2) ? "allkeys-random" : "volatile-ttl"});
-    stage.forget(false, [&] {
+                context.random.one_in(2) ? "allkeys-random" : "volatile-ttl"});
+    context.may_lose_locks(false, [&] {
       admin.call({"CONFIG", "SET", "maxmemory", std::to_string(number("used_memory") + 500'000)});
       support::wait_until("keys to be evicted", [&] {
         for (int i = 0; i < 20; ++i) {
@@ -89,7 +92,7 @@ class Standalone final : public Store {
       admin.call({"CONFIG", "SET", "maxmemory", "0"});
     });
     admin.call(remove_filling);
-    stage.linger();
+    context.let_fault_last();
   }
 
   StandaloneOptions options_;
@@ -106,13 +109,13 @@ class SteppingClock final : public Store {
 
   Faults faults() override {
     return {on_holder("step the clock forward",
-                      [this](Stage& stage, std::size_t) {
-                        stage.forget(false,
-                                     [&] { step(stage.dice.up_to(2 * stage.workload.ttl)); });
-                        stage.linger();
+                      [this](FaultContext& context, std::size_t) {
+                        context.may_lose_locks(
+                            false, [&] { step(context.random.up_to(2 * context.workload.ttl)); });
+                        context.let_fault_last();
                       }),
-            on_holder("step the clock back", [this](Stage& stage, std::size_t) {
-              const Time length = stage.dice.up_to(2 * stage.workload.ttl);
+            on_holder("step the clock back", [this](FaultContext& context, std::size_t) {
+              const Time length = context.random.up_to(2 * context.workload.ttl);
               step(-length);
               // Until then, keys outlast their TTL.
               std::this_thread::sleep_for(length);

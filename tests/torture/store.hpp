@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "torture/stage.hpp"
+#include "torture/faults.hpp"
 
 namespace torture {
 

@@ -1,5 +1,5 @@
 // One process of a torture run: torture_worker DIRECTORY INDEX SEED URL...
-// Its threads share a Client, and increment counters under locks until the board says otherwise.
+// Its threads share a Client, and increment counters under locks until they are told to stop.
 // It is also built on the released library, so it may use only that release's public API.
 #include <algorithm>
 #include <optional>
@@ -15,9 +15,9 @@
 #include <latchkey/redlock.hpp>
 #endif
 
-#include "torture/board.hpp"
 #include "torture/database.hpp"
-#include "torture/dice.hpp"
+#include "torture/random.hpp"
+#include "torture/shared_state.hpp"
 
 namespace torture {
 namespace {
@@ -52,21 +52,21 @@ void tolerate(const latchkey::Error& error) {
 
 class Contender {
  public:
-  Contender(const latchkey::Client& client, Board& board, const std::string& dir,
+  Contender(const latchkey::Client& client, SharedState& shared, const std::string& dir,
             const Hold& identity, std::uint64_t seed)
       : identity_{identity},
         client_{client},
-        board_{board},
-        workload_{board.workload},
-        seat_{board.seats.at(identity.worker)},
+        shared_{shared},
+        workload_{shared.workload},
+        state_{shared.workers.at(identity.worker)},
         journal_{dir},
         database_{dir},
-        dice_{seed} {}
+        random_{seed} {}
 
   void run() {
-    while (board_.phase == Board::Phase::work) {
+    while (shared_.phase == SharedState::Phase::work) {
       // Ahead of the run's quota, more speed would only take CPU from the other scenarios.
-      if (board_.acquisitions >= board_.wanted) std::this_thread::sleep_for(scale() / 25);
+      if (shared_.acquisitions >= shared_.wanted) std::this_thread::sleep_for(scale() / 25);
       choose();
       if (acquire()) {
         work();
@@ -81,33 +81,33 @@ class Contender {
   void choose() {
     Hold hold = identity_;
     long_lease_.reset();
-    if (hold.thread == 0 && seat_.parking == Board::Parking::wanted_with_long_lease) {
-      long_lease_ = seat_.long_lease;
+    if (hold.thread == 0 && state_.parking == SharedState::Parking::wanted_with_long_lease) {
+      long_lease_ = state_.long_lease;
       hold.kind = long_lease_->kind;
       return holds_.assign(1, hold);
     }
-    hold.name = dice_.below(workload_.counters);
+    hold.name = random_.below(workload_.counters);
     // After the faults, the names that are yet to be granted come first: chance takes too long.
     for (std::size_t passed = 0; passed < workload_.counters; ++passed) {
-      if (board_.name_asked.at(hold.name).load() < board_.calm.load()) break;
+      if (shared_.name_asked.at(hold.name).load() < shared_.faults_ended.load()) break;
       hold.name = (hold.name + 1) % workload_.counters;
     }
     // Faults aim at parked holders, and a broken promise shows only if a rival is trying.
-    const Board::Seat& other = board_.seats.at(dice_.below(kWorkers));
-    if (other.parking == Board::Parking::parked) hold.name = other.parked_name;
-    const std::size_t roll = dice_.below(20);
-    if (roll == 0 && workload_.several) hold.kind = Kind::all;
-    if (roll == 1 && workload_.groups) hold.kind = Kind::reader;
-    if (hold.kind == Kind::reader || dice_.one_in(10)) hold.name %= kHotNames;
-    if (roll == 2 && workload_.groups) {
+    const SharedState::Worker& other = shared_.workers.at(random_.below(kWorkers));
+    if (other.parking == SharedState::Parking::parked) hold.name = other.parked_name;
+    const std::size_t choice = random_.below(20);
+    if (choice == 0 && workload_.several) hold.kind = Kind::all;
+    if (choice == 1 && workload_.groups) hold.kind = Kind::reader;
+    if (hold.kind == Kind::reader || random_.one_in(10)) hold.name %= kHotNames;
+    if (choice == 2 && workload_.groups) {
       hold.kind = Kind::permit;
       hold.name = workload_.counters;
     }
     holds_.assign(1, hold);
     if (hold.kind != Kind::all) return;
     hold.first = false;
-    for (std::size_t more = 1 + dice_.below(2); more > 0; --more) {
-      hold.name = (hold.name + 1 + dice_.below(workload_.counters / 3)) % workload_.counters;
+    for (std::size_t more = 1 + random_.below(2); more > 0; --more) {
+      hold.name = (hold.name + 1 + random_.below(workload_.counters / 3)) % workload_.counters;
       holds_.push_back(hold);
     }
   }
@@ -130,20 +130,20 @@ class Contender {
   /// True about once in ten TTLs, however fast the machine is.
   bool rarely(Time& next) {
     if (now() < next) return false;
-    return std::exchange(next, now() + dice_.up_to(20 * scale())) != 0s;
+    return std::exchange(next, now() + random_.up_to(20 * scale())) != 0s;
   }
 
   /// A time that may outlast a lease.
-  Time long_time() { return dice_.up_to(scale() * 3 / 2); }
+  Time long_time() { return random_.up_to(scale() * 3 / 2); }
 
   bool acquire() {
     const Kind kind = holds_.front().kind;
     const latchkey::LockOptions options{
         .ttl = long_lease_ ? long_lease_->ttl : workload_.ttl,
-        .watchdog = long_lease_ ? long_lease_->watchdog : dice_.one_in(2),
+        .watchdog = long_lease_ ? long_lease_->watchdog : random_.one_in(2),
         .fencing = workload_.fencing && kind != Kind::permit,
         .replicas = workload_.replicas};
-    Time wait = dice_.one_in(2) ? 0ms : dice_.up_to(workload_.timeout / 100);
+    Time wait = random_.one_in(2) ? 0ms : random_.up_to(workload_.timeout / 100);
     if (rarely(next_long_wait_)) wait = long_time();
     const Time asked = now();
     try {
@@ -160,10 +160,10 @@ class Contender {
       if (options.fencing) hold.fence = lock_.fence(lock_name(hold.name));
     }
     record_claim();
-    for (const Hold& hold : holds_) board_.name_asked.at(hold.name) = asked;
-    board_.kind_asked.at(static_cast<std::size_t>(kind)) = asked;
-    seat_.last_asked = asked;
-    ++board_.acquisitions;
+    for (const Hold& hold : holds_) shared_.name_asked.at(hold.name) = asked;
+    shared_.kind_asked.at(static_cast<std::size_t>(kind)) = asked;
+    state_.last_asked = asked;
+    ++shared_.acquisitions;
     return true;
   }
 
@@ -178,28 +178,28 @@ class Contender {
       }
     }
     if (long_lease_) {
-      park_if(Board::Parking::wanted_with_long_lease);
+      park_if(SharedState::Parking::wanted_with_long_lease);
     } else if (rarely(next_long_hold_)) {
-      linger([until = now() + long_time()] { return now() < until; });
+      hold_while([until = now() + long_time()] { return now() < until; });
     }
-    if (!writes(first.kind)) return std::this_thread::sleep_for(dice_.up_to(400us));
+    if (!writes(first.kind)) return std::this_thread::sleep_for(random_.up_to(400us));
 
-    if (!first.refused && !long_lease_) park_if(Board::Parking::wanted);
+    if (!first.refused && !long_lease_) park_if(SharedState::Parking::wanted);
     for (std::size_t i = 0; i < holds_.size(); ++i) {
       if (const auto value = values[i]) holds_[i].refused = !database_.write(holds_[i], *value + 1);
     }
   }
 
-  void park_if(Board::Parking wanted) {
-    if (!seat_.parking.compare_exchange_strong(wanted, Board::Parking::taken)) return;
-    seat_.parked_name = holds_.front().name;
-    seat_.parking = Board::Parking::parked;
-    linger([this] { return seat_.parking == Board::Parking::parked; });
+  void park_if(SharedState::Parking wanted) {
+    if (!state_.parking.compare_exchange_strong(wanted, SharedState::Parking::taken)) return;
+    state_.parked_name = holds_.front().name;
+    state_.parking = SharedState::Parking::parked;
+    hold_while([this] { return state_.parking == SharedState::Parking::parked; });
   }
 
   template <class Condition>
-  void linger(Condition condition) {
-    const bool by_hand = !long_lease_ && dice_.one_in(3);
+  void hold_while(Condition condition) {
+    const bool by_hand = !long_lease_ && random_.one_in(3);
     while (condition()) {
       std::this_thread::sleep_for(5ms);
       try {
@@ -244,12 +244,12 @@ class Contender {
 
   Hold identity_;
   const latchkey::Client& client_;
-  Board& board_;
+  SharedState& shared_;
   const Workload& workload_;
-  Board::Seat& seat_;
+  SharedState::Worker& state_;
   Journal journal_;
   Database database_;
-  Dice dice_;
+  Random random_;
   std::vector<Hold> holds_;
   std::optional<LongLease> long_lease_;
   latchkey::Lock lock_;
@@ -260,23 +260,23 @@ class Contender {
 void run_worker(const std::vector<std::string>& args) {
   const std::string& dir = args.at(0);
   const std::size_t index = std::stoul(args.at(1));
-  Dice dice{std::stoull(args.at(2))};
-  const auto board = map_board(dir);
-  const latchkey::Client client = connect(board->workload, {args.begin() + 3, args.end()});
+  Random random{std::stoull(args.at(2))};
+  const auto shared = map_shared_state(dir);
+  const latchkey::Client client = connect(shared->workload, {args.begin() + 3, args.end()});
 
   std::vector<std::jthread> threads;
   threads.reserve(kThreads);
   for (std::uint32_t thread = 0; thread < kThreads; ++thread) {
     // An exception ends the process with its message, and that fails the run.
-    threads.emplace_back([&, thread, seed = dice.seed()] {
-      Contender{client, *board, dir, {.worker = index, .thread = thread}, seed}.run();
+    threads.emplace_back([&, thread, seed = random.seed()] {
+      Contender{client, *shared, dir, {.worker = index, .thread = thread}, seed}.run();
     });
   }
   for (auto& thread : threads) thread.join();
 
   // The Client lives on, so that a lease that it wrongly keeps renewing is found.
-  board->seats.at(index).idle = true;
-  while (board->phase != Board::Phase::exit) std::this_thread::sleep_for(10ms);
+  shared->workers.at(index).idle = true;
+  while (shared->phase != SharedState::Phase::exit) std::this_thread::sleep_for(10ms);
 }
 
 }  // namespace

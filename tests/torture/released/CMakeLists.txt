@@ -6,7 +6,7 @@ find_package(latchkey REQUIRED)
 find_package(SQLite3 REQUIRED)
 
 add_executable(torture_worker
-  ../board.cpp ../database.cpp ../history.cpp ../worker.cpp
+  ../shared_state.cpp ../database.cpp ../history.cpp ../worker.cpp
   ../../support/files.cpp ../../support/hosts.cpp ../../support/socket.cpp)
 target_include_directories(torture_worker PRIVATE ../..)
 target_link_libraries(torture_worker PRIVATE latchkey::latchkey SQLite::SQLite3 ${CMAKE_DL_LIBS})

@@ -12,12 +12,12 @@ namespace torture {
 
 /// Memory that the workers share with the process that runs them. It steers a run; the checker
 /// never sees it.
-struct Board {
+struct SharedState {
   enum class Phase { work, idle, exit };
   /// A parked thread stays between its read and its write.
   enum class Parking { none, wanted, wanted_with_long_lease, taken, parked };
 
-  struct Seat {
+  struct Worker {
     std::atomic<Parking> parking;
     std::atomic<std::size_t> parked_name;
     /// Written before `parking` asks for it.
@@ -29,17 +29,17 @@ struct Board {
   Workload workload;
   std::atomic<Phase> phase;
   /// When the faults ended; zero until then.
-  std::atomic<Time> calm;
+  std::atomic<Time> faults_ended;
   std::atomic<std::size_t> acquisitions;
   /// Workers slow down once there have been this many.
   std::atomic<std::size_t> wanted;
-  std::array<Seat, kWorkers> seats;
-  /// Like a seat's `last_asked`: when a recent acquisition of each name and Kind was asked for.
+  std::array<Worker, kWorkers> workers;
+  /// Like a worker's `last_asked`: when a recent acquisition of each name and Kind was asked for.
   std::array<std::atomic<Time>, kMaxNames> name_asked;
   std::array<std::atomic<Time>, kKinds> kind_asked;
 };
 
-/// Maps the board in `dir`. A new one is all zeros.
-std::shared_ptr<Board> map_board(const std::string& dir);
+/// Maps the shared state in `dir`. A new one is all zeros.
+std::shared_ptr<SharedState> map_shared_state(const std::string& dir);
 
 }  // namespace torture

@@ -10,9 +10,9 @@
 
 #include "support/files.hpp"
 #include "support/process.hpp"
-#include "torture/board.hpp"
 #include "torture/database.hpp"
-#include "torture/dice.hpp"
+#include "torture/random.hpp"
+#include "torture/shared_state.hpp"
 
 namespace torture {
 
@@ -33,9 +33,10 @@ struct ReleasedWorkers {
 
 /// The worker processes and their database. Every wait throws, with the worker's output, if one has
 /// ended by itself.
-class Crew {
+class Workers {
  public:
-  Crew(const Workload& workload, Routes routes, std::uint64_t seed, ReleasedWorkers released = {});
+  Workers(const Workload& workload, Routes routes, std::uint64_t seed,
+          ReleasedWorkers released = {});
 
   /// Keeps the worker's next writer between its read and its write, and returns the name it holds.
   std::size_t park(std::size_t worker);
@@ -49,19 +50,19 @@ class Crew {
   void replace(std::size_t worker);
 
   bool is_released(std::size_t worker) const { return worker + released_.count >= kWorkers; }
-  std::size_t acquisitions() const { return board_->acquisitions; }
+  std::size_t acquisitions() const { return shared_->acquisitions; }
   void wait_for_acquisitions(std::size_t total);
   void wait_for_write(std::size_t name);
   /// Until the worker has a grant that it asked for after this call.
   void wait_for_grant(std::size_t worker);
-  /// Until each name, kind and worker has had a grant that was asked for after `time`, or patience
-  /// runs out: that is for the checker to judge.
+  /// Until each name, kind and worker has had a grant that was asked for after `time`, or the wait
+  /// times out: that is for the checker to judge.
   void wait_for_recovery(Time time);
 
   /// Returns once no worker holds or wants a lock. Their clients stay alive.
-  void rest();
-  /// After rest(): ends the workers, and adds their holds and the counters to the history.
-  void dismiss(History& history);
+  void stop_locking();
+  /// After stop_locking(): ends the workers, and adds their holds and the counters to the history.
+  void finish(History& history);
 
  private:
   support::Process start(std::size_t worker);
@@ -71,11 +72,11 @@ class Crew {
 
   Routes routes_;
   ReleasedWorkers released_;
-  Dice dice_;
+  Random random_;
   support::TempDir dir_;
-  std::shared_ptr<Board> board_ = map_board(dir_.path());
+  std::shared_ptr<SharedState> shared_ = map_shared_state(dir_.path());
   Database database_{dir_.path()};
-  std::vector<support::Process> workers_;
+  std::vector<support::Process> processes_;
 };
 
 }  // namespace torture

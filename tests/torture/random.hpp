@@ -9,9 +9,9 @@
 namespace torture {
 
 /// Random choices that a seed repeats.
-class Dice {
+class Random {
  public:
-  explicit Dice(std::uint64_t seed) : engine_{seed} {}
+  explicit Random(std::uint64_t seed) : engine_{seed} {}
 
   std::uint64_t seed() { return engine_(); }
   std::size_t below(std::size_t limit) { return engine_() % limit; }

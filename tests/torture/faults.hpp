@@ -7,26 +7,26 @@
 #include <vector>
 
 #include "support/fault_proxy.hpp"
-#include "torture/crew.hpp"
-#include "torture/dice.hpp"
+#include "torture/random.hpp"
+#include "torture/workers.hpp"
 
 namespace torture {
 
 /// What a fault may use.
-struct Stage {
+struct FaultContext {
   const Workload& workload;
-  Crew& crew;
+  Workers& workers;
   History& history;
-  Dice dice;
+  Random random;
   /// The worker at which the fault aims.
   std::size_t victim = 0;
 
   /// Lets the fault last for up to one and a half TTLs. Now and then another worker is paused or
   /// killed meanwhile.
-  void linger();
+  void let_fault_last();
   /// Runs `action`, during which the store may forget locks. Unless `covered` by an option, that
   /// is a Hazard.
-  void forget(bool covered, const std::function<void()>& action);
+  void may_lose_locks(bool covered, const std::function<void()>& action);
   /// Has the victim, and then another worker, hold a lock for a TTL while the rest try for it. If
   /// the workers don't all lock on one server, the checker then finds two holders.
   void contend();
@@ -36,15 +36,16 @@ struct Stage {
 Span timed(const std::function<void()>& action);
 void sleep_until(Time time);
 
-/// `strike` does the harm, and repairs it before it returns.
+/// `inject` does the harm, and repairs it before it returns.
 struct Fault {
   std::string name;
-  std::function<void(Stage&)> strike;
+  std::function<void(FaultContext&)> inject;
 };
 using Faults = std::vector<Fault>;
 
-/// A fault that strikes while the victim is between its read and its write under the given name.
-Fault on_holder(std::string name, std::function<void(Stage&, std::size_t)> strike);
+/// A fault that is injected while the victim is between its read and its write under the given
+/// name.
+Fault on_holder(std::string name, std::function<void(FaultContext&, std::size_t)> inject);
 
 /// Pauses and kills of workers.
 Faults worker_faults();
