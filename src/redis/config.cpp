@@ -103,7 +103,9 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
 
 std::string Config::address() const {
   std::string list;
-  for (const Endpoint& endpoint : endpoints) list += (list.empty() ? "" : ",") + endpoint.text();
+  for (const Endpoint& endpoint : endpoints) {
+    list.append(list.empty() ? "" : ",").append(endpoint.text());
+  }
   return service.empty() ? list : list + '/' + printable(service);
 }
 
