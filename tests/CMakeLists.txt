@@ -16,7 +16,10 @@ target_precompile_headers(latchkey_test_main PRIVATE
 # Adds the GoogleTest program <name>. It links latchkey and tests/support, and may include headers
 # relative to src/ and tests/. CTest runs each case in a process of its own, several at a time, for
 # at most TIMEOUT seconds (120). ONE_PROCESS makes the whole program one CTest test, for cases that
-# share a server that is slow to start. Tests labelled `once` are not repeated under sanitizers.
+# share a server that is slow to start.
+#
+# Tests labelled `once` are not repeated under sanitizers. Neither are those labelled `slow`, which
+# only `scripts/test --slow` runs: use it for a test that takes 25 s, or keeps a core busy for long.
 #
 # The CI presets compile a target's sources as one file, so names in anonymous namespaces must be
 # unique within the target.

@@ -14,7 +14,7 @@ set(environment
 foreach(case IN ITEMS Installed FetchedStatic FetchedShared OnlyHiredis)
   add_test(NAME Packaging.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${case})
   set_tests_properties(Packaging.${case} PROPERTIES
-    ENVIRONMENT "${environment}" LABELS once TIMEOUT 600 PROCESSORS 2)
+    ENVIRONMENT "${environment}" LABELS slow TIMEOUT 600 PROCESSORS 2)
 endforeach()
 
 # Never built: it gives clang-tidy and editors the consumer's compile commands.

@@ -30,11 +30,12 @@ add_dependencies(torture torture_worker)
 latchkey_add_test(torture_test SOURCES checker_test.cpp controls_test.cpp LIBRARIES torture_harness)
 add_dependencies(torture_test torture_worker)
 
-# Each fault of each scenario is injected once. Only `redis` is repeated under the sanitizers.
+# Each fault of each scenario is injected once. Workers keep the cores busy, so all but `redis` are
+# labelled `slow`.
 foreach(scenario IN LISTS scenarios)
   add_test(NAME Torture.${scenario} COMMAND torture ${scenario} 1 0 0)
   set_tests_properties(Torture.${scenario} PROPERTIES TIMEOUT 300)
   if(NOT scenario STREQUAL redis)
-    set_tests_properties(Torture.${scenario} PROPERTIES LABELS once)
+    set_tests_properties(Torture.${scenario} PROPERTIES LABELS slow)
   endif()
 endforeach()

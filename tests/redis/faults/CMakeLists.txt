@@ -8,4 +8,4 @@ add_test(NAME FenceFault.AMillionDistinctFencedNames
          COMMAND faults_test --gtest_filter=FenceFault.ManyDistinctFencedNames)
 set_tests_properties(FenceFault.AMillionDistinctFencedNames PROPERTIES
   ENVIRONMENT LATCHKEY_TEST_NAMES=1000000 PASS_REGULAR_EXPRESSION "PASSED +. 1 test"
-  LABELS once TIMEOUT 600 COST 100)
+  LABELS slow TIMEOUT 600 COST 100)
