@@ -136,6 +136,7 @@ void Survey::conclude(const std::optional<Fault>& failure) {
   const Time now = loop_.now();
   state_ = State::idle;
   await_all_ = false;
+  requested_ = false;  // A late answer or lookup may have started this round in place of that one.
   trusted_until_ = now + 2 * interval_;
   timer_.set(std::max(next_round_, began_ + interval_));
   owner_.decide(failure);

@@ -25,11 +25,11 @@ inline constexpr Millis lookup_interval{3000};
 /// |---|---|---|
 /// | idle | A round is due | resolving |
 /// | resolving | The lookups have ended or take too long, or the last decision is recent | asking |
-/// | asking | All that worked last time have answered, or a quarter of the timeout has passed |
-/// idle |
+/// | asking | All that worked last time have answered, or timeout / 4 has passed | idle |
 ///
 /// The owner decides at the end of a round, and again for each answer that comes later. After an
 /// outage, though, the first address to come back must not decide alone: all are asked again.
+/// That happens once in a round, and such a round waits for every address, so it can't loop.
 class Survey {
  public:
   struct Entry {

@@ -30,7 +30,7 @@ struct Asker final : Survey::Owner {
     asked.push_back(port);
     open[port] = std::move(done);
   }
-  [[nodiscard]] bool enough_answers() const override { return false; }
+  [[nodiscard]] bool enough_answers() const override { return enough; }
   void decide(const std::optional<Fault>& fault) override {
     ++decisions;
     failure = fault;
@@ -48,6 +48,7 @@ struct Asker final : Survey::Owner {
   int resets = 0;
   int decisions = 0;
   bool busy = false;
+  bool enough = false;
 };
 
 using Asking = support::InLoop<Asker>;
@@ -78,21 +79,63 @@ TEST(Survey, AsksEveryAddressAtOnceAndDecidesAfterTheLast) {
   });
 }
 
-TEST(Survey, DoesNotWaitForAnAddressThatFailedBeforeButCountsItsAnswer) {
-  Asking asking{kTwoHosts, 1h, 1h};
+/// Has port 1 fail in one round, and starts the next.
+void fail_first_and_ask_again(Asking& asking) {
   start_round(asking, 2);
   asking([](Asker& asker) {
     asker.answer(1, outage("down"));
     asker.answer(2);
   });
   start_round(asking, 2);
+}
+
+TEST(Survey, DoesNotWaitForAnAddressThatFailedBeforeButCountsItsAnswer) {
+  Asking asking{kTwoHosts, 1h, 1h};
+  fail_first_and_ask_again(asking);
   asking([](Asker& asker) {
+    asker.enough = true;
     asker.answer(2);
     EXPECT_EQ(asker.decisions, 2);
     asker.answer(1);
     EXPECT_EQ(asker.decisions, 3);
     EXPECT_TRUE(asker.survey.entries()[0].answered());
   });
+}
+
+TEST(Survey, AsksAllOnceMoreAfterAnOutageHoweverManyAddressesComeBack) {
+  Asking asking{kTwoHosts, 1h, 1h};
+  start_round(asking, 2);
+  asking([](Asker& asker) {
+    asker.answer(1, outage("down"));
+    asker.answer(2, outage("down"));
+    asker.survey.invalidate();
+    asker.survey.up_to_date();
+  });
+  ASSERT_EVENTUALLY(asking([](Asker& asker) { return asker.open.size(); }) == 2);
+  asking([](Asker& asker) {
+    const int before = asker.decisions;
+    asker.answer(1);
+    asker.answer(1);
+    EXPECT_EQ(asker.decisions, before) << "the first to come back decided alone";
+    asker.answer(2);
+    EXPECT_EQ(asker.decisions, before + 1);
+    EXPECT_THAT(asker.asked, ElementsAre(1, 2, 1, 2, 1));
+  });
+}
+
+TEST(Survey, StartsARoundOnRequestAfterALateAnswerTookThePlaceOfOne) {
+  Asking asking{kTwoHosts, 1h, 1h};
+  fail_first_and_ask_again(asking);
+  asking([](Asker& asker) {
+    asker.answer(2);
+    asker.survey.invalidate();
+    EXPECT_FALSE(asker.survey.up_to_date());
+    asker.answer(1);
+    asker.answer(1);
+    asker.answer(2);
+    EXPECT_EQ(asker.decisions, 3);
+  });
+  start_round(asking, 2);
 }
 
 TEST(Survey, DecidesWithoutASilentAddressAndNeverAsksItTwiceAtOnce) {
