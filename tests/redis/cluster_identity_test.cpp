@@ -136,6 +136,24 @@ TEST_F(ClusterIdentity, AHostNameIsFollowedToAnotherClusterAndToOneServerAndBack
   }
 }
 
+TEST(ClusterHostName, AUselessFirstAddressIsPassedOver) {
+  const support::Hosts hosts;
+  const LoneCluster cluster;
+  std::optional<support::Port> bus;
+  const RedisServer without_slots{{.config = "cluster-enabled yes"},
+                                  LoneCluster::port_with_bus(bus)};
+  const RedisServer locked{{.password = "secret"}};
+  const auto web_server = support::FakeServer::replying({"HTTP/1.1 400 Bad Request\r\n\r\n"});
+  FaultProxy one{cluster.node.port()};
+  FaultProxy two{cluster.node.port()};
+  hosts.set("db.test", {one.address(), two.address()});
+  cluster.wait_until_ok();
+  for (const int useless : {without_slots.port(), locked.port(), web_server.port()}) {
+    (one.port() < two.port() ? one : two).retarget(useless);
+    EXPECT_TRUE(cluster.serves(Client{"redis://db.test", patient()}));
+  }
+}
+
 TEST(ClusterBehindNat, NoLockIsGrantedAndTheErrorNamesTheCause) {
   LoneCluster cluster;
   cluster.wait_until_ok();

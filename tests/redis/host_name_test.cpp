@@ -105,6 +105,8 @@ TEST_F(HostName, AProxyThatCannotWriteIsPassedOverUntilItCan) {
     EXPECT_TRUE(locks_on(two));
     broken = false;
     EXPECT_EVENTUALLY(locks_on(one));
+    // A lock that was held during the move stays on the server that was left, until its TTL.
+    two.call({"DEL", "job"});
   }
 }
 

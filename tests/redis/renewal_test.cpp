@@ -52,7 +52,7 @@ TEST(Renewal, GoesOnAfterThePasswordHasRotatedAndSoDoesTheRelease) {
   };
   ASSERT_EVENTUALLY(renews_apart() && renews_apart());
   server.call({"CONFIG", "SET", "requirepass", "secret2"});
-  ASSERT_EQ(link.cut_containing("\r\nNX\r\nPX\r\n"), 1U);
+  ASSERT_EQ(link.cut_containing("\r\nNX\r\n$2\r\nPX\r\n"), 1U);
   EXPECT_EVENTUALLY(server.info("connected_clients") == "2");
   EXPECT_TRUE(second.extend(1h));
   EXPECT_NE(second.release(), ReleaseResult::lost);
