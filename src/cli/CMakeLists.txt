@@ -1,14 +1,20 @@
 add_executable(latchkey_cli
+  acquirer.cpp
   arguments.cpp
+  bench.cpp
   break.cpp
   command.cpp
+  command_line.cpp
   doctor.cpp
   duration.cpp
   findings.cpp
   guardian.cpp
+  histogram.cpp
   main.cpp
+  password_file.cpp
   report.cpp
   run.cpp
+  secrets.cpp
   signals.cpp
   status.cpp
   store.cpp

@@ -12,6 +12,7 @@ namespace latchkey::cli {
 int run(const Arguments& arguments);
 int status(const Arguments& arguments);
 int break_lock(const Arguments& arguments);
+int bench(const Arguments& arguments);
 int doctor(const Arguments& arguments);
 
 /// One printable line, such as `"backup" is held by web1:4711`.

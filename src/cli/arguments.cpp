@@ -3,14 +3,20 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 #include <limits>
 
 #include <latchkey/detail/text.hpp>
 
+#include "cli/command_line.hpp"
 #include "cli/duration.hpp"
+#include "cli/secrets.hpp"
 
 namespace latchkey::cli {
 namespace {
+
+using namespace std::chrono_literals;
+using Action = Arguments::Action;
 
 constexpr int most = std::numeric_limits<int>::max();
 
@@ -24,6 +30,11 @@ Exit status: the command's, or 128 + the signal that ended it; 1 busy, 64 usage,
 69 outage, 71 system error, 75 lock lost, 76 refused, 77 denied, 126 not
 executable, 127 not found.)";
 
+std::string variable_or(const char* name, const char* otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
 /// An option with one value. `take` sees each use, in order.
 CLI::Option* add_value(CLI::App& app, const std::string& names, const std::string& type,
                        const std::string& help, const std::function<void(std::string)>& take) {
@@ -34,15 +45,24 @@ CLI::Option* add_value(CLI::App& app, const std::string& names, const std::strin
       ->each(take);
 }
 
+template <class Target>
+CLI::Option* add_text(CLI::App& app, const std::string& names, const std::string& type,
+                      Target& target, const std::string& help) {
+  return add_value(app, names, type, help,
+                   [&target](std::string text) { target = std::move(text); });
+}
+
 std::string last_name(const std::string& names) {
   return names.substr(names.rfind(',') + 1);
 }
 
 template <class Target>
 CLI::Option* add_duration(CLI::App& app, const std::string& names, Target& target,
-                          const std::string& help) {
-  return add_value(app, names, "DURATION", help, [names, &target](const std::string& text) {
-    target = parse_duration(last_name(names), text);
+                          const std::string& help,
+                          decltype(parse_duration)* parse = parse_duration) {
+  return add_value(app, names, "DURATION", help, [names, &target, parse](const std::string& text) {
+    refuse_if_secret(text);
+    target = parse(last_name(names), text);
   });
 }
 
@@ -55,166 +75,210 @@ CLI::Option* add_number(CLI::App& app, const std::string& names, Target& target,
     int number = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
     if (error != std::errc{} || end != text.data() + text.size() || number < low || number > high) {
-      fail_usage(last_name(names) + ' ' + detail::quote(typed) + " is not a whole number from " +
+      fail_usage(last_name(names) + ' ' + quote_argument(typed) + " is not a whole number from " +
                  std::to_string(low) + " to " + std::to_string(high));
     }
     target = number;
   });
 }
 
-void add_store_options(CLI::App& app, StoreArguments& store) {
-  const std::string group = "Server";
-  add_value(app, "--url", "URL", "Redis or etcd (default: $LATCHKEY_URL, then $REDIS_URL)",
-            [&store](std::string url) { store.urls.push_back(std::move(url)); })
-      ->group(group);
-  app.add_flag("--redlock", store.redlock, "Lock a majority of several --url")->group(group);
-  add_value(app, "--prefix", "TEXT", "Put before the name to make its key",
-            [&store](std::string prefix) { store.client.prefix = std::move(prefix); })
-      ->group(group);
-  add_duration(app, "--timeout", store.client.timeout, "Limit on one request (default: 2s)")
-      ->group(group);
-}
-
-void add_run_options(CLI::App& app, RunArguments& run, bool& nonblock) {
-  app.add_flag("-n,--nb,--nonblock,--nonblocking", nonblock, "Don't wait if the lock is busy");
-  auto* wait = add_duration(app, "-w,--wait", run.wait, "Wait at most this long");
-  add_number(app, "-E,--conflict-exit-code", run.busy_code, 0, 255,
-             "Exit status when busy (default: 1)");
-  auto* exclusive =
-      app.add_flag("-x,-e,--exclusive")->description("Be the only holder (the default)");
-  auto* shared = app.add_flag("-s,--shared", run.shared, "Take a read lock")->excludes(exclusive);
-  auto* permits = add_number(app, "--permits", run.permits, 1, most, "Be one of at most N holders")
-                      ->excludes(exclusive, shared);
-  add_duration(app, "--ttl", run.lock.ttl, "Length of the renewed lease (default: 30s)");
-  add_duration(app, "--max-hold", run.lock.max_hold, "Stop the command to be done by then");
-  add_duration(app, "--once-per", run.once_per, "Run once per period across all hosts")
-      ->excludes(wait, shared, permits);
-  add_number(app, "--replicas", run.lock.replicas, 0, most, "Replicas that must confirm the lock");
-  app.footer(run_footer);
-}
-
-/// Shows what CLI11 is never given: the words after "--".
+/// CLI11 is given only the options, so it can't show the rest by itself.
 class HelpFormatter final : public CLI::Formatter {
  public:
-  std::string make_usage(const CLI::App* app, std::string name) const override {
-    if (app->get_name() == "run") return "Usage: latchkey run [OPTIONS] NAME -- COMMAND...\n";
-    return Formatter::make_usage(app, std::move(name));
-  }
-  std::string make_option_usage(const CLI::Option* option) const override {
-    return option->get_name(true);
+  explicit HelpFormatter(std::string usage) : usage_{std::move(usage)} {}
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    return "Usage: latchkey " + usage_ + '\n';
   }
   std::string make_option_opts(const CLI::Option* option) const override {
     return option->get_items_expected_max() == 0 ? "" : ' ' + option->get_type_name();
   }
+
+ private:
+  std::string usage_;
 };
 
-void refuse_extras(const CLI::App& app, bool runs) {
-  const std::vector<std::string> extras = app.remaining(true);
-  if (extras.empty()) return;
-  const std::string& word = extras.front();
-  if (word.starts_with('-')) fail_usage("unknown option " + detail::quote(word) + "; see --help");
-  if (app.get_subcommands().empty()) {
-    fail_usage("unknown subcommand " + detail::quote(word) + "; use run, status, break or doctor");
+OptionSyntax syntax_of(const CLI::App& app) {
+  OptionSyntax syntax;
+  for (const CLI::Option* option : app.get_options()) {
+    const bool takes_value = option->get_items_expected_max() > 0;
+    for (const std::string& name : option->get_snames()) syntax['-' + name] = takes_value;
+    for (const std::string& name : option->get_lnames()) syntax["--" + name] = takes_value;
   }
-  fail_usage("unexpected argument " + detail::quote(word) +
-             (runs ? "; put -- before the command" : "; see --help"));
+  return syntax;
 }
 
-/// For "--prefix=", as a script with an empty variable writes it, CLI11 would take the next word.
-void split_empty_values(std::vector<std::string>& words) {
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    if (!word->starts_with("--") || word->find('=') != word->size() - 1) continue;
-    word->pop_back();
-    word = words.emplace(word + 1);
+class Parser {
+ public:
+  Parser() {
+    arguments_.store.client.prefix = variable_or("LATCHKEY_PREFIX", "");
+    app_.formatter(std::make_shared<HelpFormatter>("[OPTIONS] SUBCOMMAND ..."));
+    app_.require_subcommand(0, 1)->footer("latchkey help SUBCOMMAND says more.");
+    add_common_options(app_);
+
+    add_run_options(add("run", Action::run, "Run a command while holding a lock",
+                        " NAME [--] COMMAND...\n       latchkey run [OPTIONS] NAME -c STRING"));
+    add("status", Action::status, "Show who holds a lock", " NAME")
+        .add_flag("--json", arguments_.json, "Print one JSON object");
+    add_break_options(
+        add("break", Action::break_lock, "Take a lock away from its holder", " NAME"));
+    add_bench_options(add("bench", Action::bench, "Measure a lock's round trip and rate", ""));
+    add("doctor", Action::doctor, "Check how well the server suits locks", "")
+        .add_flag("--json", arguments_.json, "Print the findings as JSON");
   }
-}
 
-std::optional<Arguments> parse(std::vector<std::string> words) {
-  using Action = Arguments::Action;
-  Arguments arguments;
-  std::optional<std::string> name;
-  bool nonblock = false;
-
-  CLI::App app{"Locks across machines, on Redis or etcd.", "latchkey"};
-  app.formatter(std::make_shared<HelpFormatter>());
-  app.set_version_flag("-V,--version", "latchkey " LATCHKEY_VERSION);
-  app.allow_extras()->require_subcommand(0, 1);
-  add_store_options(app, arguments.store);
-  const auto add = [&](const char* word, Action action, const char* help) -> CLI::App& {
-    CLI::App& sub = *app.add_subcommand(word, help);
-    sub.preparse_callback([&arguments, action](std::size_t) { arguments.action = action; });
-    if (action != Action::doctor) {
-      sub.add_option("NAME")->description("The lock")->each([&name](std::string text) {
-        name = std::move(text);
-      });
+  std::optional<Arguments> parse(std::vector<std::string> words) {
+    Syntax syntax{{"", syntax_of(app_)}};
+    for (const CLI::App* sub : std::as_const(app_).get_subcommands({})) {
+      syntax[sub->get_name()] = syntax_of(*sub);
     }
-    add_store_options(sub, arguments.store);
+    CommandLine line = split_command_line(syntax, std::move(words));
+    try {
+      app_.parse(std::vector<std::string>{line.options.rbegin(), line.options.rend()});
+    } catch (const CLI::CallForHelp&) {
+      print(app_.help());
+      return std::nullopt;
+    } catch (const CLI::CallForVersion& version) {
+      print(std::string{version.what()} + '\n');
+      return std::nullopt;
+    } catch (const CLI::ParseError& error) {
+      fail_usage(detail::printable(error.what()) + "; see --help");
+    }
+    if (line.subcommand.empty()) fail_usage("say run, status or another subcommand; see --help");
+
+    take_operands(line.operands);
+    if (arguments_.action == Action::run) finish_run(std::move(line.command));
+    if (nonblock_ || arguments_.run.once_per) arguments_.lock.wait = 0ms;
+    return std::move(arguments_);
+  }
+
+ private:
+  CLI::App& add(const std::string& word, Action action, const char* help, const char* operands) {
+    CLI::App& sub = *app_.add_subcommand(word, help);
+    sub.formatter(std::make_shared<HelpFormatter>(word + " [OPTIONS]" + operands))->footer("");
+    sub.preparse_callback([this, action](std::size_t) { arguments_.action = action; });
+    add_common_options(sub);
     return sub;
-  };
-  add_run_options(add("run", Action::run, "Run a command while holding a lock"), arguments.run,
-                  nonblock);
-  add("status", Action::status, "Show who holds a lock")
-      .add_flag("--json", arguments.json, "Print one JSON object");
-  add_value(add("break", Action::break_lock, "Take a lock away from its holder"), "--token",
-            "TOKEN", "The holder's token, as status shows it",
-            [&arguments](std::string token) { arguments.token = CLI::detail::trim(token); })
-      ->required();
-  add("doctor", Action::doctor, "Check how well the server suits locks")
-      .add_flag("--json", arguments.json, "Print the findings as JSON");
-
-  const auto dashes = std::find(words.begin(), words.end(), "--");
-  std::vector<std::string> tail{dashes == words.end() ? dashes : dashes + 1, words.end()};
-  words.erase(dashes, words.end());
-  split_empty_values(words);
-  std::reverse(words.begin(), words.end());
-  try {
-    app.parse(words);
-  } catch (const CLI::CallForHelp&) {
-    print(app.help());
-    return std::nullopt;
-  } catch (const CLI::CallForVersion& version) {
-    print(std::string{version.what()} + '\n');
-    return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    fail_usage(detail::printable(error.what()) + "; see --help");
   }
 
-  const bool runs = arguments.action == Action::run;
-  refuse_extras(app, runs);
-  if (app.get_subcommands().empty()) fail_usage("say run, status, break or doctor; see --help");
-  if (arguments.action != Action::doctor) {
-    // A name that looks like an option stands after a "--" of its own.
-    if (!name && !tail.empty() && (!runs || (tail.size() > 1 && tail[1] == "--"))) {
-      name = tail.front();
-      tail.erase(tail.begin(), tail.begin() + (runs ? 2 : 1));
+  void add_common_options(CLI::App& app) {
+    app.set_version_flag("-V,--version", "latchkey " LATCHKEY_VERSION,
+                         "Print the version and exit");
+    StoreArguments& store = arguments_.store;
+    for (CLI::Option* option : {
+             add_value(app, "--url", "URL",
+                       "Redis or etcd (default: $LATCHKEY_URL, then $REDIS_URL)",
+                       [&store](std::string url) { store.urls.push_back(std::move(url)); }),
+             app.add_flag("--redlock", store.redlock, "Lock a majority of several --url"),
+             add_text(app, "--password-file", "FILE", store.password_file,
+                      "Holds the password (default: $LATCHKEY_PASSWORD_FILE)"),
+             add_text(app, "--prefix", "TEXT", store.client.prefix,
+                      "Put before each name (default: $LATCHKEY_PREFIX)"),
+             add_duration(app, "--timeout", store.client.timeout,
+                          "Limit on one request (default: 2s)"),
+             add_duration(app, "--restart-grace", store.client.restart_grace,
+                          "Locks are busy until the server has been up this long"),
+         }) {
+      option->group("Server");
     }
-    if (!name) fail_usage("the lock's NAME is missing; see --help");
-    arguments.name = std::move(*name);
   }
-  if (runs && tail.empty()) fail_usage("the command is missing: latchkey run NAME -- COMMAND...");
-  if (!runs && !tail.empty()) fail_usage("unexpected argument " + detail::quote(tail.front()));
-  arguments.run.command = std::move(tail);
-  if (nonblock) arguments.run.wait = {};
-  return arguments;
-}
+
+  /// What every subcommand that takes a lock has.
+  void add_lock_options(CLI::App& app, const char* ttl_help) {
+    LockArguments& lock = arguments_.lock;
+    app.add_flag("-n,--nb,--nonblock,--nonblocking", nonblock_, "Don't wait if the lock is busy");
+    add_duration(app, "-w,--wait", lock.wait,
+                 "Wait this long, or \"forever\", also through an outage", parse_wait);
+    add_number(app, "-E,--conflict-exit-code", lock.busy_code, 0, 255,
+               "Exit status when busy (default: 1)");
+    add_duration(app, "--ttl", lock.options.ttl, ttl_help);
+    add_text(app, "--owner", "TEXT", lock.options.owner, "Shown by status after the host and pid");
+    add_replicas_option(app);
+    app.add_flag("--verbose", lock.verbose, "Say how long it took to get the lock, or why not");
+  }
+
+  void add_replicas_option(CLI::App& app) {
+    add_number(app, "--replicas", arguments_.lock.options.replicas, 0, most,
+               "Replicas that must confirm the lock");
+  }
+
+  void add_run_options(CLI::App& app) {
+    LockArguments& lock = arguments_.lock;
+    add_lock_options(app, "Length of the renewed lease (default: 30s)");
+    add_text(app, "-c,--command", "STRING", shell_line_, "Run this with $SHELL -c");
+    auto* exclusive =
+        app.add_flag("-x,-e,--exclusive")->description("Be the only holder (the default)");
+    auto* shared = app.add_flag("-s,--shared", lock.shared, "Take a read lock");
+    auto* permits =
+        add_number(app, "--permits", lock.permits, 1, most, "Be one of at most N holders")
+            ->excludes(exclusive, shared);
+    add_duration(app, "--max-hold", lock.options.max_hold, "Stop the command to be done by then");
+    add_duration(app, "--once-per", arguments_.run.once_per, "Run once per period across all hosts",
+                 parse_period)
+        ->excludes(app.get_option("--wait"), shared, permits);
+    app.add_flag("-o,--close,--leave-running", arguments_.run.leave_running,
+                 "Don't stop what the command leaves in the background");
+    // As with flock, the last of -s and -x counts.
+    app.callback([&app, &lock, exclusive, shared] {
+      const std::vector<CLI::Option*>& order = app.parse_order();
+      if (std::find(order.rbegin(), order.rend(), exclusive) <
+          std::find(order.rbegin(), order.rend(), shared)) {
+        lock.shared = false;
+      }
+    });
+    app.footer(run_footer);
+  }
+
+  void add_break_options(CLI::App& app) {
+    add_value(app, "--token", "TOKEN", "The holder's token, as status shows it",
+              [this](std::string token) { arguments_.token = CLI::detail::trim(token); })
+        ->required();
+  }
+
+  void add_bench_options(CLI::App& app) {
+    add_duration(app, "--duration", arguments_.bench.duration, "How long to measure (default: 3s)");
+    add_number(app, "-j,--concurrency", arguments_.bench.concurrency, 1, 1024,
+               "Threads for the rate (default: 16)");
+    add_replicas_option(app);
+    app.add_flag("--json", arguments_.json, "Print one JSON object");
+  }
+
+  void take_operands(const std::vector<std::string>& operands) {
+    const Action action = arguments_.action;
+    const std::size_t wanted = action == Action::bench || action == Action::doctor ? 0 : 1;
+    if (operands.size() > wanted) {
+      fail_usage("unexpected argument " + quote_argument(operands[wanted]) + "; see --help");
+    }
+    if (operands.size() < wanted) {
+      fail_usage(action == Action::run
+                     ? "the lock's NAME is missing: latchkey run NAME -- COMMAND..."
+                     : "the lock's NAME is missing; see --help");
+    }
+    if (wanted == 1) arguments_.name = operands.front();
+  }
+
+  void finish_run(std::vector<std::string> command) {
+    if (shell_line_) {
+      if (!command.empty()) fail_usage("give -c STRING or a command, not both");
+      command = {variable_or("SHELL", "/bin/sh"), "-c", *shell_line_};
+    }
+    if (command.empty()) {
+      fail_usage(
+          "the command is missing: latchkey run NAME -- COMMAND...; to lock a part of a script, as "
+          "flock does with a file descriptor, use latchkey acquire and latchkey release");
+    }
+    arguments_.run.command = std::move(command);
+  }
+
+  CLI::App app_{"Locks across machines, on Redis or etcd.", "latchkey"};
+  Arguments arguments_;
+  std::optional<std::string> shell_line_;
+  bool nonblock_ = false;
+};
 
 }  // namespace
 
 std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
-  try {
-    return parse(std::move(words));
-  } catch (const Failure& failure) {
-    // A usage error quotes the bad argument, which must not put a password into logs or cron's
-    // mail.
-    for (const char* sign : {"://", "@", "password"}) {
-      if (std::string_view{failure.what()}.find(sign) != std::string_view::npos) {
-        fail_usage(
-            "an argument that may hold a password is out of place; a URL, with its password, goes "
-            "after --url");
-      }
-    }
-    throw;
-  }
+  return Parser{}.parse(std::move(words));
 }
 
 }  // namespace latchkey::cli

@@ -4,6 +4,7 @@
 #include <latchkey/inspect.hpp>
 
 #include "cli/actions.hpp"
+#include "cli/secrets.hpp"
 #include "cli/store.hpp"
 
 namespace latchkey::cli {
@@ -33,7 +34,7 @@ int break_lock(const Arguments& arguments) {
 
   print("broke the hold of " +
         detail::printable(holder->owner.empty() ? holder->token : holder->owner) + " on " +
-        detail::quote(arguments.name) + '\n');
+        detail::quote(without_password(arguments.name)) + '\n');
   say("the old holder learns of this only at its next renewal, and may go on working until then");
   return 0;
 }

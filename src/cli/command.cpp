@@ -12,13 +12,22 @@
 
 #include "cli/pipe.hpp"
 #include "cli/report.hpp"
+#include "cli/secrets.hpp"
 
 namespace latchkey::cli {
 namespace {
 
+/// A missing program may be a whole shell line or an assignment, with a password in the rest.
+std::string shown_program(const std::string& program) {
+  if (::access(program.c_str(), F_OK) == 0) return detail::quote(program);
+  const std::string safe = without_password(program);
+  const std::size_t end = safe.find_first_of("= \t\n");
+  return detail::quote(end == std::string::npos ? safe : safe.substr(0, end + 1) + "...");
+}
+
 [[noreturn]] void fail_to_run(const std::string& program, int error, std::string_view hint = {}) {
   throw Failure{error == ENOENT ? exit_code::not_found : exit_code::not_executable,
-                "cannot run " + detail::quote(program) + ": " + detail::errno_text(error) +
+                "cannot run " + shown_program(program) + ": " + detail::errno_text(error) +
                     std::string{hint}};
 }
 
@@ -46,7 +55,11 @@ std::string locate(const std::string& program) {
     }
   }
   const bool shell_line = program.find_first_of(" |;") != std::string::npos;
-  fail_to_run(program, error, shell_line ? "; for a shell's syntax, run sh -c '...'" : "");
+  const bool assignment = program.find('=') != std::string::npos;
+  fail_to_run(program, error,
+              shell_line   ? "; for a shell's syntax, give -c '...' or run sh -c '...'"
+              : assignment ? "; to set a variable, put env before it"
+                           : "");
 }
 
 std::vector<std::string> environment_with(std::optional<std::int64_t> fence) {

@@ -42,6 +42,20 @@ std::string_view take_run(std::string_view& text, std::string_view allowed) {
   return run;
 }
 
+std::string folded(std::string_view text) {
+  std::string lower{text};
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+/// Whether `text` is one of `words`, but for letter case and blanks around it.
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
+  const std::string lower = folded(text);
+  std::string_view rest = lower;
+  const std::string_view word = take_run(rest, "@abcdefghijklmnopqrstuvwxyz");
+  return rest.empty() && std::find(words.begin(), words.end(), word) != words.end();
+}
+
 }  // namespace
 
 std::chrono::milliseconds parse_duration(std::string_view option, std::string_view text) {
@@ -51,8 +65,7 @@ std::chrono::milliseconds parse_duration(std::string_view option, std::string_vi
   const std::string malformed = "is not a duration; write it like 500ms, 30s, 1.5 or 1h30m";
   const std::string too_long = "is longer than 365 days";
 
-  std::string lower{text};
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string lower = folded(text);
   std::string_view rest = lower;
   require(take_run(rest, "-").empty(), "is negative");
   require(rest.find(',') == std::string_view::npos, "has a comma; write a fraction like 1.5");
@@ -89,6 +102,25 @@ std::chrono::milliseconds parse_duration(std::string_view option, std::string_vi
   require(total <= static_cast<double>(detail::max_ttl.count()), too_long);
   // 1.1 s is a hair over 1100 ms in binary, which must not round up.
   return std::chrono::milliseconds{std::llround(std::ceil(total * (1 - 1e-14)))};
+}
+
+std::chrono::milliseconds parse_wait(std::string_view option, std::string_view text) {
+  return is_one_of(text, {"forever", "inf", "infinity"}) ? std::chrono::milliseconds::max()
+                                                         : parse_duration(option, text);
+}
+
+std::chrono::milliseconds parse_period(std::string_view option, std::string_view text) {
+  if (is_one_of(text, {"@hourly", "hourly"})) return std::chrono::hours{1};
+  if (is_one_of(text, {"@daily", "daily", "@midnight"})) return std::chrono::days{1};
+  if (is_one_of(text, {"@weekly", "weekly"})) return std::chrono::weeks{1};
+  if (is_one_of(text, {"@monthly", "monthly"})) {
+    fail_usage(std::string{option} + " takes a fixed length, and months differ; write 28d");
+  }
+  return parse_duration(option, text);
+}
+
+std::string format_time_since(detail::Time start) {
+  return format_duration(std::chrono::floor<detail::Millis>(detail::Clock::now() - start));
 }
 
 std::string format_duration(std::chrono::milliseconds duration) {

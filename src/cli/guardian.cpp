@@ -89,6 +89,10 @@ void Guardian::note_term() {
   shared_->parent_had_term = true;
 }
 
+void Guardian::dismiss() {
+  for (const int end : {kill_pipe_.reader.get(), kill_pipe_.writer.get()}) ::fcntl(end, F_SETFL, 0);
+}
+
 bool Guardian::reaped(pid_t child) {
   if (child != pid_) return false;
   pid_ = -1;

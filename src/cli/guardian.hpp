@@ -21,7 +21,7 @@ class Guardian {
   Guardian(detail::Time deadline, detail::Duration grace);
   Guardian(const Guardian&) = delete;
   Guardian& operator=(const Guardian&) = delete;
-  /// Kills whatever is left of the group.
+  /// Kills whatever is left of the group, unless dismissed.
   ~Guardian();
 
   /// In the command's process, before exec: puts its group under guard. False: it is too late to
@@ -37,6 +37,9 @@ class Guardian {
   /// This process has had TERM. If it is then killed, as by an outer `latchkey` that has lost its
   /// lock, the group has already had its grace period, so the guardian sends KILL at once.
   void note_term();
+
+  /// Lets the group live on after this object. Only if the group is not being ended.
+  void dismiss();
 
   /// To be told of each child that has been reaped. True if it was the guardian.
   bool reaped(pid_t child);

@@ -6,6 +6,7 @@
 #include <latchkey/detail/text.hpp>
 
 #include "cli/actions.hpp"
+#include "cli/secrets.hpp"
 #include "cli/signals.hpp"
 #include "cli/store.hpp"
 
@@ -20,10 +21,19 @@ void occupy_closed_streams() {
   }
 }
 
+/// A URL is a valid name, but the library's messages quote the name.
+void protect_password_in(const std::string& name) {
+  if (const std::string safe = without_password(name); safe != name) {
+    hide_from_messages(detail::printable(name), detail::printable(safe));
+  }
+  if (is_server_url(name)) say("NAME looks like a server's URL; if it is one, it goes after --url");
+}
+
 int dispatch(std::vector<std::string> words) {
   std::optional<Arguments> arguments = parse_arguments(std::move(words));
   if (!arguments) return 0;
   arguments->store.client.on_event = say_warning;
+  protect_password_in(arguments->name);
   switch (arguments->action) {
     case Arguments::Action::run:
       return run(*arguments);
@@ -31,6 +41,8 @@ int dispatch(std::vector<std::string> words) {
       return status(*arguments);
     case Arguments::Action::break_lock:
       return break_lock(*arguments);
+    case Arguments::Action::bench:
+      return bench(*arguments);
     case Arguments::Action::doctor:
       return doctor(*arguments);
   }

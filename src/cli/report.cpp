@@ -6,6 +6,12 @@
 #include "platform/os.hpp"
 
 namespace latchkey::cli {
+namespace {
+
+std::string hidden_text;
+std::string hidden_stand_in;
+
+}  // namespace
 
 int exit_code::of(const Error& error) {
   switch (static_cast<Errc>(error.code().value())) {
@@ -39,8 +45,18 @@ std::string message_of(const Error& error) {
   return message;
 }
 
+void hide_from_messages(std::string text, std::string stand_in) {
+  hidden_text = std::move(text);
+  hidden_stand_in = std::move(stand_in);
+}
+
 void say(std::string_view message) {
-  const std::string line = "latchkey: " + std::string{message} + '\n';
+  std::string line = "latchkey: " + std::string{message} + '\n';
+  for (std::size_t at = 0;
+       !hidden_text.empty() && (at = line.find(hidden_text, at)) != std::string::npos;
+       at += hidden_stand_in.size()) {
+    line.replace(at, hidden_text.size(), hidden_stand_in);
+  }
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
 

@@ -42,6 +42,9 @@ class Failure : public std::runtime_error {
 /// The error's message, without the name of its code.
 std::string message_of(const Error& error);
 
+/// From now on `say` writes `stand_in` in place of `text`. Only before any thread is started.
+void hide_from_messages(std::string text, std::string stand_in);
+
 /// One line on standard error, from any thread. The message must be printable.
 void say(std::string_view message);
 /// Writes to standard output, or throws.

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <condition_variable>
+#include <mutex>
+
 #include "cli/report.hpp"
 
 namespace latchkey::cli {
@@ -94,6 +97,12 @@ void Cancellation::join() {
   finished_ = true;
   Signals::wake();
   thread_.join();
+}
+
+void sleep_for(detail::Duration length, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock guard{mutex};
+  std::condition_variable_any{}.wait_for(guard, stop, length, [] { return false; });
 }
 
 }  // namespace latchkey::cli

@@ -70,4 +70,7 @@ class Cancellation {
   std::thread thread_;
 };
 
+/// Returns early if `stop` fires.
+void sleep_for(detail::Duration length, const std::stop_token& stop);
+
 }  // namespace latchkey::cli

@@ -4,6 +4,7 @@
 
 #include "cli/actions.hpp"
 #include "cli/duration.hpp"
+#include "cli/secrets.hpp"
 #include "cli/store.hpp"
 
 namespace latchkey::cli {
@@ -36,7 +37,7 @@ std::string as_json(const std::string& name, const LockInfo& info) {
                        {"owner", holder.owner},
                        {"remaining_ms", millis(holder.remaining)}});
   }
-  const Json object{{"name", name},
+  const Json object{{"name", without_password(name)},
                     {"kind", kind_name(info.kind)},
                     {"remaining_ms", millis(info.remaining)},
                     {"permits", info.kind == LockInfo::Kind::permits ? Json(info.permits) : Json()},
@@ -87,7 +88,7 @@ std::string state_of(const LockInfo& info) {
 }  // namespace
 
 std::string summary(const std::string& name, const LockInfo& info) {
-  return detail::quote(name) + ' ' + state_of(info) +
+  return detail::quote(without_password(name)) + ' ' + state_of(info) +
          (info.waiters > 0 ? ", with " + std::to_string(info.waiters) + " waiting" : "");
 }
 

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "cli/password_file.hpp"
 #include "net/url.hpp"
 
 #ifdef LATCHKEY_CLI_ETCD
@@ -33,8 +34,9 @@ std::vector<std::string> urls_in_environment(bool several) {
 }  // namespace
 
 Store open_store(StoreArguments arguments) {
-  auto& [urls, redlock, options] = arguments;
+  auto& [urls, redlock, options, password_file] = arguments;
   if (urls.empty()) urls = urls_in_environment(redlock);
+  options.credentials = credentials_from_file(password_file, urls);
   if (redlock) {
 #ifdef LATCHKEY_CLI_REDLOCK
     return {Store::Kind::redlock, redlock::connect(std::move(urls), std::move(options))};

@@ -42,14 +42,19 @@ class Supervisor {
     });
   }
 
-  Outcome finish() {
+  Outcome finish(bool leave_running) {
     const std::stop_callback on_loss{lock_.lost(), &Signals::wake};
     while (true) {
       reap();
       follow_lease();
       if (exit_ && ::kill(-group_, 0) != 0 && errno == ESRCH) break;
+      if (exit_ && !ending_ && leave_running && WIFEXITED(*exit_)) {
+        guardian_.dismiss();
+        break;
+      }
       if (exit_ && !ending_ && now() >= linger_until_) {
-        end_group(grace_, "stopping the processes that the command left behind");
+        end_group(grace_, std::string{"stopping the processes that the command left behind"} +
+                              (WIFEXITED(*exit_) ? "; --leave-running lets them live" : ""));
       }
       if (ending_ && now() >= guardian_.kill_time()) ::kill(-group_, SIGKILL);
       if (ending_ && now() >= give_up_at_) {
@@ -186,14 +191,14 @@ std::chrono::milliseconds stopping_margin(const LockOptions& options) {
 }
 
 Outcome supervise(const Command& command, const Lock& lock, const LockOptions& options,
-                  Signals& signals) {
+                  bool leave_running, Signals& signals) {
   // Adopt orphans and reap them. As zombies of another parent, they would keep the group alive.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   signals.watch_job_control();
   // The rest of the margin is for KILL to take effect.
   Supervisor supervisor{lock, detail::Duration{options.margin} * 5 / 6, signals};
   supervisor.start(command, options.fencing ? std::optional{lock.fence()} : std::nullopt);
-  return supervisor.finish();
+  return supervisor.finish(leave_running);
 }
 
 }  // namespace latchkey::cli

@@ -20,8 +20,9 @@ struct Outcome {
 };
 
 /// Runs the command for no longer than `lock` is held, standing in for it towards signals and job
-/// control. Returns once its whole process group has gone.
+/// control. Returns once its whole process group has gone; or with `leave_running`, as soon as the
+/// command itself has exited under the lock.
 Outcome supervise(const Command& command, const Lock& lock, const LockOptions& options,
-                  Signals& signals);
+                  bool leave_running, Signals& signals);
 
 }  // namespace latchkey::cli

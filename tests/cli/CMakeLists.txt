@@ -5,6 +5,8 @@ endif()
 
 latchkey_add_test(cli_test
   SOURCES arguments_test.cpp doctor_test.cpp run_test.cpp status_test.cpp stopping_test.cpp
+          bench_test.cpp flock_test.cpp server_options_test.cpp
+          ${PROJECT_SOURCE_DIR}/src/cli/histogram.cpp
           stores_test.cpp terminal_test.cpp
           ${PROJECT_SOURCE_DIR}/src/cli/duration.cpp ${PROJECT_SOURCE_DIR}/src/cli/report.cpp)
 add_dependencies(cli_test latchkey_cli)

@@ -68,7 +68,10 @@ TEST_F(CliArguments, MistakesExitWith64AndNameTheCause) {
       {{"lock"}, "unknown subcommand"},
       {{"run", "--", "true"}, "NAME is missing"},
       {{"run", "job"}, "command is missing"},
-      {{"run", "job", "ls", "-l"}, "put -- before the command"},
+      {{"run", "job", "-n", "ls"}, "put -- before the command"},
+      {{"run", "--once-per", "@reboot", "job", "true"}, "\"@reboot\" is not a duration"},
+      {{"status", "job", "more"}, "unexpected argument"},
+      {{"bench", "--duration", "0"}, "more than 0"},
       {{"run", "--frob\x1b", "job", "--", "true"}, R"(unknown option "--frob\x1b")"},
       {{"run", "", "--", "true"}, "0 bytes"},
       {{"run", "-w", "soon", "job", "--", "true"}, "--wait \"soon\" is not a duration"},
@@ -88,11 +91,43 @@ TEST_F(CliArguments, AMisplacedPasswordIsNotRepeated) {
   for (const Words& words :
        {Words{"doctor", "--redlock=" + url}, Words{"doctor", "--", url},
         Words{"doctor", ":s3cret@" + redis.address()}, Words{"doctor", "--password=s3cret"},
-        Words{"run", "-w", "--url=" + url, "job", "--", "true"}}) {
+        Words{"run", "-w", "--url=" + url, "job", "--", "true"}, Words{"doctor", "--pass=s3cret"},
+        Words{"doctor", "--pass", "s3cret"}, Words{"-as3cret", "doctor"},
+        Words{"run", "-na", "s3cret", "job", "true"}, Words{"doctor", "-u", url},
+        Words{url, "doctor"}, Words{"run", url, "job", "--", "true"},
+        Words{"run", "-E", url, "job", "true"}, Words{"doctor", "PASS=s3cret"}}) {
     const Finished result = latchkey(words);
     EXPECT_TRUE(ended(result, 64, "goes after --url"));
     EXPECT_THAT(result.err, Not(HasSubstr("s3cret")));
   }
+}
+
+TEST_F(CliArguments, APasswordInANameOrACommandIsNotRepeated) {
+  const auto expect_hidden = [this](const Words& words, int status, const std::string& text) {
+    const Finished result = latchkey(words);
+    EXPECT_TRUE(ended(result, status, text));
+    EXPECT_THAT(result.out + result.err, Not(HasSubstr("s3cret")));
+  };
+  for (const std::string& name : Words{"redis://:s3cret@h/0", "postgres://u:s3cret@@h", ":s3cret@h",
+                                       "h:6380,Password=s3cret,ssl=True", "r://h?password=s3cret@x",
+                                       "r://u:s3cret" + std::string(300, 'x') + "@h"}) {
+    expect_hidden({"status", name}, 0, "***");
+    expect_hidden({"status", "--json", name}, 0, "***");
+    expect_hidden({"run", "--verbose", name, "--", "true"}, 0, "***");
+    redis.call({"HSET", name, "field", "value"});
+    expect_hidden({"run", name, "--", "true"}, 76, "***");
+  }
+  expect_hidden({"status", "redis://:s3cret@h"}, 0, "goes after --url");
+  expect_hidden({"run", "job", "--", "PGPASSWORD=s3cret", "psql"}, 127, "put env before it");
+  expect_hidden({"run", "job", "--", "mysql -ps3cret"}, 127, "give -c");
+  expect_hidden({"run", "job", "redis://:s3cret@h"}, 127, "cannot run");
+  EXPECT_TRUE(ended(latchkey({"status", "user:bob@example.com"}), 0, "user:bob@example.com"));
+}
+
+TEST_F(CliArguments, CronsWordsArePeriods) {
+  EXPECT_EQ(latchkey({"run", "--once-per", "@daily", "job", "true"}).status, 0);
+  EXPECT_TRUE(ended(latchkey({"run", "--verbose", "--once-per", " @Daily", "job", "true"}), 1,
+                    "for this 1d"));
 }
 
 TEST_F(CliArguments, AnEmptyValueDoesNotSwallowTheNextWord) {
@@ -104,7 +139,13 @@ TEST_F(CliArguments, AnEmptyValueDoesNotSwallowTheNextWord) {
 TEST_F(CliArguments, HelpAndVersionNeedNoServer) {
   env.clear();
   EXPECT_TRUE(ended(latchkey({"--help"}), 0, "doctor"));
-  EXPECT_TRUE(ended(latchkey({"run", "--help"}), 0, "NAME -- COMMAND..."));
+  EXPECT_TRUE(ended(latchkey({"help"}), 0, "doctor"));
+  for (const Words& words : {Words{"run", "--help"}, Words{"help", "run"}, Words{"-h", "run"},
+                             Words{"run", "job", "--help", "--", "true"}}) {
+    EXPECT_TRUE(ended(latchkey(words), 0, "NAME [--] COMMAND..."));
+  }
+  EXPECT_TRUE(ended(latchkey({"help", "break"}), 0, "--token"));
+  EXPECT_TRUE(ended(latchkey({"run", "-V"}), 0, "latchkey " LATCHKEY_VERSION));
   EXPECT_TRUE(ended(latchkey({"--version"}), 0, "latchkey " LATCHKEY_VERSION));
 }
 
@@ -123,7 +164,8 @@ TEST_F(CliArguments, TheServerComesFromTheFlagThenEachVariableAndIsNeverGuessed)
 
 TEST_F(CliArguments, ANameMayLookLikeASubcommandAListOrAnOption) {
   const Words keys{"--", "redis-cli", "-s", redis.unix_socket(), "keys", "app:[^l]*"};
-  for (const Words& name : {Words{"status"}, Words{"run"}, Words{"[a,b]"}, Words{"--", "-n"}}) {
+  for (const Words& name : {Words{"status"}, Words{"run"}, Words{"[a,b]"}, Words{"help"},
+                            Words{"-5"}, Words{"-"}, Words{"--", "-n"}}) {
     EXPECT_TRUE(ended(latchkey(Words{"run", "--prefix", "app:"} + name + keys), 0,
                       "app:" + name.back() + '\n'));
     EXPECT_TRUE(ended(latchkey(Words{"status"} + name), 0, name.back() + "\" is free"));

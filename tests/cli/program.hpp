@@ -39,6 +39,11 @@ inline pid_t pid_after(Process& process, const std::string& label) {
   return std::stoi(out.substr(out.find(label) + label.size()));
 }
 
+/// The number after `label`; throws if there is none.
+inline double number_after(const std::string& text, const std::string& label) {
+  return std::stod(text.substr(text.find(label)).substr(label.size()));
+}
+
 inline testing::AssertionResult ended(const Finished& result, int status, const std::string& text) {
   if (result.status == status && (result.out + result.err).find(text) != std::string::npos) {
     return testing::AssertionSuccess();
@@ -83,7 +88,10 @@ class Program : public testing::Test {
   }
 
   support::ProcessOptions options() const {
-    return {.env = Words{"LATCHKEY_URL", "REDIS_URL"} + env, .new_session = true};
+    return {.env = Words{"LATCHKEY_URL", "REDIS_URL", "LATCHKEY_PREFIX", "LATCHKEY_PASSWORD_FILE",
+                         "SHELL"} +
+                   env,
+            .new_session = true};
   }
 
   void use(const std::string& url) { env.push_back("LATCHKEY_URL=" + url); }

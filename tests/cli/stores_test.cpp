@@ -24,6 +24,9 @@ class CliStores : public Program {
     const Words once = store + Words{"run", "--once-per", "1h", "job", "--", "true"};
     EXPECT_EQ(latchkey(once).status, 0);
     EXPECT_EQ(latchkey(once).status, 1);
+
+    EXPECT_TRUE(ended(latchkey(store + Words{"bench", "--duration", "100ms", "-j2"}), 0,
+                      "a second on 2 threads"));
   }
 };
 

@@ -1,0 +1,115 @@
+#include "cli/acquirer.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include <latchkey/inspect.hpp>
+
+#include "cli/actions.hpp"
+#include "cli/duration.hpp"
+#include "cli/signals.hpp"
+
+namespace latchkey::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string host_and_pid() {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  ::gethostname(host.data(), host.size() - 1);
+  return std::string{host.data()} + ':' + std::to_string(::getpid());
+}
+
+bool is_outage(const Error& error) {
+  return error.code() == Errc::unavailable || error.code() == Errc::not_replicated;
+}
+
+}  // namespace
+
+Acquirer::Acquirer(const Store& store, const Arguments& arguments, LockOptions options)
+    : store_{store},
+      name_{arguments.name},
+      arguments_{arguments.lock},
+      options_{std::move(options)} {
+  options_.fencing = !arguments_.permits && store_.kind != Store::Kind::redlock;
+  options_.owner = host_and_pid() + (options_.owner.empty() ? "" : " ") + options_.owner;
+}
+
+bool Acquirer::talkative() const {
+  return arguments_.verbose || ::isatty(STDERR_FILENO) == 1;
+}
+
+Lock Acquirer::acquire(const std::stop_token& stop) {
+  start_ = detail::Clock::now();
+  Lock lock = outlast_outage(stop);
+  const bool granted = !lock.token().empty();
+  if (granted && fence_denied_) {
+    say("LATCHKEY_FENCE is not set, because this user may not make fences; if it is limited to "
+        "some keys, give their --prefix");
+  }
+  if (arguments_.verbose && (granted || arguments_.wait != 0ms)) {
+    say((granted ? "got " : "gave up on ") + detail::quote(name_) + " after " +
+        format_time_since(start_));
+  }
+  return lock;
+}
+
+detail::Duration Acquirer::time_left() const {
+  if (!arguments_.wait) return detail::forever;
+  return detail::clamped(start_ + detail::clamped(*arguments_.wait) - detail::Clock::now());
+}
+
+// The library waits through an outage only once the server has said that the lock is busy.
+Lock Acquirer::outlast_outage(const std::stop_token& stop) {
+  detail::Backoff backoff;
+  for (bool first = true; !stop.stop_requested(); first = false) {
+    try {
+      return announce_and_wait(stop);
+    } catch (const Error& error) {
+      if (!is_outage(error) || !arguments_.wait || time_left() == 0ms) throw;
+      if (first) say(message_of(error) + "; waiting");
+    }
+    sleep_for(std::min(time_left(), backoff.next(1s)), stop);
+  }
+  return {};
+}
+
+Lock Acquirer::announce_and_wait(const std::stop_token& stop) {
+  if (talkative()) {
+    Lock lock = attempt(0ms, stop);
+    if (!lock.token().empty() || stop.stop_requested()) return lock;
+    const bool waits = time_left() > 0ms;
+    say(who_holds_it() + (waits ? "; waiting" : ""));
+    if (!waits) return lock;
+  }
+  return attempt(time_left(), stop);
+}
+
+Lock Acquirer::attempt(detail::Duration wait, const std::stop_token& stop) {
+  const Resource resource = arguments_.shared    ? Resource::shared(name_)
+                            : arguments_.permits ? Resource::permit(name_, *arguments_.permits)
+                                                 : Resource{name_};
+  try {
+    return Lock::try_acquire_for(store_.client, resource, wait, options_, stop);
+  } catch (const Error& error) {
+    if (error.code() != Errc::denied || !options_.fencing) throw;
+  }
+  // The fence's counter is a side key. If something else was denied, this throws too.
+  options_.fencing = false;
+  fence_denied_ = true;
+  return Lock::try_acquire_for(store_.client, resource, std::min(wait, time_left()), options_,
+                               stop);
+}
+
+std::string Acquirer::who_holds_it() const {
+  try {
+    return summary(name_, inspect(store_.client, name_));
+  } catch (const Error&) {
+    return detail::quote(name_) + " is busy";  // The wait retries, and reports a lasting error.
+  }
+}
+
+}  // namespace latchkey::cli

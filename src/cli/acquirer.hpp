@@ -1,0 +1,44 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+
+#include <latchkey/lock.hpp>
+
+#include "cli/arguments.hpp"
+#include "cli/store.hpp"
+
+namespace latchkey::cli {
+
+/// Takes the lock that a command line asks for, and tells a person what is going on meanwhile.
+class Acquirer {
+ public:
+  /// `options` are the arguments' own, with what the subcommand adds. Both references must outlive
+  /// this object.
+  Acquirer(const Store& store, const Arguments& arguments, LockOptions options);
+
+  /// Empty if the lock stays busy, or `stop` fires.
+  Lock acquire(const std::stop_token& stop);
+
+  /// With the owner, and after `acquire` with whether the lock has a fence.
+  [[nodiscard]] const LockOptions& options() const { return options_; }
+
+  /// Whether to say that a lock is busy. A script has the exit status, and cron mails any output.
+  [[nodiscard]] bool talkative() const;
+
+ private:
+  Lock outlast_outage(const std::stop_token& stop);
+  Lock announce_and_wait(const std::stop_token& stop);
+  Lock attempt(detail::Duration wait, const std::stop_token& stop);
+  [[nodiscard]] detail::Duration time_left() const;
+  [[nodiscard]] std::string who_holds_it() const;
+
+  const Store& store_;
+  const std::string& name_;
+  const LockArguments& arguments_;
+  LockOptions options_;
+  detail::Time start_{};
+  bool fence_denied_ = false;
+};
+
+}  // namespace latchkey::cli
