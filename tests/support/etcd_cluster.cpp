@@ -28,7 +28,9 @@ EtcdCluster::EtcdCluster(EtcdOptions options)
 
 std::string EtcdCluster::url() const {
   std::string url = options_.tls != nullptr ? "etcds://" : "etcd://";
-  for (std::size_t node = 0; node < size(); ++node) url += (node == 0 ? "" : ",") + address(node);
+  for (std::size_t node = 0; node < size(); ++node) {
+    url.append(node == 0 ? "" : ",").append(address(node));
+  }
   return url;
 }
 
@@ -129,7 +131,7 @@ void EtcdCluster::restart(std::size_t node) {
 std::vector<std::string> EtcdCluster::etcdctl_command(const std::vector<std::string>& args) const {
   std::string endpoints;
   for (const Node& node : nodes_) {
-    if (node.up) endpoints += (endpoints.empty() ? "" : ",") + endpoint(node);
+    if (node.up) endpoints.append(endpoints.empty() ? "" : ",").append(endpoint(node));
   }
   // With no endpoint, etcdctl would fall back on the machine's own etcd.
   if (endpoints.empty()) throw std::runtime_error("no etcd node is up");

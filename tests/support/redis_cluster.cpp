@@ -75,7 +75,7 @@ RedisCluster::RedisCluster(const ClusterOptions& options) {
 
 std::string RedisCluster::addresses() const {
   std::string list;
-  for (const auto& node : nodes_) list += (list.empty() ? "" : ",") + node.address();
+  for (const auto& node : nodes_) list.append(list.empty() ? "" : ",").append(node.address());
   return list;
 }
 

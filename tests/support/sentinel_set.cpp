@@ -75,7 +75,9 @@ SentinelSet::SentinelSet(SentinelOptions options)
 
 std::string SentinelSet::addresses() const {
   std::string list;
-  for (const auto& sentinel : sentinels_) list += (list.empty() ? "" : ",") + sentinel.address();
+  for (const auto& sentinel : sentinels_) {
+    list.append(list.empty() ? "" : ",").append(sentinel.address());
+  }
   return list;
 }
 
