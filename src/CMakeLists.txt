@@ -21,6 +21,9 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   redis/data_connection.cpp
   redis/decode.cpp
   redis/handshake.cpp
+  redis/inventory.cpp
+  redis/inventory_cluster.cpp
+  redis/inventory_sentinel.cpp
   redis/keys.cpp
   redis/locks.cpp
   redis/node.cpp

@@ -8,6 +8,8 @@ add_executable(latchkey_cli
   doctor.cpp
   duration.cpp
   findings.cpp
+  findings_etcd.cpp
+  findings_redis.cpp
   guardian.cpp
   histogram.cpp
   main.cpp

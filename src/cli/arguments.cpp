@@ -122,8 +122,10 @@ class Parser {
     add_break_options(
         add("break", Action::break_lock, "Take a lock away from its holder", " NAME"));
     add_bench_options(add("bench", Action::bench, "Measure a lock's round trip and rate", ""));
-    add("doctor", Action::doctor, "Check how well the server suits locks", "")
-        .add_flag("--json", arguments_.json, "Print the findings as JSON");
+    CLI::App& doctor = add("doctor", Action::doctor, "Check how well the server suits locks", "");
+    doctor.add_flag("--json", arguments_.json, "Print the findings as JSON");
+    add_duration(doctor, "--ttl", arguments_.lock.options.ttl,
+                 "Your locks' TTL, to compare with the failover time (default: 30s)");
   }
 
   std::optional<Arguments> parse(std::vector<std::string> words) {

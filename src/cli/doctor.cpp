@@ -11,17 +11,45 @@
 
 #include "cli/actions.hpp"
 #include "cli/findings.hpp"
+#include "cli/json.hpp"
 
 namespace latchkey::cli {
 namespace {
 
 using namespace std::chrono_literals;
 
+/// "warn  eviction     10.0.0.1:7000, 10.0.0.2:7000: ..."
+std::string finding_as_text(const Finding& finding) {
+  constexpr std::array levels{"ok", "warn", "FAIL"};
+  std::ostringstream line;
+  line << std::left << std::setw(6) << levels.at(static_cast<std::size_t>(finding.level))
+       << std::setw(13) << finding.topic;
+  if (finding.level == Finding::Level::ok && finding.nodes.size() > 3) {
+    line << finding.nodes.size() << " nodes: ";
+  } else {
+    for (const std::string& node : finding.nodes) {
+      line << node << (&node == &finding.nodes.back() ? ": " : ", ");
+    }
+  }
+  line << finding.text << '\n';
+  return line.str();
+}
+
+std::string finding_as_json(const Finding& finding) {
+  constexpr std::array levels{"ok", "warn", "fail"};
+  return json_line({{"level", levels.at(static_cast<std::size_t>(finding.level))},
+                    {"check", finding.topic},
+                    {"nodes", finding.nodes},
+                    {"message", finding.text}});
+}
+
 class Doctor {
  public:
-  explicit Doctor(StoreArguments arguments)
-      : timeout_{detail::clamped(arguments.client.timeout)},
-        store_{open_store(listening(std::move(arguments)))} {}
+  explicit Doctor(const Arguments& arguments)
+      : json_{arguments.json},
+        ttl_{arguments.lock.options.ttl},
+        store_{open_store(listening(arguments.store))},
+        timeout_{detail::Access::state(store_.client)->options().timeout} {}
 
   int examine() {
     try {
@@ -31,14 +59,14 @@ class Doctor {
       const std::string message = message_of(error);
       if (message.find("it is a replica") != std::string::npos) return fail_replica(message);
       // An ACL may allow locks and not PING.
-      if (message.find("NOPERM") == std::string::npos) throw;
+      if (message.find("NOPERM") == std::string::npos) return explain(error);
       tell({Level::warn, "round trip", "not measured: " + message});
     }
     if (try_locking()) {
       try_fencing();
       try_waiting();
     }
-    read_settings();
+    judge_nodes(detail::describe_nodes(store_.client));
     return failed_ ? exit_code::no : 0;
   }
 
@@ -61,19 +89,29 @@ class Doctor {
   }
 
   void tell(const Finding& finding) {
-    constexpr std::array levels{"ok", "warn", "FAIL"};
-    std::ostringstream line;
-    line << std::left << std::setw(6) << levels.at(static_cast<std::size_t>(finding.level))
-         << std::setw(13) << finding.topic << finding.text << '\n';
-    print(line.str());
+    print(json_ ? finding_as_json(finding) : finding_as_text(finding));
     failed_ = failed_ || finding.level == Level::fail;
+  }
+
+  /// After a ping has failed. If any node answers, the findings say why; otherwise the error does.
+  int explain(const Error& error) {
+    if (error.code() != Errc::unavailable && error.code() != Errc::refused) throw Error{error};
+    const auto result = detail::describe_nodes(store_.client);
+    const auto* nodes = std::get_if<detail::NodeReports>(&result);
+    const auto answers = [](const detail::NodeReport& node) { return !node.fault; };
+    if (nodes == nullptr || std::none_of(nodes->begin(), nodes->end(), answers)) throw Error{error};
+    tell({Level::fail, "round trip", message_of(error)});
+    judge_nodes(result);
+    return exit_code::no;
   }
 
   /// A client sends nothing to a replica, so nothing else can be examined.
   int fail_replica(const std::string& message) {
     tell({Level::fail, "locking", "locks don't work: " + message});
-    tell(
-        {Level::fail, "replication", "this is a replica, which grants no locks; name the primary"});
+    tell({Level::fail,
+          "replication",
+          "this is a replica, which grants no locks; name the primary",
+          {detail::address_of(store_.client)}});
     return exit_code::no;
   }
 
@@ -175,29 +213,31 @@ class Doctor {
     return queued;
   }
 
-  void read_settings() {
-    const auto result = detail::describe_nodes(store_.client);
+  void judge_nodes(const detail::Result<detail::NodeReports>& result) {
     if (const auto* fault = std::get_if<detail::Fault>(&result)) {
       return tell({Level::warn, "settings",
                    "eviction, persistence and replication are unknown, and each can lose a lock: " +
                        fault->cause});
     }
-    for (const Finding& finding : judge(store_.kind, std::get<detail::NodeReports>(result)))
-      tell(finding);
+    const Findings findings = judge(store_.kind, std::get<detail::NodeReports>(result), ttl_);
+    for (const Finding& finding : findings.list()) tell(finding);
   }
 
+  const bool json_;
+  const detail::Millis ttl_;
   std::mutex mutex_;
   std::string why_polling_;
-  const detail::Duration timeout_;
   const Store store_;
-  const std::string name_ = "latchkey-doctor-" + detail::random_uuid();
+  const detail::Duration timeout_;
+  // Each slot has a fence counter that never expires, so the tag keeps all runs in one slot.
+  const std::string name_ = "latchkey-doctor-{doctor}-" + detail::random_uuid();
   bool failed_ = false;
 };
 
 }  // namespace
 
 int doctor(const Arguments& arguments) {
-  return Doctor{arguments.store}.examine();
+  return Doctor{arguments}.examine();
 }
 
 }  // namespace latchkey::cli

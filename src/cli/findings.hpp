@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,32 @@ struct Finding {
   Level level = Level::ok;
   std::string topic;
   std::string text;  ///< Printable. What was found, and what it means for a lock.
+  std::vector<std::string> nodes = {};  ///< Those that it is true of. None: the whole store.
 };
 
-/// Judges eviction, persistence and replication by what the store says about itself.
-std::vector<Finding> judge(Store::Kind kind, const detail::NodeReports& nodes);
+/// Collects findings about nodes, and gives each once with all the nodes that it is true of.
+class Findings {
+ public:
+  void add(Finding finding) { list_.push_back(std::move(finding)); }
+  void add(const detail::NodeReport& node, Finding finding);
+  [[nodiscard]] const std::vector<Finding>& list() const { return list_; }
+
+ private:
+  std::vector<Finding> list_;
+};
+
+/// Judges a store by what its nodes say. `ttl` is the one that is to outlast a failover.
+Findings judge(Store::Kind kind, const detail::NodeReports& nodes, std::chrono::milliseconds ttl);
+
+// For `judge`.
+Findings judge_redis(const detail::NodeReports& nodes, std::chrono::milliseconds ttl);
+Findings judge_redlock(const detail::NodeReports& nodes);
+Findings judge_etcd(const detail::NodeReports& nodes);
+
+/// One of a node's facts, printable. Empty, or 0, if it didn't give it.
+std::string fact(const detail::NodeReport& node, std::string_view name);
+std::int64_t numeric_fact(const detail::NodeReport& node, std::string_view name);
+/// "1 replica", "2 replicas".
+std::string counted(std::int64_t count, const std::string& noun);
 
 }  // namespace latchkey::cli

@@ -7,6 +7,7 @@ latchkey_add_library(latchkey_etcd EXPORT_NAME etcd SOURCES
   http_connection.cpp
   http_parser.cpp
   inspect.cpp
+  inventory.cpp
   lease_pool.cpp
   member.cpp
   renewer.cpp

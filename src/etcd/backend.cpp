@@ -3,6 +3,7 @@
 
 #include "etcd/acquirer.hpp"
 #include "etcd/inspect.hpp"
+#include "etcd/inventory.hpp"
 #include "etcd/renewer.hpp"
 #include "net/reserved_keys.hpp"
 
@@ -13,6 +14,8 @@ class EtcdBackend final : public Backend {
  public:
   EtcdBackend(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config)
       : address_{config.address()},
+        config_{config},
+        timeout_{options.timeout},
         loop_{loop},
         gateway_{loop, listener, config, options,
                  [this, &listener] {
@@ -78,24 +81,21 @@ class EtcdBackend final : public Backend {
   }
 
   void describe(Done<NodeReports> done) override {
-    const auto then = [this](const Reply& status, Done<NodeReports> outer) {
-      const auto join = [this, facts = status.facts](Reply& members, const Done<NodeReports>& to) {
-        members.facts.insert(facts.begin(), facts.end());
-        to(NodeReports{{address_, NodeReport::Role::member, std::move(members.facts)}});
-      };
-      gateway_.send(requests::members(), {}, unless_failed<Reply>(std::move(outer), join));
-    };
-    gateway_.send(requests::status(), {}, unless_failed<Reply>(std::move(done), then));
+    inventories_.emplace_back(loop_, config_, timeout_, gateway_.cluster_id(), gateway_.token(),
+                              std::move(done));
   }
 
  private:
   const std::string address_;
+  const Config config_;
+  const Duration timeout_;
   Loop& loop_;
   Gateway gateway_;
   LeasePool leases_;
   WaitQueue queue_;
   Renewer renewer_;
   Acquirer acquirer_;
+  std::deque<Inventory> inventories_;
 };
 
 }  // namespace

@@ -44,6 +44,11 @@ class Gateway final : private Cluster::Owner {
   WatchId watch(const Request& request, std::function<void(const Reply*)> on_message);
   void cancel(WatchId id);
 
+  /// 0 until it is known.
+  [[nodiscard]] ClusterId cluster_id() const { return cluster_.id(); }
+  /// From the last login to that cluster; empty if there was none.
+  [[nodiscard]] std::string token() const { return token_.value_or(""); }
+
  private:
   /// A member that has failed a request without running it.
   struct Rejection {

@@ -18,6 +18,7 @@ constexpr std::string_view base64_digits =
 constexpr int max_json_depth = 16;
 /// Bounds the memory of a parsed reply, which is many times its text if the values are tiny.
 constexpr int max_json_values = 200'000;
+constexpr std::size_t max_members = 256;  // etcd advises at most seven.
 constexpr std::int64_t max_lease_seconds = 1'000'000'000;
 
 enum GrpcCode : std::int64_t {
@@ -126,13 +127,26 @@ Facts facts_in(const Json& body) {
     for (const char* name : {"cluster_id", "member_id", "revision"}) {
       facts[name] = text_in(body.at("header"), name);
     }
+    if (flag_in(body, "isLearner")) facts["isLearner"] = "true";
   }
   for_each_in(body, "errors", [&facts](const Json& alarm) {
     std::string& errors = facts["errors"];
     errors += (errors.empty() ? "" : "; ") + alarm.get<std::string>();
   });
-  if (body.contains("members")) facts["members"] = std::to_string(body.at("members").size());
+  if (const auto members = body.find("members"); members != body.end()) {
+    const auto votes = [](const Json& member) { return !flag_in(member, "isLearner"); };
+    facts["member_id"] = text_in(body.at("header"), "member_id");
+    facts["members"] = std::to_string(members->size());
+    facts["voters"] = std::to_string(std::count_if(members->begin(), members->end(), votes));
+  }
   return facts;
+}
+
+Peer peer_in(const Json& member) {
+  Peer peer{text_in(member, "ID"), text_in(member, "name"), {}, flag_in(member, "isLearner")};
+  for_each_in(member, "clientURLs",
+              [&](const Json& url) { peer.client_urls.push_back(url.get<std::string>()); });
+  return peer;
 }
 
 Reply reply_in(const Json& body) {
@@ -149,6 +163,10 @@ Reply reply_in(const Json& body) {
   reply.serving =
       !body.contains("version") || (body.contains("leader") && !flag_in(body, "isLearner"));
   reply.facts = facts_in(body);
+  for_each_in(body, "members", [&reply](const Json& member) {
+    require_of_reply(reply.members.size() < max_members);
+    reply.members.push_back(peer_in(member));
+  });
 
   const auto add = [&reply](const Json& kv) { reply.entries.push_back(entry_in(kv)); };
   for_each_in(body, "kvs", add);

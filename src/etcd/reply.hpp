@@ -23,6 +23,14 @@ struct Entry {
   LeaseId lease = 0;  ///< etcd 3.7 leaves it out of `keys_only` reads.
 };
 
+/// A member, as the cluster lists it.
+struct Peer {
+  std::string id;  ///< In decimal.
+  std::string name;
+  std::vector<std::string> client_urls;  ///< None until it has started.
+  bool learner = false;
+};
+
 /// The fields that latchkey reads, from any of the gateway's answers. Absent ones are zero.
 struct Reply {
   ClusterId cluster = 0;
@@ -41,6 +49,7 @@ struct Reply {
   bool auth_disabled = false;  ///< The answer to a login, from a cluster that needs none.
   bool serving = true;  ///< False in the status of a learner, or of a member without a leader.
   Facts facts;          ///< Of a status or a list of members.
+  std::vector<Peer> members;
 };
 
 /// Why a request got no Reply, and so what to do next.

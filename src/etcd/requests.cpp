@@ -82,7 +82,7 @@ Request empty_transaction() {
 }
 
 Request members() {
-  return {"cluster/member/list", "{}"};
+  return {.path = "cluster/member/list", .body = "{}", .needs_leader = false};
 }
 
 Request grant(std::int64_t seconds) {

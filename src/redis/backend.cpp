@@ -7,6 +7,7 @@
 
 #include "net/reserved_keys.hpp"
 #include "redis/decode.hpp"
+#include "redis/inventory.hpp"
 
 namespace latchkey::detail::redis {
 namespace {
@@ -119,15 +120,34 @@ void RedisBackend::inspect(const std::string& key, Done<LockInfo> done) {
 }
 
 void RedisBackend::describe(Done<NodeReports> done) {
-  if (router_.behind_strict_proxy()) {
-    return loop_.defer([this, done = std::move(done)] {
-      done(NodeReports{{.address = address(), .withheld = "this proxy doesn't pass INFO on"}});
-    });
+  if (router_.in_cluster() || !router_.config().service.empty()) {
+    inventory_ = std::make_shared<Inventory>(loop_, router_.config(), router_.connect_options(),
+                                             options_.prefix, std::move(done), inventory_);
+    return;
   }
-  router_.send({{"INFO"}, 0, decoded(std::move(done), [this](Reply reply) -> Result<NodeReports> {
-                  return NodeReports{
-                      {.address = address(), .facts = parse_info(reply.text().value_or(""))}};
-                })});
+  const auto report = std::make_shared<NodeReport>(NodeReport{.address = address()});
+  if (router_.behind_strict_proxy()) {
+    report->withheld =
+        "this proxy doesn't pass INFO on; check each server behind it, and keep auto_eject_hosts "
+        "off";
+    return loop_.defer([report, done = std::move(done)] { done(NodeReports{*report}); });
+  }
+  const auto on_write = [report, done](const Response& response) {
+    if (response.error) report->refusal = write_refusal(*response.error);
+    done(NodeReports{*report});
+  };
+  const auto on_info = [this, report, on_write, done = std::move(done)](const Response& response) {
+    if (router_.in_cluster()) return describe(done);  // The first connection has just shown that.
+    if (const auto& error = response.error) {
+      const bool hidden = error->kind == ServerError::Kind::no_permission ||
+                          error->fault.cause.find("unknown command") != std::string::npos;
+      if (!hidden) return done(error->fault);
+      report->withheld = error->fault.cause;
+    }
+    report->facts = parse_info(response.reply.text().value_or(""));
+    router_.send({trial_write(router_.connect_options().probe_key), 0, on_write});
+  };
+  router_.send({{"INFO"}, 0, on_info});
 }
 
 }  // namespace latchkey::detail::redis

@@ -9,6 +9,9 @@ latchkey_add_test(cli_test
           ${PROJECT_SOURCE_DIR}/src/cli/histogram.cpp
           stores_test.cpp terminal_test.cpp
           ${PROJECT_SOURCE_DIR}/src/cli/duration.cpp ${PROJECT_SOURCE_DIR}/src/cli/report.cpp)
+if(TARGET latchkey::etcd)
+  target_link_libraries(cli_test PRIVATE latchkey::etcd) # For etcd/gateway_proxy.hpp.
+endif()
 add_dependencies(cli_test latchkey_cli)
 target_compile_definitions(cli_test PRIVATE
   LATCHKEY_PROGRAM="$<TARGET_FILE:latchkey_cli>"
