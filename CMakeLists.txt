@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(latchkey VERSION 0.1.0 DESCRIPTION "Distributed locks on Redis" LANGUAGES CXX)
+
+file(STRINGS include/latchkey/version.hpp latchkey_version REGEX "^#define LATCHKEY_VERSION_.* [0-9]+$")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/latchkey/version.hpp)
+string(REGEX MATCHALL "[0-9]+" latchkey_version "${latchkey_version}")
+list(JOIN latchkey_version . latchkey_version)
+project(latchkey VERSION ${latchkey_version} DESCRIPTION "Distributed locks on Redis" LANGUAGES CXX)
 
 include(GNUInstallDirs)
 

@@ -40,5 +40,6 @@ int main() {
   }
 
   // Either way, it is free again.
-  return latchkey::Lock::try_acquire(redis, "payout").held() ? 0 : 1;
+  const latchkey::Lock again = latchkey::Lock::try_acquire(redis, "payout");
+  return again ? 0 : 1;
 }

@@ -21,7 +21,8 @@ std::string setting(const char* name) {
 }
 
 bool busy(const latchkey::Client& client) {
-  return !latchkey::Lock::try_acquire(client, "report").held();
+  const latchkey::Lock lock = latchkey::Lock::try_acquire(client, "report");
+  return lock.empty();
 }
 
 bool lock_on_a_majority(const std::vector<std::string>& urls) {

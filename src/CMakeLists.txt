@@ -10,6 +10,7 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   net/url.cpp
   platform/close_on_fork.cpp
   platform/system.cpp
+  platform/thread.cpp
   redis/address_choice.cpp
   redis/backend.cpp
   redis/cluster.cpp

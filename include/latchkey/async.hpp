@@ -20,7 +20,7 @@ namespace latchkey {
 /// As `Lock::try_acquire_for`, but `done(error, lock)` gets the outcome, exactly once. `error` is
 /// null unless the blocking call would have thrown. Bad arguments throw from this call instead.
 ///
-/// The Lock's destructor releases in the background. Its `release()` and `extend()` still block.
+/// The Lock's destructor releases in the background. Its `release()` and `extend()` block.
 template <class Rep, class Period, std::invocable<std::exception_ptr, Lock> Done>
 void async_acquire(const Client& client, Resource resource, std::chrono::duration<Rep, Period> wait,
                    LockOptions options, Done done, std::stop_token stop = {}) {
@@ -39,6 +39,14 @@ void async_acquire(const Client& client, Resource resource, std::chrono::duratio
 template <std::invocable<ReleaseResult> Done>
 void async_release(Lock lock, Done done) {
   detail::LockAccess::async_release(std::move(lock), std::move(done));
+}
+
+/// As `Lock::extend`, but `done(error, held)` gets the outcome, exactly once. A bad `ttl` throws
+/// from this call instead. The Lock may be moved or released meanwhile. For an empty Lock, `done`
+/// runs before this call returns.
+template <std::invocable<std::exception_ptr, bool> Done>
+void async_extend(Lock& lock, std::chrono::milliseconds ttl, Done done) {
+  detail::LockAccess::async_extend(lock, ttl, std::move(done));
 }
 
 namespace detail {
@@ -85,7 +93,7 @@ class [[nodiscard]] ReleaseAwaiter {
  public:
   explicit ReleaseAwaiter(Lock lock) : lock_{std::move(lock)} {}
 
-  [[nodiscard]] bool await_ready() const noexcept { return lock_.token().empty(); }
+  [[nodiscard]] bool await_ready() const noexcept { return lock_.empty(); }
 
   void await_suspend(std::coroutine_handle<> caller) {
     async_release(std::move(lock_), [this, caller](ReleaseResult result) {
@@ -99,6 +107,32 @@ class [[nodiscard]] ReleaseAwaiter {
  private:
   Lock lock_;
   ReleaseResult result_ = ReleaseResult::not_held;
+};
+
+class [[nodiscard]] ExtendAwaiter {
+ public:
+  ExtendAwaiter(Lock& lock, Millis ttl) : lock_{lock}, ttl_{ttl} {}
+
+  [[nodiscard]] bool await_ready() const noexcept { return lock_.empty(); }
+
+  void await_suspend(std::coroutine_handle<> caller) {
+    async_extend(lock_, ttl_, [this, caller](std::exception_ptr error, bool held) {
+      error_ = std::move(error);
+      held_ = held;
+      caller.resume();
+    });
+  }
+
+  [[nodiscard]] bool await_resume() const {
+    if (error_) std::rethrow_exception(error_);
+    return held_;
+  }
+
+ private:
+  Lock& lock_;
+  Millis ttl_;
+  std::exception_ptr error_;
+  bool held_ = false;
 };
 
 }  // namespace detail
@@ -124,6 +158,11 @@ detail::AcquireAwaiter co_acquire(const Client& client, Resource resource,
 template <class Rep, class Period>
 void co_acquire(const Client& client, Resource resource, std::chrono::duration<Rep, Period> wait,
                 LockOptions&& options, std::stop_token stop = {}) = delete;
+
+/// `co_await` gives what `Lock::extend` would.
+inline detail::ExtendAwaiter co_extend(Lock& lock, std::chrono::milliseconds ttl) {
+  return {lock, ttl};
+}
 
 /// `co_await` gives what `Lock::release` would.
 inline detail::ReleaseAwaiter co_release(Lock lock) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <latchkey/detail/runtime.hpp>
+#include <latchkey/detail/string_view.hpp>
 #include <latchkey/error.hpp>
 #include <latchkey/options.hpp>
 #include <latchkey/resource.hpp>
@@ -24,6 +25,9 @@ class Client {
   /// Takes a `redis://`, `rediss://`, `unix://` or `redis+sentinel://` URL, or `host:port`. Throws
   /// `invalid_argument` for a bad URL or option, and does no network I/O.
   explicit Client(std::string_view url, ClientOptions options = {});
+  /// Also throws that for a null pointer, such as `getenv` returns.
+  explicit Client(const char* url, ClientOptions options = {})
+      : Client{detail::StringView{url}, std::move(options)} {}
 
   // Moving copies, so that no Client is ever without a store.
   Client(const Client&) = default;
@@ -36,7 +40,7 @@ class Client {
     const auto result = handle_->state->try_ask<bool>(
         [&backend](detail::Done<bool> done) { backend.ping(std::move(done)); });
     if (const auto* fault = std::get_if<detail::Fault>(&result)) {
-      throw Error{fault->code, "cannot use " + backend.address() + ": " + fault->cause};
+      throw Error{fault->code, "cannot use " + backend.address(), fault->cause};
     }
   }
 

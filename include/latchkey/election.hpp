@@ -9,10 +9,10 @@
 #include <optional>
 #include <stop_token>
 #include <string>
-#include <string_view>
 #include <utility>
 
 #include <latchkey/client.hpp>
+#include <latchkey/detail/outage.hpp>
 #include <latchkey/error.hpp>
 #include <latchkey/inspect.hpp>
 #include <latchkey/lock.hpp>
@@ -83,6 +83,31 @@ class [[nodiscard]] Leadership {
   std::unique_ptr<Term> term_;
 };
 
+namespace detail {
+
+/// A `std::optional<Leadership>` that warns when a temporary is tested, as in
+/// `if (election.campaign(me)) job();`, where the term would end before the job begins.
+struct OptionalLeadership : std::optional<Leadership> {
+  using optional::optional;
+  OptionalLeadership() = default;
+  OptionalLeadership(optional&& other) noexcept : optional{std::move(other)} {}
+
+  [[nodiscard]] bool has_value() const& noexcept { return optional::has_value(); }
+  explicit operator bool() const& noexcept { return has_value(); }
+  Leadership* operator->() & noexcept { return optional::operator->(); }
+  const Leadership* operator->() const& noexcept { return optional::operator->(); }
+
+  LATCHKEY_DETAIL_ON_TEMPORARY bool has_value() const&& noexcept { return has_value(); }
+  LATCHKEY_DETAIL_ON_TEMPORARY explicit operator bool() const&& noexcept { return has_value(); }
+  LATCHKEY_DETAIL_ON_TEMPORARY Leadership* operator->() && noexcept { return operator->(); }
+  LATCHKEY_DETAIL_ON_TEMPORARY friend bool operator==(OptionalLeadership&& temporary,
+                                                      std::nullopt_t) noexcept {
+    return !temporary;
+  }
+};
+
+}  // namespace detail
+
 /// Chooses one leader among the candidates for `name`. The leader holds a renewed, fenced Lock on
 /// that name, whose owner is its value.
 ///
@@ -96,7 +121,7 @@ class Election {
  public:
   /// No I/O. `watchdog`, `fencing` and `owner` are set for you. Throws `invalid_argument` for a bad
   /// name or option.
-  Election(const Client& client, std::string_view name, LockOptions options = {})
+  Election(const Client& client, detail::StringView name, LockOptions options = {})
       : client_{client}, name_{name}, options_{std::move(options)} {
     options_.watchdog = true;
     options_.fencing = true;
@@ -105,14 +130,14 @@ class Election {
 
   /// Waits to be elected. Empty only if `stop` fires first, so a lifelong candidate is
   /// `while (auto leadership = election.campaign(value, stop)) lead(*leadership);`.
-  /// The value is at most 64 KiB of any bytes.
-  [[nodiscard]] std::optional<Leadership> campaign(std::string_view value,
-                                                   std::stop_token stop = {}) const {
+  /// The result is a `std::optional<Leadership>`. The value is at most 64 KiB of any bytes.
+  [[nodiscard]] detail::OptionalLeadership campaign(detail::StringView value,
+                                                    std::stop_token stop = {}) const {
     LockOptions options = options_;
     options.owner = value;
     do {
       Lock lock;
-      try_request(
+      detail::unless_outage(
           [&] { lock = Lock::try_acquire_for(client_, name_, detail::forever, options, stop); });
       if (lock) return Leadership{std::move(lock), stop};
     } while (pause(retry_pause, stop));
@@ -138,7 +163,8 @@ class Election {
     bool told = false;
     for (bool going = !stop.stop_requested(); going; going = pause(interval, stop)) {
       std::optional<Leader> present;
-      if (!try_request([&] { present = leader(); }) || (told && present == last)) continue;
+      if (!detail::unless_outage([&] { present = leader(); }) || (told && present == last))
+        continue;
       last = std::move(present);
       told = true;
       on_change(last);
@@ -147,18 +173,6 @@ class Election {
 
  private:
   static constexpr std::chrono::milliseconds retry_pause{100};
-
-  /// False if `request` failed in a way that time may cure.
-  template <class Request>
-  static bool try_request(const Request& request) {
-    try {
-      request();
-      return true;
-    } catch (const Error& error) {
-      if (error.code() != Errc::unavailable && error.code() != Errc::not_replicated) throw;
-      return false;
-    }
-  }
 
   /// False, and at once, when `stop` fires.
   static bool pause(std::chrono::milliseconds length, const std::stop_token& stop) {

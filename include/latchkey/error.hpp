@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <type_traits>
 
@@ -25,11 +27,36 @@ inline std::error_code make_error_code(Errc code) noexcept {
 }
 
 /// What latchkey throws. `code()` compares with `Errc`. `what()` names the lock, the server and the
-/// cause, and never holds a password or a control character.
+/// cause, and never holds a password or a control character:
+///
+///   cannot acquire "job" on db:6379: connection refused: unavailable
+///   |---------------- message() ----------------------|
+///                                    |---- cause() ---|
 class Error : public std::system_error {
  public:
   Error(Errc code, const std::string& message)
-      : std::system_error{make_error_code(code), message} {}
+      : std::system_error{make_error_code(code), message}, message_size_{message.size()} {}
+  /// The message is `context: cause`.
+  Error(Errc code, const std::string& context, std::string_view cause)
+      : Error{code, (context + ": ").append(cause)} {
+    cause_at_ = message_size_ - cause.size();
+  }
+
+  /// `what()` without the code's name. It lasts as long as this Error, as does `cause()`.
+  [[nodiscard]] std::string_view message() const noexcept {
+    return std::string_view{what()}.substr(0, message_size_);
+  }
+
+  /// Why the request failed, with any remedy, but without the lock and the server. For a call that
+  /// was refused before any request, it is the whole message.
+  [[nodiscard]] std::string_view cause() const noexcept {
+    return cause_at_ <= message().size() ? message().substr(cause_at_) : message();
+  }
+
+ private:
+  // Positions in what(), so that copying an Error can't throw.
+  std::size_t message_size_;
+  std::size_t cause_at_ = 0;
 };
 
 }  // namespace latchkey

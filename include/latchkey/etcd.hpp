@@ -1,8 +1,10 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 
 #include <latchkey/client.hpp>
+#include <latchkey/detail/string_view.hpp>
 #include <latchkey/options.hpp>
 
 namespace latchkey::etcd {
@@ -16,5 +18,10 @@ namespace latchkey::etcd {
 /// Shared locks, permits, `replicas` and stored values throw `unsupported`. etcd counts leases in
 /// whole seconds, so an abandoned lock keeps others out for a little longer than its TTL.
 Client connect(std::string_view url, ClientOptions options = {});
+
+/// Throws `invalid_argument` for a null pointer, such as `getenv` returns.
+inline Client connect(const char* url, ClientOptions options = {}) {
+  return connect(detail::StringView{url}, std::move(options));
+}
 
 }  // namespace latchkey::etcd

@@ -27,6 +27,9 @@ struct Event {
     eviction_risk,   ///< The server's eviction policy can drop locks. Once per client.
     restart_grace,   ///< Locks count as busy because the server has just started.
     callback_threw,  ///< An exception left a completion callback, and was dropped.
+    /// A mutex was unlocked on the wrong thread, or its thread exited or it was destroyed while it
+    /// was locked.
+    misuse,
   };
 
   Kind kind = Kind::acquired;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -8,10 +7,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include <latchkey/client.hpp>
 #include <latchkey/detail/access.hpp>
+#include <latchkey/detail/coroutine_result.hpp>
 #include <latchkey/detail/request.hpp>
 
 // The resource's half of fencing. Each of these remembers the highest fence that has touched the
@@ -25,6 +26,19 @@ class FenceGuard {
   /// Checks `fence` and runs `access` as one step: no other `run` of this guard overlaps it.
   template <std::invocable Access>
   decltype(auto) run(std::int64_t fence, Access&& access) {
+    return run_checked(fence, std::forward<Access>(access));
+  }
+
+  template <std::invocable Access>
+  requires detail::coroutine_result<std::invoke_result_t<Access>>
+  [[deprecated("a coroutine would go on outside the guard")]] decltype(auto) run(std::int64_t fence,
+                                                                                 Access&& access) {
+    return run_checked(fence, std::forward<Access>(access));
+  }
+
+ private:
+  template <class Access>
+  decltype(auto) run_checked(std::int64_t fence, Access&& access) {
     const std::lock_guard guard{mutex_};
     if (fence < highest_) {
       throw Error{Errc::stale_fence, "fence " + std::to_string(fence) + " is below " +
@@ -35,7 +49,6 @@ class FenceGuard {
     return std::invoke(std::forward<Access>(access));
   }
 
- private:
   std::mutex mutex_;
   std::int64_t highest_ = 0;
 };
@@ -57,7 +70,7 @@ inline std::string fenced_key(ClientState& state, std::string_view name, std::in
 
 /// Reads the fenced value at `prefix + name`, and stamps it with `fence` even if it is unset. The
 /// key is a hash that only these two functions should write, and is not the lock's own key.
-inline std::optional<std::string> fenced_get(const Client& client, std::string_view name,
+inline std::optional<std::string> fenced_get(const Client& client, detail::StringView name,
                                              std::int64_t fence) {
   detail::ClientState& state = *detail::Access::state(client);
   detail::Backend::Values& values = detail::values_of(state);
@@ -69,14 +82,13 @@ inline std::optional<std::string> fenced_get(const Client& client, std::string_v
 
 /// Writes a value of up to 16 MiB. After `stale_fence` nothing was written; after `unavailable` it
 /// may have been.
-inline void fenced_set(const Client& client, std::string_view name, std::string_view value,
+inline void fenced_set(const Client& client, detail::StringView name, detail::StringView value,
                        std::int64_t fence) {
-  static std::atomic<std::uint64_t> writes{0};
   detail::ClientState& state = *detail::Access::state(client);
   detail::Backend::Values& values = detail::values_of(state);
   detail::check_value(name, value);
   const detail::Write write{detail::fenced_key(state, name, fence), std::string{value}, fence,
-                            ++writes};
+                            state.next_write_number()};
   auto result = state.try_ask<bool>(
       [&](detail::Done<bool> done) { values.fenced_set(write, std::move(done)); });
   auto* fault = std::get_if<detail::Fault>(&result);

@@ -11,7 +11,7 @@
 namespace latchkey {
 
 /// Who holds `name`, for how much longer, and how many wait. Changes nothing.
-inline LockInfo inspect(const Client& client, std::string_view name) {
+inline LockInfo inspect(const Client& client, detail::StringView name) {
   detail::ClientState& state = *detail::Access::state(client);
   detail::Backend& backend = state.backend();
   const std::string key = detail::key_for(backend, state.options(), std::string{name});

@@ -13,3 +13,4 @@
 #include <latchkey/run_once.hpp>
 #include <latchkey/shared_mutex.hpp>
 #include <latchkey/single_flight.hpp>
+#include <latchkey/version.hpp>

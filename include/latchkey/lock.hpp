@@ -17,6 +17,12 @@
 #include <latchkey/release_result.hpp>
 #include <latchkey/resource.hpp>
 
+// `deprecated` is the one warning that is on by default and is shown in the caller's code.
+#define LATCHKEY_DETAIL_ON_TEMPORARY \
+  [[nodiscard,                       \
+    deprecated(                      \
+        "a temporary gives its lock up at the end of this expression; keep it in a variable")]]
+
 namespace latchkey {
 namespace detail {
 struct LockAccess;
@@ -36,7 +42,8 @@ class [[nodiscard]] Lock {
   Lock() noexcept = default;
 
   /// Waits as long as it takes, and holds or throws. Throws `cancelled` if `stop` fires first.
-  Lock(const Client& client, Resource resource, LockOptions options = {}, std::stop_token stop = {})
+  [[nodiscard]] Lock(const Client& client, Resource resource, LockOptions options = {},
+                     std::stop_token stop = {})
       : Lock{acquire(client,
                      detail::Access::request(client, std::move(resource), std::move(options),
                                              detail::forever),
@@ -78,14 +85,16 @@ class [[nodiscard]] Lock {
     asynchronous_ ? client_->release_in_background(lease_) : static_cast<void>(release());
   }
 
+  /// Whether nothing was acquired, or this Lock was moved from. One that was released or lost is
+  /// not empty, so this tells "busy" from "granted, but over already".
+  [[nodiscard]] bool empty() const& noexcept { return !lease_; }
+
   /// Whether the lease still runs, by the local clock and what the store has said. No I/O. Once
   /// false it stays false.
-  [[nodiscard]] bool held() const noexcept {
+  [[nodiscard]] bool held() const& noexcept {
     return ours() && detail::remaining_of(*lease_) > detail::Duration::zero();
   }
   explicit operator bool() const& noexcept { return held(); }
-  /// `if (Lock::try_acquire(...))` would release before its body runs.
-  explicit operator bool() const&& = delete;
 
   /// How much longer `held()` stays true without a renewal, unless the store loses the key.
   [[nodiscard]] std::chrono::milliseconds remaining() const noexcept {
@@ -95,25 +104,25 @@ class [[nodiscard]] Lock {
 
   /// Fires when the lease is lost or runs out, also while I/O hangs; not on `release()`. Callbacks
   /// run on a library thread, and may block or call the library. An empty Lock's never fires.
-  [[nodiscard]] std::stop_token lost() const {
+  [[nodiscard]] std::stop_token lost() const& {
     return lease_ ? client_->watch(ours() ? lease_.get() : nullptr) : std::stop_token{};
   }
 
   /// This acquisition's UUID; empty for an empty Lock.
-  [[nodiscard]] std::string_view token() const noexcept {
+  [[nodiscard]] std::string_view token() const& noexcept {
     return lease_ ? claim().token : std::string_view{};
   }
 
   /// A number above that of every earlier holder, for the resource to check. Throws
   /// `invalid_argument` without `LockOptions::fencing`, or if the Lock has several names.
-  [[nodiscard]] std::int64_t fence() const {
+  [[nodiscard]] std::int64_t fence() const& {
     const auto& grants = fenced_grants();
     if (grants.size() > 1) detail::reject("this Lock has a fence for each name: use fence(name)");
     return grants.front().fence;
   }
 
   /// The fence of one name of a `Resource::all`.
-  [[nodiscard]] std::int64_t fence(std::string_view name) const {
+  [[nodiscard]] std::int64_t fence(detail::StringView name) const& {
     for (const detail::Grant& grant : fenced_grants()) {
       if (detail::name_of(client_->options(), grant.claim->key) == name) return grant.fence;
     }
@@ -123,13 +132,24 @@ class [[nodiscard]] Lock {
   /// Makes the lease last at least `ttl` from now, within `max_hold`; it never shortens it. False:
   /// the lock is not held. Throws if it is, and the store doesn't confirm the extension.
   [[nodiscard]] bool extend(std::chrono::milliseconds ttl) {
-    if (ours()) client_->extend(*lease_, ttl);
-    return held();
+    return ours() && client_->extend(lease_, ttl);
   }
 
   /// Blocks for at most the client's timeout. `token()` and `fence()` still answer afterwards.
   ReleaseResult release() noexcept {
     return ours() ? client_->release(lease_) : ReleaseResult::not_held;
+  }
+
+  // A temporary is released at the end of its statement, so `if (Lock::try_acquire(...))` would run
+  // its body without the lock. Where a program may only want to test the lock, it is a warning.
+  explicit operator bool() const&& = delete;
+  void empty() const&& = delete;
+  LATCHKEY_DETAIL_ON_TEMPORARY bool held() const&& noexcept { return held(); }
+  LATCHKEY_DETAIL_ON_TEMPORARY std::stop_token lost() const&& { return lost(); }
+  LATCHKEY_DETAIL_ON_TEMPORARY std::string_view token() const&& noexcept { return token(); }
+  LATCHKEY_DETAIL_ON_TEMPORARY std::int64_t fence() const&& { return fence(); }
+  LATCHKEY_DETAIL_ON_TEMPORARY std::int64_t fence(detail::StringView name) const&& {
+    return fence(name);
   }
 
  private:
@@ -193,7 +213,19 @@ struct LockAccess {
     lock.lease_.reset();
   }
 
+  template <class Done>
+  static void async_extend(Lock& lock, Millis ttl, Done done) {
+    if (!lock.lease_) return static_cast<void>(done(std::exception_ptr{}, false));
+    lock.client_->async_extend(lock.ours() ? lock.lease_ : nullptr, ttl,
+                               ExtendHandler::from(std::move(done)));
+  }
+
   static const Claim& claim(const Lock& lock) { return lock.claim(); }
+  static ClaimPtr share_claim(const Lock& lock) { return grants_of(*lock.lease_).front().claim; }
+
+  static void abandon(const Lock& lock, std::string_view why) noexcept {
+    if (lock.ours()) lock.client_->abandon(*lock.lease_, why);
+  }
 
   /// Ends the hold but leaves the key in the store until it expires.
   static void leave_to_expire(Lock lock) {

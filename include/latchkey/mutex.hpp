@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string_view>
 #include <utility>
 
 #include <latchkey/client.hpp>
@@ -15,6 +14,8 @@ namespace latchkey {
 ///
 /// - Threads may share one. As with `std::mutex`, the thread that locks must unlock; `held()`,
 ///   `lost()` and `fence()` speak of the calling thread's hold.
+/// - If another thread unlocks, or the thread exits first, that is a `misuse` event. The lease is
+///   no longer renewed, and the next holder gets in when it has run out.
 /// - Locking blocks and throws as Lock does. `unlock()` never throws.
 /// - Threads and processes are served in one order of arrival.
 /// - It is not reentrant: a second `lock()` throws `invalid_argument`, and the `try_` forms fail.
@@ -24,8 +25,8 @@ namespace latchkey {
 class Mutex : public detail::BasicMutex {
  public:
   /// No I/O. Throws `invalid_argument` for a bad name or option.
-  Mutex(const Client& client, std::string_view name, LockOptions options = {})
-      : BasicMutex{client, name, std::move(options), Reentrant::no} {}
+  [[nodiscard]] Mutex(const Client& client, detail::StringView name, LockOptions options = {})
+      : BasicMutex{client, name, std::move(options), Type::plain} {}
 };
 
 /// As Mutex in thread safety, blocking and fairness, but reentrant: a thread that holds this object
@@ -34,8 +35,9 @@ class Mutex : public detail::BasicMutex {
 class RecursiveMutex : public detail::BasicMutex {
  public:
   /// No I/O. Throws `invalid_argument` for a bad name or option.
-  RecursiveMutex(const Client& client, std::string_view name, LockOptions options = {})
-      : BasicMutex{client, name, std::move(options), Reentrant::yes} {}
+  [[nodiscard]] RecursiveMutex(const Client& client, detail::StringView name,
+                               LockOptions options = {})
+      : BasicMutex{client, name, std::move(options), Type::recursive} {}
 };
 
 }  // namespace latchkey

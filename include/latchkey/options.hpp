@@ -7,6 +7,19 @@
 
 #include <latchkey/event.hpp>
 
+// These two settings of libstdc++ change the layout of its containers and strings. Every way to
+// make a Client takes ClientOptions, so with this tag a program that was built with other settings
+// than the library fails to link, where it would otherwise crash.
+#if defined(_GLIBCXX_DEBUG) && !_GLIBCXX_USE_CXX11_ABI
+#define LATCHKEY_DETAIL_ABI_TAG [[gnu::abi_tag("GLIBCXX_DEBUG", "GLIBCXX_USE_CXX11_ABI_0")]]
+#elif defined(_GLIBCXX_DEBUG)
+#define LATCHKEY_DETAIL_ABI_TAG [[gnu::abi_tag("GLIBCXX_DEBUG")]]
+#elif defined(__GLIBCXX__) && !_GLIBCXX_USE_CXX11_ABI
+#define LATCHKEY_DETAIL_ABI_TAG [[gnu::abi_tag("GLIBCXX_USE_CXX11_ABI_0")]]
+#else
+#define LATCHKEY_DETAIL_ABI_TAG
+#endif
+
 // Option structs grow at the end only, and every field has an initialiser, so designated
 // initialisers keep compiling.
 namespace latchkey {
@@ -27,7 +40,7 @@ struct TlsOptions {
   bool operator==(const TlsOptions&) const = default;
 };
 
-struct ClientOptions {
+struct LATCHKEY_DETAIL_ABI_TAG ClientOptions {
   /// Put before every name to make its key.
   std::string prefix = {};
   /// Bounds one operation, with resolving, connecting and retries. A wait comes on top.

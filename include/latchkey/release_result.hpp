@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 namespace latchkey {
 
 enum class ReleaseResult {
@@ -8,5 +10,8 @@ enum class ReleaseResult {
   unknown,   ///< No answer said which. The release goes on in the background, up to the TTL.
   not_held,  ///< Empty, released before, or inherited through fork.
 };
+
+/// The enumerator's name, such as "not_held".
+std::string_view to_string(ReleaseResult result) noexcept;
 
 }  // namespace latchkey

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include <latchkey/detail/string_view.hpp>
+
 namespace latchkey {
 namespace detail {
 struct Access;
@@ -20,7 +22,7 @@ class Resource {
   Resource(const char* name) : Resource{std::string{name != nullptr ? name : ""}} {}
 
   /// Any number of readers, or one ordinary Lock on `name`. Both wait in one queue.
-  static Resource shared(std::string_view name) {
+  static Resource shared(detail::StringView name) {
     Resource resource{name};
     resource.sharing_ = detail::Sharing::shared;
     return resource;
@@ -28,7 +30,7 @@ class Resource {
 
   /// At most `permits` holders. A caller whose count differs from the present holders' gets
   /// `invalid_argument`.
-  static Resource permit(std::string_view name, int permits) {
+  static Resource permit(detail::StringView name, int permits) {
     Resource resource{name};
     resource.sharing_ = detail::Sharing::permit;
     resource.permits_ = permits;

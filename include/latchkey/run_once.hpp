@@ -1,14 +1,12 @@
 #pragma once
 
 #include <chrono>
-#include <concepts>
-#include <functional>
 #include <optional>
 #include <string_view>
 #include <utility>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/period_lock.hpp>
+#include <latchkey/detail/periodic_run.hpp>
 #include <latchkey/lock.hpp>
 #include <latchkey/options.hpp>
 
@@ -20,7 +18,34 @@ struct RunOnceOptions {
   std::optional<std::chrono::milliseconds> tolerance = {};
   /// For the Lock that is held while the job runs. It is always renewed.
   LockOptions lock = {};
+  /// If the job throws, let the next call run it again. A host that dies still spends the period.
+  bool give_back_on_throw = false;
 };
+
+enum class RunOnceResult {
+  ran,      ///< This call ran the job.
+  running,  ///< Another run is starting or under way. It may yet throw and give the period back.
+  done,  ///< The period's run has ended: it returned, threw and kept the period, or its host died.
+};
+
+/// The enumerator's name, such as "running".
+constexpr std::string_view to_string(RunOnceResult result) noexcept {
+  if (result == RunOnceResult::ran) return "ran";
+  return result == RunOnceResult::running ? "running" : "done";
+}
+
+namespace detail {
+
+template <class Job>
+bool run_if_due(const Client& client, std::string_view name, Millis period, Job&& job,
+                RunOnceOptions options) {
+  PeriodicRun run{client, name, period, options.tolerance, std::move(options.lock)};
+  if (!run.start()) return false;
+  run.run(std::forward<Job>(job), options.give_back_on_throw);
+  return true;
+}
+
+}  // namespace detail
 
 /// Runs `job` on this thread and returns true, unless a run of `name` began anywhere within the
 /// last `period` less the tolerance, or is still going. The job may take the `Lock&` that is held
@@ -30,33 +55,43 @@ struct RunOnceOptions {
 ///   last run, so there is no boundary to fall on either side of. No period runs twice while its
 ///   calls are less than `period - tolerance` apart, and none is skipped while one of its calls is
 ///   at most `tolerance` earlier in its period than the last run was in its own.
-/// - At most once: if the job throws, which passes through, or its host dies, the period is spent.
-///   A dead host also keeps `name` locked for up to `lock.ttl`.
+/// - At most once: if the job throws, which passes through, or its host dies, the period is spent;
+///   but see `give_back_on_throw`. A dead host also keeps `name` locked for up to `lock.ttl`.
 /// - Thread-safe. It never waits for another run, and the first caller wins. A call from inside the
 ///   job returns false.
 ///
 /// After an Error of its own the job has not run. Throws `unsupported` if the store's leases are
 /// too coarse for the tolerance, and `invalid_argument` if the period outlasts `restart_grace`.
-template <class Job>
-requires std::invocable<Job, Lock&> || std::invocable<Job>
-bool run_once(const Client& client, std::string_view name, std::chrono::milliseconds period,
+template <detail::periodic_job Job>
+bool run_once(const Client& client, detail::StringView name, std::chrono::milliseconds period,
               Job&& job, RunOnceOptions options = {}) {
-  options.lock.watchdog = true;
-  // First, so that bad options fail on every host and not only on the one whose turn it is.
-  detail::AcquireRequest request = detail::Access::request(client, name, options.lock, {});
+  return detail::run_if_due(client, name, period, std::forward<Job>(job), std::move(options));
+}
 
-  detail::PeriodLock period_lock{client, name, period, options.tolerance, options.lock};
-  if (!period_lock.taken()) return false;
-  Lock lock = detail::LockAccess::acquire(client, std::move(request), {}, false);
-  if (!lock) return false;
-  period_lock.keep();
+template <detail::coroutine_job Job>
+[[deprecated("run_once can't await a coroutine")]] bool run_once(const Client& client,
+                                                                 detail::StringView name,
+                                                                 std::chrono::milliseconds period,
+                                                                 Job&& job,
+                                                                 RunOnceOptions options = {}) {
+  return detail::run_if_due(client, name, period, std::forward<Job>(job), std::move(options));
+}
 
-  if constexpr (std::invocable<Job, Lock&>) {
-    std::invoke(std::forward<Job>(job), lock);
-  } else {
-    std::invoke(std::forward<Job>(job));
+/// As `run_once`, but it says why it skipped, at the cost of a few more requests. `done` is certain
+/// only if all callers for `name` use this form: a `run_once` looks done for a round trip as it
+/// starts.
+template <detail::periodic_job Job>
+[[nodiscard]] RunOnceResult try_run_once(const Client& client, detail::StringView name,
+                                         std::chrono::milliseconds period, Job&& job,
+                                         RunOnceOptions options = {}) {
+  static_assert(!detail::coroutine_job<Job>, "try_run_once can't await a coroutine");
+  using Start = detail::PeriodicRun::Start;
+  detail::PeriodicRun run{client, name, period, options.tolerance, std::move(options.lock)};
+  if (const Start start = run.start_or_explain(); start != Start::started) {
+    return start == Start::done ? RunOnceResult::done : RunOnceResult::running;
   }
-  return true;
+  run.run(std::forward<Job>(job), options.give_back_on_throw);
+  return RunOnceResult::ran;
 }
 
 }  // namespace latchkey

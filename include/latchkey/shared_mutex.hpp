@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <string_view>
 #include <utility>
 
 #include <latchkey/client.hpp>
@@ -24,8 +23,8 @@ namespace latchkey {
 class SharedMutex : public detail::BasicMutex {
  public:
   /// No I/O. Throws `invalid_argument` for a bad name or option.
-  SharedMutex(const Client& client, std::string_view name, LockOptions options = {})
-      : BasicMutex{client, name, std::move(options), Reentrant::no} {}
+  [[nodiscard]] SharedMutex(const Client& client, detail::StringView name, LockOptions options = {})
+      : BasicMutex{client, name, std::move(options), Type::shared} {}
 
   void lock_shared() { enter(detail::Sharing::shared, detail::forever); }
 

@@ -13,6 +13,7 @@
 
 #include <latchkey/client.hpp>
 #include <latchkey/detail/access.hpp>
+#include <latchkey/detail/outage.hpp>
 #include <latchkey/fence.hpp>
 #include <latchkey/lock.hpp>
 #include <latchkey/options.hpp>
@@ -25,6 +26,9 @@ struct SingleFlightOptions {
   /// For the Lock that is held while building. It is always renewed. The others take over from a
   /// dead builder after `ttl`, and from a hung one after `max_hold`.
   LockOptions lock = {.ttl = std::chrono::seconds{10}};
+  /// In place of throwing `unavailable` or `not_replicated`, build without the store and return the
+  /// value. Every caller then builds, so the source must be able to bear that.
+  bool build_in_outage = false;
 };
 
 namespace detail {
@@ -54,7 +58,34 @@ class Flight {
     });
   }
 
-  Lock become_builder(Duration wait) const { return acquire(request_, wait); }
+  void invalidate() const {
+    const std::string lock = lock_key();
+    state_.ask<bool>("cannot invalidate", key_,
+                     [&](Done<bool> done) { values_.invalidate(key_, lock, std::move(done)); });
+  }
+
+  /// Waits until the entry is there, or `builder` holds the right to build it. Neither, if the wait
+  /// ends first.
+  [[nodiscard]] Value read_or_become(Lock& builder, Duration wait) const {
+    const Time deadline = Clock::now() + wait;
+    const auto left = [deadline] { return clamped(deadline - Clock::now()); };
+
+    // After a failed build, the waiting readers take the lock and all miss again, so trying without
+    // a wait could fail for ever. A queued writer stops further readers. It queues only briefly, so
+    // that those who don't get to build become readers again and return together.
+    constexpr Duration queue_briefly = Millis{100};
+    for (Duration queue{};; queue = queue_briefly) {
+      if (Value entry = read()) return entry;
+      if (Lock lock = acquire(request_, std::min(queue, left()))) {
+        builder = std::move(lock);
+        return read();
+      }
+      if (left() == Duration::zero() || !await_builder(left())) return std::nullopt;
+    }
+  }
+
+ private:
+  [[nodiscard]] std::string lock_key() const { return state_.backend().side_key("flight", key_); }
 
   /// Waits as a reader, because readers are let in together. False if the wait ends first.
   [[nodiscard]] bool await_builder(Duration wait) const {
@@ -64,12 +95,12 @@ class Flight {
     AcquireRequest request = request_;
     request.mode = {.sharing = Sharing::shared, .ttl = ttl};
     request.policy = {.ttl = ttl};
-    return !acquire(std::move(request), wait).token().empty();
+    const Lock reader = acquire(std::move(request), wait);
+    return !reader.empty();
   }
 
- private:
   Lock acquire(AcquireRequest request, Duration wait) const {
-    request.keys.front() = state_.backend().side_key("flight", key_);
+    request.keys.front() = lock_key();
     request.wait = wait;
     return LockAccess::acquire(client_, std::move(request), stop_, false);
   }
@@ -82,6 +113,14 @@ class Flight {
   std::string key_;
 };
 
+/// False if `request` met an outage, and that is tolerated.
+template <class Request>
+bool try_store(bool tolerate_outage, const Request& request) {
+  if (tolerate_outage) return unless_outage(request);
+  request();
+  return true;
+}
+
 }  // namespace detail
 
 /// Returns the cache entry `name`, a plain string at `prefix + name`. If it is missing, one caller
@@ -90,36 +129,42 @@ class Flight {
 ///
 /// - If `build` throws, that passes through to its caller, nothing is stored, and another builds.
 /// - A builder that has lost its lock gets its own value back, but the entry is left alone.
+/// - A Lock on `name` is neither read nor overwritten, but a Lock waits while the entry exists.
 /// - Thread-safe. A hit is one request. Which caller builds is not specified.
 /// - It is not reentrant: a `build` that asks for its own entry waits for itself.
 ///
 /// Throws `unsupported` on a store that keeps no values.
 template <class Build>
 requires std::constructible_from<std::string, std::invoke_result_t<Build>>
-[[nodiscard]] std::optional<std::string> single_flight(const Client& client, std::string_view name,
+[[nodiscard]] std::optional<std::string> single_flight(const Client& client,
+                                                       detail::StringView name,
                                                        std::chrono::milliseconds ttl, Build&& build,
                                                        SingleFlightOptions options = {},
                                                        std::stop_token stop = {}) {
   detail::check_duration("the entry's TTL", name, ttl);
-  const detail::Flight flight{client, name, std::move(options.lock), std::move(stop)};
-  const detail::Time deadline = detail::Clock::now() + detail::clamped(options.wait);
-  const auto left = [deadline] { return detail::clamped(deadline - detail::Clock::now()); };
+  const detail::Flight flight{client, name, std::move(options.lock), stop};
 
-  // After a failed build, the waiting readers take the lock and all miss again, so trying without a
-  // wait could fail for ever. A queued writer stops further readers. It queues only briefly, so
-  // that those who don't get to build become readers again and return together.
-  constexpr detail::Duration queue_briefly = std::chrono::milliseconds{100};
-  for (detail::Duration queue{};; queue = queue_briefly) {
-    if (auto entry = flight.read()) return entry;
-    if (const Lock builder = flight.become_builder(std::min(queue, left()))) {
-      if (auto entry = flight.read()) return entry;
-      std::string value{std::invoke(std::forward<Build>(build))};
-      detail::check_value(name, value);
-      flight.store(builder, value, ttl);
-      return value;
-    }
-    if (left() == detail::Duration::zero() || !flight.await_builder(left())) return std::nullopt;
+  Lock builder;
+  std::optional<std::string> value;
+  const bool store_works = detail::try_store(options.build_in_outage, [&] {
+    value = flight.read_or_become(builder, detail::clamped(options.wait));
+  });
+  if (value || (store_works ? builder.empty() : stop.stop_requested())) return value;
+
+  value.emplace(std::invoke(std::forward<Build>(build)));
+  detail::check_value(name, *value);
+  if (!builder.empty()) {
+    detail::try_store(options.build_in_outage, [&] { flight.store(builder, *value, ttl); });
   }
+  return value;
+}
+
+/// Deletes the cache entry `name`, so that a call which starts afterwards gets a value whose build
+/// also started afterwards. A build that is under way loses its lock, with a `lost` event: its own
+/// caller still gets its value, but that is not stored. Call it after changing the source.
+inline void single_flight_invalidate(const Client& client, detail::StringView name) {
+  // The shortest TTL, so that no `restart_grace` refuses a lock that is never taken.
+  detail::Flight{client, name, {.ttl = detail::min_ttl}, {}}.invalidate();
 }
 
 }  // namespace latchkey

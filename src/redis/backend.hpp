@@ -75,7 +75,7 @@ class RedisBackend final : public Backend {
   Listener& listener_;
   const ClientOptions& options_;
   Router router_;
-  RedisValues values_{router_};
+  RedisValues values_{*this, router_};
   std::shared_ptr<Inventory> inventory_;  // Made by the first `describe`.
   Refusal side_keys_;
   Refusal publishing_;

@@ -15,6 +15,18 @@ Result<Value> value_in(Reply reply) {
   return unexpected_reply();
 }
 
+/// True of every value that `may_be_lock` in parts/entry.lua accepts, and of few others.
+bool resembles_lock(std::string_view value) {
+  return value.starts_with("latchkey:") ||
+         (value.size() >= token_size && value[8] == '-' && value.substr(13, 2) == "-4");
+}
+
+Fault entries_unsupported() {
+  return {Errc::unsupported,
+          "this proxy may put a cache entry and its lock on different shards, so the "
+          "entry would be stored where no read finds it; connect to one Redis"};
+}
+
 Fault stale(std::int64_t fence, std::int64_t stamp) {
   return {Errc::stale_fence, "fence " + std::to_string(fence) + " is below " +
                                  std::to_string(stamp) + ": the lock has had a later holder"};
@@ -55,20 +67,32 @@ void RedisValues::fenced_set(const Write& write, Done<bool> done) {
 }
 
 void RedisValues::get(const std::string& key, Done<Value> done) {
-  send({"GET", key}, key, decoded(std::move(done), [this](Reply reply) -> Result<Value> {
-         if (!router_.behind_strict_proxy()) return value_in(reply);
-         return Fault{Errc::unsupported,
-                      "this proxy may put a cache entry and its lock on different shards, so the "
-                      "entry would be stored where no read finds it; connect to one Redis"};
-       }));
+  const auto report = decoded(std::move(done), [this](Reply reply) -> Result<Value> {
+    if (router_.behind_strict_proxy()) return entries_unsupported();
+    return value_in(reply);
+  });
+  send({"GET", key}, key, [this, key, report](const Response& response) {
+    if (response.error || !resembles_lock(response.reply.text().value_or(""))) {
+      return report(response);
+    }
+    send({scripts::entry_get, {key, side_key_of(key)}, {}}, key, report);
+  });
 }
 
 void RedisValues::set_if_held(const Claim& holder, const std::string& key, const std::string& value,
                               Millis ttl, Done<bool> done) {
-  send({scripts::set_if_held,
-        {holder.key, key},
+  send({scripts::entry_set,
+        {key, side_key_of(key), holder.key},
         {redis_claim(holder).value(), value, std::to_string(ttl.count())}},
        key, decoded(std::move(done), yes_or_no));
+}
+
+void RedisValues::invalidate(const std::string& key, const std::string& lock_key, Done<bool> done) {
+  send({scripts::entry_invalidate, {key, side_key_of(key), lock_key}, {}}, key,
+       decoded(std::move(done), [this](Reply reply) -> Result<bool> {
+         if (router_.behind_strict_proxy()) return entries_unsupported();
+         return yes_or_no(reply);
+       }));
 }
 
 }  // namespace latchkey::detail::redis

@@ -16,10 +16,7 @@ redis::Config node_config(const std::string& url, std::size_t index, const Clien
     if (url.find("://") != url.rfind("://")) {
       reject(node + " has several URLs; make each an element of the list");
     }
-    // Without the code's name, which the new error appends again.
-    const std::string message = error.what();
-    throw Error{static_cast<Errc>(error.code().value()),
-                node + ": " + message.substr(0, message.rfind(": "))};
+    throw Error{static_cast<Errc>(error.code().value()), node, error.message()};
   }
   if (!config.service.empty()) {
     reject(config.address() +

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include <latchkey/detail/acquisition.hpp>
+#include <latchkey/detail/query.hpp>
 
 #include "runtime/process_runtime.hpp"
 
@@ -184,6 +185,55 @@ class ReleaseCall final : public Call {
   Result<bool> result_;
 };
 
+class ExtendCall final : public Call {
+ public:
+  ExtendCall(ClientState& client, LeasePtr lease, Millis ttl,
+             std::unique_ptr<ExtendHandler> handler = nullptr)
+      : Call{client}, lease_{std::move(lease)}, ttl_{ttl}, handler_{std::move(handler)} {
+    if (lease_) check_ttl(client.options(), name_of(client.options(), key()), ttl);
+  }
+
+  /// Whether the lease is held. Throws if it is, and the store hasn't confirmed the extension.
+  bool finish() {
+    if (!lease_ || !lease_->held()) return false;
+    if (const Fault* fault = std::get_if<Fault>(&result_)) {
+      throw client_->error("cannot extend", key(), *fault);
+    }
+    return true;
+  }
+
+ private:
+  [[nodiscard]] const std::string& key() const { return lease_->grants().front().claim->key; }
+
+  void start() override {
+    if (!lease_) return end();
+    const auto send = [this](Done<bool> done) {
+      lease_->renew(ttl_, engine_.timeout(), std::move(done));
+    };
+    const auto done = [this](Result<bool> result) {
+      result_ = std::move(result);
+      end();
+    };
+    engine_.make<Query<bool>>(send, Clock::now() + engine_.timeout(), done)->start();
+  }
+
+  void deliver() override {
+    std::exception_ptr error;
+    bool held = false;
+    try {
+      held = finish();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    (*handler_)(std::move(error), held);
+  }
+
+  LeasePtr lease_;
+  Millis ttl_;
+  std::unique_ptr<ExtendHandler> handler_;
+  Result<bool> result_;
+};
+
 }  // namespace
 
 Duration remaining_of(const Lease& lease) noexcept {
@@ -225,13 +275,22 @@ void ClientState::release_in_background(const LeasePtr& lease) noexcept try {
   release(lease);
 }
 
-void ClientState::extend(Lease& lease, Millis ttl) {
-  const std::string& key = lease.grants().front().claim->key;
-  check_ttl(options(), name_of(options(), key), ttl);
-  const auto result =
-      try_ask<bool>([&](Done<bool> done) { lease.renew(ttl, options().timeout, std::move(done)); });
-  const Fault* fault = std::get_if<Fault>(&result);
-  if (fault != nullptr && lease.held()) throw error("cannot extend", key, *fault);
+bool ClientState::extend(LeasePtr lease, Millis ttl) {
+  ExtendCall call{*this, std::move(lease), ttl};
+  call.run_blocking();
+  return call.finish();
+}
+
+void ClientState::async_extend(LeasePtr lease, Millis ttl, std::unique_ptr<ExtendHandler> done) {
+  Call::run_async(std::make_unique<ExtendCall>(*this, std::move(lease), ttl, std::move(done)));
+}
+
+void ClientState::abandon(Lease& lease, std::string_view why) noexcept {
+  ProcessRuntime& here = runtime();
+  here.loop().run([&] {
+    lease.stop_renewing();
+    here.engine().report(lease.event(Event::Kind::misuse, "stopped renewing", why, Clock::now()));
+  });
 }
 
 std::stop_token ClientState::watch(Lease* lease) {

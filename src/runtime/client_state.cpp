@@ -3,6 +3,7 @@
 #include <optional>
 
 #include <latchkey/detail/query.hpp>
+#include <latchkey/detail/thread.hpp>
 
 #include "runtime/process_runtime.hpp"
 
@@ -10,6 +11,7 @@ namespace latchkey::detail {
 namespace {
 
 void call_listener(const ClientOptions& options, const Event& event) noexcept {
+  const DeferCancellation deferred;
   try {
     if (options.on_event) options.on_event(event);
   } catch (...) {  // NOLINT(bugprone-empty-catch): there is nobody left to tell.
@@ -70,6 +72,7 @@ void ProcessRuntime::run_until(Completion& completion, FunctionRef step) {
 }
 
 void ProcessRuntime::drain() noexcept {
+  const DeferCancellation deferred;
   const Time deadline = Clock::now() + options_->timeout;
   finish_cleanups(deadline);
   Completion at_once{.raised = true};
@@ -157,7 +160,7 @@ Activity ClientState::activity() {
 }
 
 Error ClientState::error(std::string_view action, std::string_view key, const Fault& fault) {
-  return {fault.code, runtime().engine().message(action, key, fault.cause)};
+  return {fault.code, runtime().engine().context(action, key), fault.cause};
 }
 
 void ClientState::emit(const Event& event) const noexcept {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cassert>
 
+#include <latchkey/detail/thread.hpp>
+
 namespace latchkey::detail {
 
 namespace {
@@ -16,6 +18,7 @@ constexpr Duration takeover_delay = Millis{5};
 }  // namespace
 
 void Loop::run(FunctionRef step) noexcept {
+  const DeferCancellation deferred;
   Guard guard{mutex_};
   if (stopped_) return;
   step();
@@ -23,6 +26,7 @@ void Loop::run(FunctionRef step) noexcept {
 }
 
 void Loop::run_until(Completion& completion, FunctionRef step, FunctionRef on_exit) noexcept {
+  const DeferCancellation deferred;
   Guard guard{mutex_};
   step();
   while (!completion.raised) {

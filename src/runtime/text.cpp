@@ -5,6 +5,7 @@
 #include <latchkey/detail/text.hpp>
 #include <latchkey/error.hpp>
 #include <latchkey/event.hpp>
+#include <latchkey/release_result.hpp>
 
 namespace latchkey {
 namespace {
@@ -90,6 +91,22 @@ std::string_view to_string(Event::Kind kind) noexcept {
       return "restart_grace";
     case Event::Kind::callback_threw:
       return "callback_threw";
+    case Event::Kind::misuse:
+      return "misuse";
+  }
+  return "unknown";
+}
+
+std::string_view to_string(ReleaseResult result) noexcept {
+  switch (result) {
+    case ReleaseResult::released:
+      return "released";
+    case ReleaseResult::lost:
+      return "lost";
+    case ReleaseResult::not_held:
+      return "not_held";
+    case ReleaseResult::unknown:
+      break;
   }
   return "unknown";
 }

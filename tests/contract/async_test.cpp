@@ -21,6 +21,16 @@ std::future<Lock> acquire_later(const Client& client, std::chrono::milliseconds 
   return future;
 }
 
+std::future<bool> extend_later(Lock& lock, std::chrono::milliseconds ttl) {
+  std::promise<bool> promise;
+  auto future = promise.get_future();
+  auto done = [result = std::move(promise)](const std::exception_ptr& error, bool held) mutable {
+    error ? result.set_exception(error) : result.set_value(held);
+  };
+  latchkey::async_extend(lock, ttl, std::move(done));
+  return future;
+}
+
 struct Detached {
   struct promise_type {
     static Detached get_return_object() { return {}; }
@@ -34,6 +44,9 @@ struct Detached {
 Detached take_a_turn(Client client, std::promise<ReleaseResult> result) {
   auto acquiring = latchkey::co_acquire(client, "job", kPatience);
   Lock lock = co_await acquiring;
+  auto extending = latchkey::co_extend(lock, kLong);
+  const bool extended = co_await extending;
+  EXPECT_TRUE(extended && lock.remaining() > 1min);
   auto releasing = latchkey::co_release(std::move(lock));
   result.set_value(co_await releasing);
 }
@@ -86,6 +99,32 @@ TEST_P(Contract, AsyncTroubleGoesToTheCallbackAndBadArgumentsToTheCaller) {
   });
   EXPECT_TRUE(unavailable.get_future().get());
   thaw();
+}
+
+TEST_P(Contract, AnAsyncExtensionReturnsWhileTheStoreHangsAndOutlivesAMove) {
+  Lock lock{client, "job", {.ttl = 1min}};
+  EXPECT_ERROR(invalid_argument, extend_later(lock, 0ms));
+  freeze();
+  auto extended = extend_later(lock, kLong);
+  const Lock moved = std::move(lock);
+  EXPECT_EQ(extended.wait_for(20ms), std::future_status::timeout);
+  thaw();
+  EXPECT_TRUE(extended.get());
+  EXPECT_GT(moved.remaining(), 1min);
+  EXPECT_GT(latchkey::inspect(rival, "job").remaining, 1min);
+}
+
+TEST_P(Contract, AnAsyncExtensionIsFalseUnlessTheLockIsHeld) {
+  Lock lock;
+  EXPECT_TRUE(lock.empty());
+  EXPECT_FALSE(extend_later(lock, kLong).get());
+  lock = Lock{client, "job"};
+  lose("job");
+  EXPECT_FALSE(extend_later(lock, kLong).get());
+  lock.release();
+  EXPECT_FALSE(extend_later(lock, kLong).get());
+  EXPECT_FALSE(lock.empty());
+  EXPECT_TRUE(is_free("job"));
 }
 
 TEST_P(Contract, ACallbackThatThrowsIsReportedAndItsLockReleased) {

@@ -11,6 +11,8 @@ class RunOnceTest : public WithRedis {
         client, "job", 1h, [] {}, std::move(options));
   }
 
+  static void fail() { throw std::logic_error{"job"}; }
+
   std::vector<std::string> markers() const { return server.keys("latchkey:{*}:once:job"); }
   std::chrono::milliseconds marker_left() const {
     return std::chrono::milliseconds{server.call({"PTTL", markers().at(0)}).integer};
@@ -94,6 +96,82 @@ TEST_F(RunOnceTest, AJobThatThrowsSpendsThePeriodAndFreesTheLock) {
   EXPECT_FALSE(runs());
 }
 
+TEST_F(RunOnceTest, AFailedSubmissionCanBeRetriedButASuccessCannot) {
+  const RunOnceOptions options{.tolerance = 0s, .give_back_on_throw = true};
+  EXPECT_THROW(run_once(client, "job", 1h, fail, options), std::logic_error);
+  EXPECT_THAT(server.keys(), testing::IsEmpty());
+  EXPECT_TRUE(runs(options));
+  EXPECT_FALSE(runs(options));
+}
+
+TEST_F(RunOnceTest, GivingBackLeavesALaterMarkerAlone) {
+  const auto job = [&] {
+    server.call({"SET", markers().at(0), "a later run's", "EX", "3600"});
+    fail();
+  };
+  EXPECT_THROW(run_once(client, "job", 1h, job, {.give_back_on_throw = true}), std::logic_error);
+  EXPECT_FALSE(runs());
+}
+
+TEST_F(RunOnceTest, GivingBackSurvivesALostReply) {
+  support::FaultProxy proxy{server.port()};
+  const auto job = [&] {
+    proxy.on_next(":once:", support::Fault::close_before_reply);
+    fail();
+  };
+  const Client proxied{proxy.url(), {.timeout = 20s}};
+  EXPECT_THROW(run_once(proxied, "job", 1h, job, {.give_back_on_throw = true}), std::logic_error);
+  EXPECT_GT(proxy.accepted(), 1);
+  EXPECT_TRUE(runs());
+}
+
+TEST_F(RunOnceTest, AFailureToGiveBackIsAnEventAndTheJobsExceptionPasses) {
+  const auto job = [&] {
+    server.kill();
+    fail();
+  };
+  const Client hasty{server.url(), {.timeout = 1s, .on_event = log.sink()}};
+  EXPECT_THROW(run_once(hasty, "job", 1h, job, {.give_back_on_throw = true}), std::logic_error);
+  EXPECT_THAT(log.of(Kind::release_failed),
+              testing::Contains(testing::Field(&Event::message, HasSubstr("give back"))));
+}
+
+TEST_F(RunOnceTest, ARunThatHasItsMarkerButNotYetItsLockIsNotDone) {
+  support::FaultProxy proxy{server.port()};
+  const Client proxied{proxy.url(), {.timeout = 20s}};
+  const auto nothing = [] {};
+  const auto before_the_lock = proxy.on_next("\r\njob\r\n", support::Fault::hold_request);
+  std::jthread first{
+      [&] { EXPECT_EQ(try_run_once(proxied, "job", 1h, nothing), RunOnceResult::ran); }};
+  before_the_lock.wait();
+  EXPECT_EQ(markers().size(), 1);
+  EXPECT_EQ(server.call({"EXISTS", "job"}), 0);
+  EXPECT_EQ(try_run_once(client, "job", 1h, fail), RunOnceResult::running);
+  before_the_lock.release();
+  first.join();
+  EXPECT_EQ(try_run_once(client, "job", 1h, fail), RunOnceResult::done);
+  EXPECT_EQ(server.keys(), markers());
+}
+
+TEST_F(RunOnceTest, NobodyHearsDoneBeforeASubmissionHasSucceeded) {
+  std::atomic<int> attempts = 0;
+  std::atomic<int> placed = 0;
+  const auto place = [&] {
+    if (++attempts <= 20) fail();
+    ++placed;
+  };
+  in_threads(4, [&] {
+    for (auto result = RunOnceResult::running; result == RunOnceResult::running;) {
+      try {
+        result = try_run_once(client, "job", 1h, place, {.give_back_on_throw = true});
+      } catch (const std::logic_error&) {
+        continue;
+      }
+    }
+    EXPECT_EQ(placed, 1);
+  });
+}
+
 TEST_F(RunOnceTest, AHostThatDiesSpendsOnlyItsOwnPeriod) {
   const Shared<std::atomic<bool>> started;
   const auto job = [&] {
@@ -136,6 +214,7 @@ TEST_F(RunOnceTest, BadArgumentsAreNamedEvenWhenThePeriodIsSpent) {
   EXPECT_ERROR_SAYING(invalid_argument, "tolerance", runs({.tolerance = -1ms}));
   EXPECT_ERROR_SAYING(invalid_argument, "tolerance", runs({.tolerance = 1h}));
   EXPECT_ERROR_SAYING(invalid_argument, "TTL", runs({.lock = {.ttl = 1ms}}));
+  EXPECT_ERROR_SAYING(invalid_argument, "period", try_run_once(client, "job", 0s, fail));
   const Client careful{server.url(), {.restart_grace = 1min}};
   EXPECT_ERROR_SAYING(invalid_argument, "use a client without restart_grace",
                       run_once(careful, "job", 1h, [] {}));

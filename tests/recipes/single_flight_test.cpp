@@ -149,6 +149,99 @@ TEST_F(SingleFlightTest, ALostReplyToTheStoreBuildsOnce) {
   EXPECT_EQ(server.call({"GET", "page"}), "the value 1");
 }
 
+TEST_F(SingleFlightTest, ALockOnTheSameNameIsNeitherReadNorHarmed) {
+  const std::vector<std::pair<Resource, std::string>> locks{{"page", ""},
+                                                            {"page", "an owner"},
+                                                            {Resource::shared("page"), ""},
+                                                            {Resource::permit("page", 2), ""}};
+  for (const auto& [resource, owner] : locks) {
+    Lock lock{client, resource, {.owner = owner}};
+    EXPECT_EQ(fetch("first"), "first");
+    EXPECT_EQ(fetch("second"), "first");
+    single_flight_invalidate(client, "page");
+    EXPECT_EQ(fetch("third"), "third");
+    EXPECT_EQ(lock.release(), ReleaseResult::released);
+  }
+  EXPECT_EQ(fetch("unlocked"), "unlocked");
+}
+
+TEST_F(SingleFlightTest, ALockThatIsTakenDuringTheBuildIsNotOverwritten) {
+  Lock lock;
+  const auto build = [&] {
+    lock = Lock{client, "page"};
+    return "built";
+  };
+  EXPECT_EQ(single_flight(client, "page", 1h, build), "built");
+  EXPECT_EQ(fetch("again"), "built");
+  EXPECT_EQ(lock.release(), ReleaseResult::released);
+}
+
+TEST_F(SingleFlightTest, AValueThatLooksLikeALockIsCachedAndInvalidatedLikeAnyOther) {
+  for (const std::string& value : {detail::random_uuid(), std::string{"latchkey:shared 1"}}) {
+    EXPECT_EQ(fetch(value), value);
+    EXPECT_EQ(fetch("other"), value);
+    EXPECT_EQ(server.call({"GET", "page"}), value);
+    single_flight_invalidate(client, "page");
+    EXPECT_THAT(server.keys(), testing::IsEmpty());
+  }
+}
+
+TEST_F(SingleFlightTest, AnEntryThatIsOnlyAPlainStringIsRead) {
+  server.call({"SET", "page", "from the release"});
+  EXPECT_EQ(fetch("new"), "from the release");
+  single_flight_invalidate(client, "page");
+  single_flight_invalidate(client, "page");
+  EXPECT_EQ(fetch("new"), "new");
+}
+
+TEST_F(SingleFlightTest, InvalidationKeepsABuildThatIsUnderWayFromBeingStored) {
+  Process builder = slow_builder();
+  single_flight_invalidate(client, "page");
+  progress->may_finish = true;
+  EXPECT_TRUE(succeeds(builder));
+  EXPECT_EQ(fetch("fresh"), "fresh");
+}
+
+TEST_F(SingleFlightTest, ThoseWhoWaitForAnInvalidatedBuildGetANewOne) {
+  const Process builder = slow_builder({.ttl = 1h});
+  auto waiter = std::async(std::launch::async, [&] { return fetch("fresh"); });
+  await_queue(1);
+  single_flight_invalidate(client, "page");
+  EXPECT_EQ(waiter.get(), "fresh");
+}
+
+TEST_F(SingleFlightTest, AnOptionBuildsWithoutTheStoreInAnOutage) {
+  const Client hasty{server.url(), {.timeout = 1s}};
+  const SingleFlightOptions tolerant{.build_in_outage = true};
+  const auto build = [&] {
+    server.kill();
+    return std::to_string(++progress->builds);
+  };
+  EXPECT_EQ(single_flight(hasty, "page", 1h, build, tolerant), "1") << "it fails during the build";
+  EXPECT_EQ(single_flight(impatient(), "page", 1h, build, tolerant), "2");
+  EXPECT_ERROR(unavailable, single_flight(impatient(), "page", 1h, build));
+  EXPECT_ERROR(unavailable, single_flight_invalidate(impatient(), "page"));
+
+  const std::stop_source stop;
+  stop.request_stop();
+  EXPECT_EQ(single_flight(impatient(), "page", 1h, build, tolerant, stop.get_token()),
+            std::nullopt);
+  EXPECT_EQ(progress->builds, 2);
+}
+
+TEST_F(SingleFlightTest, ThatOptionHidesNoOtherError) {
+  const SingleFlightOptions tolerant{.build_in_outage = true};
+  const auto build = [&]() -> std::string {
+    ++progress->builds;
+    throw Error{Errc::unavailable, "the build's own"};
+  };
+  EXPECT_ERROR_SAYING(unavailable, "own", single_flight(client, "page", 1h, build, tolerant));
+  server.call({"HSET", "page", "field", "value"});
+  EXPECT_ERROR(refused, fetch("x", tolerant));
+  EXPECT_ERROR(refused, single_flight_invalidate(client, "page"));
+  EXPECT_EQ(progress->builds, 1);
+}
+
 TEST_F(SingleFlightTest, WhatCannotBeCachedIsNamedAndLeavesNothing) {
   EXPECT_ERROR_SAYING(invalid_argument, "entry's TTL",
                       single_flight(client, "page", 0s, [] { return ""; }));

@@ -73,6 +73,8 @@ TEST_F(Twemproxy, WhatItCannotDoIsRefused) {
   EXPECT_TRUE(fails(Errc::unsupported, "different shards", [&] {
     static_cast<void>(latchkey::single_flight(client, "entry", 1h, [] { return "value"; }));
   }));
+  EXPECT_TRUE(fails(Errc::unsupported, "different shards",
+                    [&] { latchkey::single_flight_invalidate(client, "entry"); }));
   EXPECT_TRUE(fails(Errc::unsupported, "database", locking(Client{url + "/1", patient()})));
   EXPECT_TRUE(fails(Errc::unsupported, "restart_grace",
                     locking(Client{url, patient({.restart_grace = 1h})})));

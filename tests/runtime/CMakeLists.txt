@@ -1,2 +1,3 @@
 latchkey_add_test(runtime_test SOURCES
-  callback_pool_test.cpp client_test.cpp loop_test.cpp text_test.cpp)
+  api_test.cpp callback_pool_test.cpp client_test.cpp loop_test.cpp text_test.cpp)
+target_compile_definitions(runtime_test PRIVATE PACKAGE_VERSION="${PROJECT_VERSION}")

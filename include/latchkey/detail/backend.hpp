@@ -163,10 +163,16 @@ class Backend {
     /// Both fail with `stale_fence` if a higher fence has read or written the key.
     virtual void fenced_get(const std::string& key, std::int64_t fence, Done<Value> done) = 0;
     virtual void fenced_set(const Write& write, Done<bool> done) = 0;
+    /// Reads a cache entry. A lock may have the same key, and its value is never the answer.
     virtual void get(const std::string& key, Done<Value> done) = 0;
-    /// Stores the value only while `holder`, a claim on a side key of `key`, holds its lock.
+    /// Stores the entry only while `holder`, a claim on a side key of `key`, holds its lock. A lock
+    /// on `key` itself is left alone.
     virtual void set_if_held(const Claim& holder, const std::string& key, const std::string& value,
                              Millis ttl, Done<bool> done) = 0;
+    /// In one step, deletes the entry and any exclusive hold on `lock_key`, its builder's lock. A
+    /// lock on `key` itself is left alone.
+    virtual void invalidate(const std::string& key, const std::string& lock_key,
+                            Done<bool> done) = 0;
 
    protected:
     ~Values() = default;

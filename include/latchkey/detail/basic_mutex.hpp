@@ -1,19 +1,15 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
-#include <cstddef>
 #include <cstdint>
-#include <map>
-#include <mutex>
 #include <stop_token>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <utility>
 
 #include <latchkey/client.hpp>
 #include <latchkey/detail/access.hpp>
+#include <latchkey/detail/mutex_table.hpp>
 #include <latchkey/detail/per_process.hpp>
 #include <latchkey/lock.hpp>
 
@@ -45,40 +41,45 @@ class BasicMutex {
     return enter(Sharing::exclusive, time_until(time));
   }
 
-  /// Blocks for at most the client's timeout. A loss or a failed release goes to `on_event`. Does
-  /// nothing on a thread that hasn't locked.
+  /// Blocks for at most the client's timeout. A loss or a failed release goes to `on_event`.
   void unlock() noexcept {
-    Lock leaving;  // Released last, outside the table's mutex.
-    Table& table = table_.get();
-    const std::lock_guard guard{table.mutex};
-    const auto mine = table.inside.find(std::this_thread::get_id());
-    if (mine == table.inside.end() || --mine->second.depth > 0) return;
-    leaving = std::move(mine->second.lock);
-    table.inside.erase(mine);
-    table.vacated.notify_all();
+    MutexTable& table = table_.get();
+    if (table.leave()) return;
+    // A forked child may be leaving the scope of its parent's guard.
+    if (generation_ != fork_generation() && !table.occupied()) return;
+    report_misuse(
+        "was unlocked on a thread that had not locked it; to release on another thread, use a "
+        "Lock");
+    table.count_stray_unlock();
   }
 
   /// Whether the calling thread has locked it, and its lease still runs. No I/O.
   [[nodiscard]] bool held() const noexcept {
-    const Hold* hold = own_hold();
+    const auto hold = table_.get().own();
     return hold != nullptr && hold->lock.held();
   }
 
   /// As `Lock::lost()`, for the calling thread's hold. Throws `invalid_argument` if it has none.
-  [[nodiscard]] std::stop_token lost() const { return own_lock().lost(); }
+  [[nodiscard]] std::stop_token lost() const { return own_hold()->lock.lost(); }
 
   /// As `Lock::fence()`, for the calling thread's hold. Throws `invalid_argument` if it has none.
-  [[nodiscard]] std::int64_t fence() const { return own_lock().fence(); }
+  [[nodiscard]] std::int64_t fence() const { return own_hold()->lock.fence(); }
 
  protected:
-  enum class Reentrant { no, yes };
+  enum class Type { plain, recursive, shared };
 
-  BasicMutex(const Client& client, std::string_view name, LockOptions options, Reentrant reentrant)
-      : client_{client}, name_{name}, reentrant_{reentrant} {
+  BasicMutex(const Client& client, std::string_view name, LockOptions options, Type type)
+      : client_{client}, name_{name}, type_{type} {
     options.watchdog = true;
     request_ = Access::request(client, name, std::move(options), {});
   }
-  ~BasicMutex() = default;
+
+  ~BasicMutex() {
+    MutexTable* table = table_.find();
+    if (table != nullptr && table->occupied()) {
+      report_misuse("was destroyed while it was locked, which releases it");
+    }
+  }
 
   template <class AnyClock, class Unit>
   static Duration time_until(std::chrono::time_point<AnyClock, Unit> time) {
@@ -87,75 +88,56 @@ class BasicMutex {
   }
 
   bool enter(Sharing sharing, Duration wait) {
-    if (Hold* hold = own_hold()) return reenter(*hold, wait);
+    MutexTable& table = table_.get();
+    if (const auto hold = table.own()) {
+      if (type_ == Type::recursive && (!hold->abandoned || hold->lock.held())) {
+        ++hold->depth;
+        return true;
+      }
+      // An abandoned hold runs out, so its thread can wait for that like any other.
+      if (!hold->abandoned) {
+        if (wait < forever) return false;
+        reject("this thread has already locked " + quote(name_) + " and would wait for itself; " +
+               advice(hold->sharing, sharing));
+      }
+    }
     const Time deadline = Clock::now() + wait;
     do {
       AcquireRequest request = request_;
       request.mode.sharing = sharing;
       request.wait = clamped(deadline - Clock::now());
       Lock lock = LockAccess::acquire(client_, std::move(request), {}, false);
-      if (lock && enter_table(lock, sharing, deadline)) return true;
+      if (lock && table.enter(std::move(lock), sharing, deadline)) return true;
     } while (Clock::now() < deadline);
     return false;
   }
 
  private:
-  struct Hold {
-    Lock lock;
-    Sharing sharing = Sharing::exclusive;
-    std::size_t depth = 1;
-  };
-
-  struct Table {
-    std::mutex mutex;
-    std::condition_variable vacated;
-    std::map<std::thread::id, Hold> inside;  // One writer, or readers.
-  };
-
-  bool reenter(Hold& hold, Duration wait) const {
-    if (reentrant_ == Reentrant::yes) {
-      ++hold.depth;
-      return true;
+  [[nodiscard]] const char* advice(Sharing has, Sharing wants) const {
+    if (type_ == Type::plain) return "use RecursiveMutex";
+    if (has == Sharing::shared && wants == Sharing::exclusive) {
+      return "a reader can't upgrade: call unlock_shared(), then lock(), and read again";
     }
-    if (wait < forever) return false;
-    reject("this thread has already locked " + quote(name_) +
-           " and would wait for itself; use RecursiveMutex");
+    return "the hold that it has is enough: lock only if held() is false";
   }
 
-  /// Takes `lock`, unless the time or its lease runs out while a thread that lost its lease is
-  /// inside.
-  bool enter_table(Lock& lock, Sharing sharing, Time deadline) {
-    Table& table = table_.get();
-    const auto room = [&] {
-      return table.inside.empty() ||
-             (sharing == Sharing::shared && table.inside.begin()->second.sharing == sharing);
-    };
-    std::unique_lock guard{table.mutex};
-    if (!table.vacated.wait_for(guard, deadline - Clock::now(), room) || !lock.held()) return false;
-    Hold& hold = table.inside[std::this_thread::get_id()];
-    hold.lock = std::move(lock);
-    hold.sharing = sharing;
-    return true;
+  void report_misuse(const char* what) const noexcept {
+    Access::state(client_)->emit({.kind = Event::Kind::misuse,
+                                  .name = name_,
+                                  .message = "the mutex " + quote(name_) + ' ' + what});
   }
 
-  /// Only its own thread changes or removes a hold, so it may be used without the table's mutex.
-  [[nodiscard]] Hold* own_hold() const {
-    Table& table = table_.get();
-    const std::lock_guard guard{table.mutex};
-    const auto mine = table.inside.find(std::this_thread::get_id());
-    return mine == table.inside.end() ? nullptr : &mine->second;
-  }
-
-  [[nodiscard]] const Lock& own_lock() const {
-    if (const Hold* hold = own_hold()) return hold->lock;
+  [[nodiscard]] MutexTable::HoldPtr own_hold() const {
+    if (auto hold = table_.get().own()) return hold;
     reject("this thread has not locked " + quote(name_));
   }
 
   Client client_;
   std::string name_;
-  Reentrant reentrant_;
+  Type type_;
+  unsigned generation_ = fork_generation();
   AcquireRequest request_;
-  PerProcess<Table> table_;
+  PerProcess<MutexTable> table_;
 };
 
 }  // namespace latchkey::detail

@@ -98,11 +98,14 @@ class Engine final : public Listener {
   [[nodiscard]] std::size_t pending_cleanups() const { return pending_cleanups_; }
   [[nodiscard]] std::uint64_t cleanups_begun() const { return cleanups_begun_; }
 
-  /// Such as: cannot acquire "job" on db:6379: connection refused
+  /// Such as: cannot acquire "job" on db:6379
+  [[nodiscard]] std::string context(std::string_view action, std::string_view key) const {
+    const std::string name = quote(name_of(options_, key));
+    return std::string{action} + ' ' + name + " on " + backend_->address();
+  }
   [[nodiscard]] std::string message(std::string_view action, std::string_view key,
                                     std::string_view why) const {
-    const std::string name = quote(name_of(options_, key));
-    return (std::string{action} + ' ' + name + " on " + backend_->address() + ": ").append(why);
+    return (context(action, key) + ": ").append(why);
   }
 
   void wake(std::string_view token) override { waiters_.wake(token); }

@@ -94,6 +94,12 @@ class Lease final : public Operation {
     return on_loss_.get_token();
   }
 
+  /// Lets the lease run out. That is still reported as a loss.
+  void stop_renewing() {
+    policy_.watchdog = false;
+    watch();
+  }
+
   /// One attempt to make the lease last `ttl` from now, within `max_hold`. A `ttl` of zero only
   /// checks. False: it is lost.
   void renew(Millis ttl, Duration timeout, Done<bool> done) {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include <latchkey/detail/system.hpp>
+#include <latchkey/detail/thread.hpp>
 
 namespace latchkey::detail {
 
@@ -17,6 +18,7 @@ class PerProcess {
   PerProcess(const PerProcess&) = delete;
   PerProcess& operator=(const PerProcess&) = delete;
   ~PerProcess() {
+    const DeferCancellation deferred;
     if (find() != nullptr) delete slot_.load();
   }
 

@@ -22,39 +22,62 @@ class PeriodLock {
   PeriodLock(const Client& client, std::string_view name, Millis period,
              std::optional<Millis> tolerance, const LockOptions& options)
       : state_{Access::state(client)} {
-    check_duration("the period", name, period);
-    const Millis ttl = length(name, period, tolerance.value_or(period / 10));
+    const Millis ttl = length(*state_, name, period, tolerance);
     AcquireRequest request = Access::request(
         client, name, {.ttl = ttl, .owner = options.owner, .replicas = options.replicas}, {});
-    request.keys.front() = state_->backend().side_key("once", request.keys.front());
+    request.keys.front() = key_of(*state_, request.keys.front());
     lock_ = LockAccess::acquire(client, std::move(request), {}, false);
   }
 
   /// False: the period is someone else's.
-  [[nodiscard]] bool taken() const noexcept { return !lock_.token().empty(); }
+  [[nodiscard]] bool taken() const noexcept { return kept_ || !lock_.empty(); }
 
   /// Marks the period as used. Only if it was taken, and only once.
   void keep() {
-    const std::string name{name_of(state_->options(), LockAccess::claim(lock_).key)};
+    kept_ = LockAccess::share_claim(lock_);
     const bool held = lock_.held();
     LockAccess::leave_to_expire(std::move(lock_));
     // Every hold must end with an event. One that has run out has already raised `lost`.
-    if (held) state_->emit({.kind = Event::Kind::released, .name = name});
+    if (held) state_->emit({.kind = Event::Kind::released, .name = marker_name()});
   }
 
- private:
-  [[nodiscard]] Millis length(std::string_view name, Millis period, Millis tolerance) const {
+  /// Undoes `keep`. A later run's marker is left alone. False, after a `release_failed` event, if
+  /// the store hasn't confirmed it within the timeout.
+  bool give_back() noexcept {
+    if (!kept_ || generation_ != fork_generation()) return false;
+    Backend& backend = state_->backend();
+    const auto result =
+        state_->try_ask<bool>([&](Done<bool> done) { backend.release(kept_, std::move(done)); });
+    const Fault* fault = std::get_if<Fault>(&result);
+    if (fault == nullptr) return true;
+    const Error error = state_->error("cannot give back the period", kept_->key, *fault);
+    state_->emit({.kind = Event::Kind::release_failed,
+                  .name = marker_name(),
+                  .message = std::string{error.message()}});
+    return false;
+  }
+
+  /// The marker's key, for the job whose lock is at `key`.
+  static std::string key_of(ClientState& state, std::string_view key) {
+    return state.backend().side_key("once", key);
+  }
+
+  /// How long the marker lasts. Throws if the arguments are bad, or the store can't honour them.
+  static Millis length(ClientState& state, std::string_view name, Millis period,
+                       std::optional<Millis> given_tolerance) {
+    check_duration("the period", name, period);
+    const Millis tolerance = given_tolerance.value_or(period / 10);
     const std::string subject = "cannot run " + quote(name) + " once per " + in_millis(period);
     if (tolerance < Millis::zero() || tolerance > period - min_ttl) {
       reject(subject + ": the tolerance must be from 0 to the period less 10 ms");
     }
     const Millis ttl = period - tolerance;
-    const Millis grace = state_->options().restart_grace;
+    const Millis grace = state.options().restart_grace;
     if (grace > Millis::zero() && ttl > grace) {
       reject(subject + ": a restart would forget the last run for longer than restart_grace (" +
              in_millis(grace) + ") covers; use a client without restart_grace");
     }
-    const Backend& backend = state_->backend();
+    const Backend& backend = state.backend();
     if (const Millis longest = backend.longest_lease(ttl); longest > ttl && longest >= period) {
       throw Error{Errc::unsupported,
                   subject + ": " + backend.address() + " may keep a lease of " + in_millis(ttl) +
@@ -64,8 +87,15 @@ class PeriodLock {
     return ttl;
   }
 
+ private:
+  [[nodiscard]] std::string marker_name() const {
+    return std::string{name_of(state_->options(), kept_->key)};
+  }
+
   std::shared_ptr<ClientState> state_;
+  unsigned generation_ = fork_generation();
   Lock lock_;
+  ClaimPtr kept_;
 };
 
 }  // namespace latchkey::detail

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <any>
+#include <atomic>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -51,6 +53,7 @@ struct Handler {
   }
 };
 using AcquireHandler = Handler<std::exception_ptr, LeasePtr>;
+using ExtendHandler = Handler<std::exception_ptr, bool>;
 using ReleaseHandler = Handler<ReleaseResult>;
 
 /// What a Client's copies and its Locks share. Its members are for users' threads, outside the
@@ -73,8 +76,11 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
                      std::unique_ptr<AcquireHandler> done);
   void async_release(LeasePtr lease, std::unique_ptr<ReleaseHandler> done);
   void release_in_background(const LeasePtr& lease) noexcept;
-  /// Throws if the lease is still held, and the store hasn't confirmed the extension.
-  void extend(Lease& lease, Millis ttl);
+  /// Whether the lease is held. Throws if it is, and the store hasn't confirmed the extension.
+  bool extend(LeasePtr lease, Millis ttl);
+  void async_extend(LeasePtr lease, Millis ttl, std::unique_ptr<ExtendHandler> done);
+  /// Stops renewing, so that the lease runs out, and reports `why` as a `misuse` event.
+  void abandon(Lease& lease, std::string_view why) noexcept;
   /// A token that fires on loss. It has fired already if `lease` is null.
   std::stop_token watch(Lease* lease);
   /// Ends the hold, but leaves the keys in the store until they expire.
@@ -82,6 +88,9 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
 
   /// This process's holds and waits. No I/O.
   Activity activity();
+
+  /// For `Write::sequence`.
+  std::uint64_t next_write_number() noexcept { return ++writes_; }
 
   /// Blocks on one request, with retries. `send` runs in the loop.
   template <class T>
@@ -115,6 +124,7 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
 
   std::shared_ptr<const ClientOptions> options_;
   BackendFactory factory_;
+  std::atomic<std::uint64_t> writes_{0};
   PerProcess<ProcessRuntime> runtime_;
 };
 

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include <latchkey/detail/coroutine_result.hpp>
+#include <latchkey/detail/period_lock.hpp>
+#include <latchkey/lock.hpp>
+
+namespace latchkey::detail {
+
+template <class Job>
+concept periodic_job = std::invocable<Job, Lock&> || std::invocable<Job>;
+
+template <class Job>
+concept coroutine_job = periodic_job<Job> && coroutine_result<typename std::conditional_t<
+    std::invocable<Job, Lock&>, std::invoke_result<Job, Lock&>, std::invoke_result<Job>>::type>;
+
+/// One call of `run_once`: it takes the period's marker, then the job's lock, and runs the job.
+class PeriodicRun {
+ public:
+  /// No I/O. It checks everything, so that bad arguments fail on every host and not only on the one
+  /// whose turn it is.
+  PeriodicRun(const Client& client, std::string_view name, Millis period,
+              std::optional<Millis> tolerance, LockOptions options)
+      : client_{client},
+        name_{name},
+        period_{period},
+        tolerance_{tolerance},
+        options_{std::move(options)} {
+    options_.watchdog = true;
+    request_ = Access::request(client, name, options_, {});
+    PeriodLock::length(state(), name, period, tolerance);
+  }
+
+  /// False if the period or the job's lock is someone else's.
+  bool start() {
+    PeriodLock marker{client_, name_, period_, tolerance_, options_};
+    if (!marker.taken()) return false;
+    lock_ = LockAccess::acquire(client_, request_, {}, false);
+    if (!lock_) return false;
+    marker.keep();
+    marker_.emplace(std::move(marker));
+    return true;
+  }
+
+  enum class Start { started, running, done };
+
+  /// As `start`, but says why not.
+  ///
+  /// A marker without the job's lock may belong to a run that is done, or to one that is about to
+  /// take the lock. So a third lock is held from before the marker is taken until after the job's
+  /// lock is. The three are read in that order; if the same marker is still there afterwards, its
+  /// run has ended without giving it back.
+  Start start_or_explain() {
+    const std::string& key = request_.keys.front();
+    const std::string marker_key = PeriodLock::key_of(state(), key);
+    const std::string starting_key = state().backend().side_key("starting", key);
+
+    std::optional<std::string> marker = holder_of(marker_key);
+    if (marker) {
+      if (holder_of(starting_key) || holder_of(key)) return Start::running;
+      const std::optional<std::string> again = holder_of(marker_key);
+      if (again) return again == marker ? Start::done : Start::running;
+    }
+    AcquireRequest request = request_;
+    request.keys.front() = starting_key;
+    request.mode.fencing = false;
+    const Lock starting = LockAccess::acquire(client_, std::move(request), {}, false);
+    return starting && start() ? Start::started : Start::running;
+  }
+
+  /// Only after a start.
+  template <class Job>
+  void run(Job&& job, bool give_back_on_throw) {
+    try {
+      if constexpr (std::invocable<Job, Lock&>) {
+        std::invoke(std::forward<Job>(job), lock_);
+      } else {
+        std::invoke(std::forward<Job>(job));
+      }
+    } catch (...) {
+      // While the job's lock is still held, so that nobody takes this run for done.
+      if (give_back_on_throw) marker_->give_back();
+      throw;
+    }
+  }
+
+ private:
+  [[nodiscard]] ClientState& state() const { return *Access::state(client_); }
+
+  /// The token that holds `key`; none if it is free.
+  [[nodiscard]] std::optional<std::string> holder_of(const std::string& key) const {
+    Backend& backend = state().backend();
+    auto info = state().ask<LockInfo>(
+        "cannot inspect", key, [&](Done<LockInfo> done) { backend.inspect(key, std::move(done)); });
+    if (info.kind == LockInfo::Kind::free) return std::nullopt;
+    return info.holders.empty() ? std::string{} : std::move(info.holders.front().token);
+  }
+
+  const Client& client_;
+  std::string_view name_;
+  Millis period_;
+  std::optional<Millis> tolerance_;
+  LockOptions options_;
+  AcquireRequest request_;
+  std::optional<PeriodLock> marker_;
+  Lock lock_;
+};
+
+}  // namespace latchkey::detail
