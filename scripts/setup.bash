@@ -14,9 +14,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
   declare -ra test_packages=(
     "${bench_packages[@]}" git lld libgtest-dev libgmock-dev libasio-dev libcli11-dev
     libsqlite3-dev mariadb-server-core mariadb-client-core libmariadb-dev python3-redis nutcracker
+    postgresql libpq-dev
   )
+  declare -ra slow_test_packages=("${test_packages[@]}" clang libboost1.81-dev)
   declare -ra lint_packages=(
-    "${test_packages[@]}" clang libclang-rt-14-dev llvm-14 clang-format clang-tidy-22 shellcheck
+    "${slow_test_packages[@]}" libclang-rt-14-dev llvm-14 clang-format clang-tidy-22 shellcheck
   )
 }
 
@@ -63,6 +65,7 @@ install_missing() {
       case $package in
         redis-server) retire_service redis-server || true ;;
         nutcracker) retire_service nutcracker || true ;;
+        postgresql) retire_service postgresql || true ;;
         etcd-server) retire_service etcd || true ;;
       esac
     done
