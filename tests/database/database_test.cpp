@@ -1,12 +1,11 @@
 // Runs the SQL of docs/database.md as the page has it.
 
 #include <csignal>
-#include <map>
-#include <sstream>
 
 #include <latchkey/lock.hpp>
 
 #include "database/databases.hpp"
+#include "database/page.hpp"
 #include "support/gtest.hpp"
 #include "support/processes.hpp"
 #include "support/redis_server.hpp"
@@ -18,39 +17,15 @@ namespace {
 using namespace std::chrono_literals;
 using latchkey::Lock;
 using support::in_processes;
-using Parameters = std::map<std::string, std::int64_t>;
-
-/// Each SQL block, under the comment that is its first line.
-std::map<std::string, std::string> blocks_of_the_page() {
-  std::map<std::string, std::string> blocks;
-  std::istringstream page{support::read_file(PAGE)};
-  for (std::string line; std::getline(page, line);) {
-    if (line != "```sql" || !std::getline(page, line)) continue;
-    std::string& block = blocks[line.substr(3)];
-    while (std::getline(page, line) && line != "```") block.append(line).append("\n");
-  }
-  return blocks;
-}
-
-std::vector<std::string> statements(const std::string& block, const Parameters& parameters) {
-  std::string sql = blocks_of_the_page().at(block);
-  for (std::size_t at = sql.find(':'); at != std::string::npos; at = sql.find(':', at)) {
-    const std::size_t size = sql.find_first_of(" ,);\n", at) - at;
-    sql.replace(at, size, std::to_string(parameters.at(sql.substr(at + 1, size - 1))));
-  }
-  std::vector<std::string> all;
-  std::istringstream stream{sql};
-  for (std::string each; std::getline(stream >> std::ws, each, ';');) all.push_back(each);
-  return all;
-}
 
 TEST(DatabasePage, HasNoBlockThatTheseTestsDoNotRun) {
   using testing::Key;
   EXPECT_THAT(blocks_of_the_page(),
-              testing::UnorderedElementsAre(Key("bookings"), Key("book a seat"), Key("payments"),
-                                            Key("pay once"), Key("stock"), Key("sell"),
-                                            Key("write if unchanged"), Key("fenced read"),
-                                            Key("fenced write")));
+              testing::UnorderedElementsAre(
+                  Key("bookings"), Key("book a seat"), Key("payments"), Key("pay once"),
+                  Key("stock"), Key("sell"), Key("write if unchanged"), Key("fenced read"),
+                  Key("fenced write"), Key("balances"), Key("stamp a balance"),
+                  Key("fenced transfer"), Key("end idle transactions")));
 }
 
 class DatabaseTest : public testing::TestWithParam<Engine> {
@@ -112,7 +87,7 @@ TEST_P(DatabaseTest, AnIdempotencyTableAppliesARequestOnceDespiteRetriesAndACras
   });
   EXPECT_EQ(crashing.wait(), 128 + SIGKILL);
   support::wait_until("the rollback", [&] {
-    return GetParam() == Engine::sqlite ||
+    return GetParam() == Engine::sqlite || GetParam() == Engine::postgres ||
            sql("SELECT COUNT(*) FROM information_schema.processlist WHERE db = 'shop'").value == 1;
   });
 
@@ -188,6 +163,17 @@ TEST_P(FencedTest, AnEqualFenceIsAcceptedEvenWhenNothingChanges) {
             GetParam() == Engine::mariadb ? 0 : 1);
 }
 
+// The trap that the page's transfer avoids.
+TEST_P(FencedTest, WritingTwoRowsOneByOneLeavesHalfOfAPausedTransfer) {
+  run("stock");
+  sql("INSERT INTO stock (id, quantity) VALUES (1, 100), (2, 100)");
+  for (const int id : {1, 2}) run("fenced read", {{"id", id}, {"fence", 1}});
+  EXPECT_EQ(run("fenced write", {{"id", 1}, {"fence", 1}, {"quantity", 90}}).affected, 1);
+  for (const int id : {1, 2}) run("fenced read", {{"id", id}, {"fence", 2}});
+  EXPECT_EQ(run("fenced write", {{"id", 2}, {"fence", 1}, {"quantity", 110}}).affected, 0);
+  EXPECT_EQ(sql("SELECT SUM(quantity) FROM stock").value, 190);
+}
+
 TEST_P(FencedTest, NoUpdateIsLostThoughLocksKeepBeingLost) {
   stock(0);
   in_processes(4, [&](int) {
@@ -205,15 +191,8 @@ TEST_P(FencedTest, NoUpdateIsLostThoughLocksKeepBeingLost) {
   EXPECT_EQ(quantity(), *wins);
 }
 
-const auto engines = testing::Values(Engine::sqlite, Engine::mariadb, Engine::mariadb_found_rows);
-
-std::string engine_name(const testing::TestParamInfo<Engine>& engine) {
-  if (engine.param == Engine::sqlite) return "SQLite";
-  return engine.param == Engine::mariadb ? "MariaDB" : "MariaDBFoundRows";
-}
-
-INSTANTIATE_TEST_SUITE_P(On, DatabaseTest, engines, engine_name);
-INSTANTIATE_TEST_SUITE_P(On, FencedTest, engines, engine_name);
+INSTANTIATE_TEST_SUITE_P(On, DatabaseTest, all_engines(), engine_name);
+INSTANTIATE_TEST_SUITE_P(On, FencedTest, all_engines(), engine_name);
 
 }  // namespace
 }  // namespace database

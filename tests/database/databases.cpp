@@ -137,6 +137,7 @@ class MariaDatabase final : public Database {
 
 std::unique_ptr<Database> Database::create(Engine engine) {
   if (engine == Engine::sqlite) return std::make_unique<SqliteDatabase>();
+  if (engine == Engine::postgres) return create_postgres();
   return std::make_unique<MariaDatabase>(engine == Engine::mariadb ? 0 : CLIENT_FOUND_ROWS);
 }
 

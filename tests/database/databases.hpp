@@ -29,9 +29,11 @@ enum class Engine {
   sqlite,
   mariadb,
   mariadb_found_rows,  ///< It counts matched rows, and not changed ones.
+  postgres,
 };
 
-/// An empty database. On MariaDB it replaces the last one, on a private server that they share.
+/// An empty database. On MariaDB and PostgreSQL it replaces the last one, on a private server that
+/// they share.
 class Database {
  public:
   static std::unique_ptr<Database> create(Engine engine);
@@ -40,5 +42,7 @@ class Database {
   /// Also from a forked child, if the parent has no connection open.
   [[nodiscard]] virtual std::unique_ptr<Connection> connect() const = 0;
 };
+
+std::unique_ptr<Database> create_postgres();
 
 }  // namespace database
