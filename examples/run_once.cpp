@@ -1,10 +1,12 @@
-// Three hosts' timers fire, and the job runs once. A form is sent twice, and accepted once.
+// Three hosts' timers fire, and the job runs once. A form is sent three times: it fails, is
+// accepted, and is refused as a duplicate.
 
 #include <unistd.h>
 
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
+#include <stdexcept>
 #include <string>
 
 #include <latchkey/run_once.hpp>
@@ -23,12 +25,24 @@ int main() {
     latchkey::run_once(redis, "hourly-report", 1h, send_report);
   }
 
+  int attempts = 0;
   int orders = 0;
-  const auto place_order = [&] { ++orders; };
-  for (int click = 0; click < 2; ++click) {
-    if (!latchkey::run_once(redis, "checkout:cart-17", 10s, place_order, {.tolerance = 0s})) {
-      std::cout << "already submitted\n";
+  const auto place_order = [&] {
+    if (++attempts == 1) throw std::runtime_error{"the warehouse didn't answer"};
+    ++orders;
+  };
+  const auto submit = [&] {
+    const latchkey::RunOnceOptions options{.tolerance = 0s, .give_back_on_throw = true};
+    const auto result = latchkey::try_run_once(redis, "cart:17", 10s, place_order, options);
+    if (result == latchkey::RunOnceResult::running) return "being placed; ask again";
+    return result == latchkey::RunOnceResult::ran ? "placed" : "already placed";
+  };
+  for (int click = 0; click < 3; ++click) {
+    try {
+      std::cout << submit() << '\n';
+    } catch (const std::runtime_error& error) {
+      std::cout << error.what() << '\n';
     }
   }
-  return reports == 1 && orders == 1 ? EXIT_SUCCESS : EXIT_FAILURE;
+  return reports == 1 && attempts == 2 && orders == 1 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,4 +1,5 @@
-// Eight callers miss one cache entry, and one of them builds it.
+// Eight callers miss one cache entry, and one of them builds it. After an invalidation, the next
+// caller builds it again.
 
 #include <atomic>
 #include <chrono>
@@ -30,11 +31,14 @@ int main() {
     if (page == "<h1>Home</h1>") ++served;
   };
 
+  latchkey::single_flight_invalidate(redis, "page:home");  // An earlier run may have left it.
   std::vector<std::jthread> visitors(8);
   for (std::jthread& visitor : visitors) visitor = std::jthread{visit};
   visitors.clear();
 
-  // No render at all if an earlier run left the entry.
+  latchkey::single_flight_invalidate(redis, "page:home");
+  visit();
+
   std::cout << served << " served, " << renders << " rendered\n";
-  return served == 8 && renders <= 1 ? EXIT_SUCCESS : EXIT_FAILURE;
+  return served == 9 && renders == 2 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
