@@ -1,4 +1,8 @@
 // Three jobs take turns on one Asio loop, which never blocks.
+
+// Asio 1.22 doesn't see that clang has coroutines.
+#define ASIO_HAS_CO_AWAIT 1
+
 #include <asio/awaitable.hpp>
 #include <asio/co_spawn.hpp>
 #include <asio/io_context.hpp>

@@ -57,9 +57,9 @@ class Doctor {
       time_round_trip();
     } catch (const Error& error) {
       const std::string message = message_of(error);
-      if (message.find("it is a replica") != std::string::npos) return fail_replica(message);
+      if (error.cause().find("it is a replica") != std::string::npos) return fail_replica(message);
       // An ACL may allow locks and not PING.
-      if (message.find("NOPERM") == std::string::npos) return explain(error);
+      if (error.cause().find("NOPERM") == std::string::npos) return explain(error);
       tell({Level::warn, "round trip", "not measured: " + message});
     }
     if (try_locking()) {
@@ -163,8 +163,12 @@ class Doctor {
 
   void try_fencing() {
     try {
-      const std::int64_t first = take(true).fence();
-      if (take(true).fence() <= first) {
+      const auto next_fence = [this] {
+        const Lock lock = take(true);
+        return lock.fence();
+      };
+      const std::int64_t first = next_fence();
+      if (next_fence() <= first) {
         return tell({Level::fail, "fencing", "the fence did not rise, so it protects nothing"});
       }
       tell({Level::ok, "fencing", "fences rise, so a resource can refuse a stale holder's write"});
@@ -209,7 +213,8 @@ class Doctor {
       if (queued || !has_queue || detail::Clock::now() >= limit) break;
     }
     holder.release();
-    expect(waiter.get().held(), "the waiter did not get the lock after its release");
+    const Lock granted = waiter.get();
+    expect(granted.held(), "the waiter did not get the lock after its release");
     return queued;
   }
 

@@ -39,10 +39,7 @@ void fail_system(std::string_view action) {
 }
 
 std::string message_of(const Error& error) {
-  std::string message = error.what();
-  const std::string suffix = ": " + error.code().message();
-  if (message.ends_with(suffix)) message.resize(message.size() - suffix.size());
-  return message;
+  return std::string{error.message()};
 }
 
 void hide_from_messages(std::string text, std::string stand_in) {

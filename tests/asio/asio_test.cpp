@@ -13,6 +13,8 @@ namespace asio = boost::asio;
 using Locks = latchkey::BoostAsioClient;
 using SystemError = boost::system::system_error;
 #else
+// Asio 1.22 doesn't see that clang has coroutines.
+#define ASIO_HAS_CO_AWAIT 1
 #include <latchkey/asio.hpp>
 // The header under test comes first, to show that it includes what it needs.
 #include <asio/bind_cancellation_slot.hpp>

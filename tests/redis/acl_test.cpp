@@ -3,6 +3,7 @@
 #include <latchkey/fence.hpp>
 
 #include "common.hpp"
+#include "recipes.hpp"
 
 namespace redis_test {
 namespace {
@@ -122,6 +123,11 @@ TEST_F(Acl, TheDocumentedLineCoversEveryKindOfLockAndHasNothingToSpare) {
     if (rule[0] != '+' || rule == "+asking" || rule == "+cluster|slots") continue;  // For Cluster.
     EXPECT_GT(server.calls(rule.substr(1)), 0) << rule;
   }
+}
+
+TEST_F(Acl, TheDocumentedLineCoversTheRecipes) {
+  server.call(documented_acl());
+  expect_recipes_work(Client{url, app});
 }
 
 TEST_F(Acl, EachOptionalFeatureNeedsWhatTheManualAdds) {

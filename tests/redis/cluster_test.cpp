@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "common.hpp"
+#include "recipes.hpp"
 #include "support/redis_cluster.hpp"
 #include "support/replica_set.hpp"
 
@@ -112,6 +113,10 @@ TEST_F(Cluster, EveryNameAndPrefixWorks) {
     }
   }
   for (const RedisServer& node : cluster->nodes()) EXPECT_EQ(node.info("errorstat_CROSSSLOT"), "");
+}
+
+TEST_F(Cluster, TheRecipesKeepTheirKeysInOneSlot) {
+  expect_recipes_work(connect(patient({.prefix = "recipes:"})));
 }
 
 TEST_F(Cluster, ManyNamesAreTakenRenewedAndGivenBackAcrossSlots) {
