@@ -11,8 +11,10 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   platform/close_on_fork.cpp
   platform/system.cpp
   platform/thread.cpp
+  redis/acquire.cpp
   redis/address_choice.cpp
   redis/backend.cpp
+  redis/batcher.cpp
   redis/cluster.cpp
   redis/cluster_seeds.cpp
   redis/command.cpp

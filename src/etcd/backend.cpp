@@ -50,6 +50,11 @@ class EtcdBackend final : public Backend {
 
   [[nodiscard]] Millis longest_lease(Millis ttl) const override { return leases_.longest(ttl); }
 
+  // Each request under way takes a connection, and each probe is a linearizable read.
+  [[nodiscard]] Capacity capacity() const override {
+    return {.window = 16, .request_time = {}, .probe_spacing = Millis{2}};
+  }
+
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
     return std::make_shared<ClaimState>(std::move(claim));
   }

@@ -13,7 +13,11 @@ Duration WaitQueue::wait(const ClaimPtr& claim, std::string predecessor, Revisio
   LockWaiters& lock = locks_[claim->key];
   const auto [place, joined] = lock.waiters.try_emplace(position_of(claim), *this, claim);
   Waiter& waiter = place->second;
-  waiter.predecessor = std::move(predecessor);
+  if (!joined) {
+    for (const auto entry : waiter.in_index) lock.index.erase(entry);
+  }
+  waiter.in_index = {lock.index.emplace(state_of(claim).contender_key, &waiter),
+                     lock.index.emplace(std::move(predecessor), &waiter)};
   waiter.seen = seen;
   waiter.should_reread = seen < lock.watched_from;
   if (joined) plan_keep_alive(waiter);
@@ -28,9 +32,11 @@ Duration WaitQueue::wait(const ClaimPtr& claim, std::string predecessor, Revisio
 }
 
 void WaitQueue::leave(const ClaimPtr& claim) {
-  if (find(claim) == nullptr) return;
+  const Waiter* waiter = find(claim);
+  if (waiter == nullptr) return;
   const auto place = locks_.find(claim->key);
   LockWaiters& lock = place->second;
+  for (const auto entry : waiter->in_index) lock.index.erase(entry);
   lock.waiters.erase(position_of(claim));
   if (!lock.waiters.empty()) return wake_oldest(claim->key);
   if (lock.watch != 0) {
@@ -78,11 +84,13 @@ void WaitQueue::on_message(const std::string& name, const Reply* message) {
     for (const Entry& deleted : message->entries) {
       if (!contends_for(name, deleted.key)) continue;
       lock.watched_from = std::max(lock.watched_from, deleted.modified);
-      for (auto& [position, waiter] : lock.waiters) {
-        waiter.should_reread |= waiter.predecessor == deleted.key && waiter.seen < deleted.modified;
-        const bool own_key_deleted = state_of(waiter.claim).contender_key == deleted.key;
-        if (own_key_deleted && position.first < deleted.modified)
+      for (auto [entry, end] = lock.index.equal_range(deleted.key); entry != end; ++entry) {
+        Waiter& waiter = *entry->second;
+        if (entry != waiter.in_index.front()) {
+          waiter.should_reread |= waiter.seen < deleted.modified;
+        } else if (state_of(waiter.claim).created < deleted.modified) {
           listener_.wake(waiter.claim->token);
+        }
       }
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <map>
 #include <string>
@@ -27,6 +28,9 @@ class WaitQueue {
   void wake_all();
 
  private:
+  struct Waiter;
+  using Index = std::multimap<std::string, Waiter*>;
+
   struct Waiter {
     Waiter(WaitQueue& queue, ClaimPtr waiting)
         : claim{std::move(waiting)}, keep_alive_timer{queue.loop_, [this, &queue] {
@@ -34,9 +38,9 @@ class WaitQueue {
                                                       }} {}
 
     ClaimPtr claim;
-    std::string predecessor;
+    std::array<Index::iterator, 2> in_index;  // Under its own key, and its predecessor's.
     Revision seen = 0;
-    bool should_reread = false;  // `predecessor` may have gone.
+    bool should_reread = false;  // Its predecessor may have gone.
     int keep_alives_in_flight = 0;
     Timer keep_alive_timer;
   };
@@ -50,6 +54,7 @@ class WaitQueue {
   /// The waiters for one lock, and their watch.
   struct LockWaiters {
     std::map<Position, Waiter> waiters;
+    Index index;  ///< The waiters that a key's deletion matters to.
     Gateway::WatchId watch = 0;
     Time watch_again_at{};
     /// The watch will report every deletion after this revision; 0: it is not running.

@@ -25,8 +25,16 @@ Fault cannot_connect(int error) {
 
 /// Sending happens outside the loop: it wakes the server, which may take this very core, and every
 /// other caller would wait at the mutex meanwhile.
-struct Stream::Socket {
-  Socket(Descriptor descriptor, Watch& its_watch) : fd{std::move(descriptor)}, watch{&its_watch} {}
+struct Stream::Socket final : UnlockedWork {
+  Socket(Descriptor descriptor, Loop& its_loop, Watch& its_watch)
+      : fd{std::move(descriptor)}, loop{its_loop}, watch{&its_watch} {}
+
+  void run() override {
+    if (send_some()) return;
+    loop.run([this] {
+      if (watch != nullptr) watch->set(fd.get(), POLLIN | POLLOUT);
+    });
+  }
 
   /// Ends `sending`. False if anything is left to send.
   bool send_some() {
@@ -46,6 +54,7 @@ struct Stream::Socket {
 
   const Descriptor fd;
   const CloseOnFork close_on_fork{fd.get()};
+  Loop& loop;
   Watch* watch;                      ///< Used in the loop. Null once the stream has closed.
   std::atomic<bool> sending{false};  ///< While set, the rest belongs to the sending thread.
   std::atomic<bool> more_to_send{false};
@@ -69,7 +78,7 @@ void Stream::open(const Address& address, std::unique_ptr<TlsSession> tls) {
     set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
     set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 3);
   }
-  socket_ = std::make_shared<Socket>(std::move(socket), watch_);
+  socket_ = std::make_shared<Socket>(std::move(socket), loop_, watch_);
   watch_.set(socket_->fd.get(), POLLOUT);
 }
 
@@ -118,12 +127,7 @@ void Stream::flush() {
   if (socket_->bytes.empty()) return;
 
   socket_->sending = true;
-  loop_.after_unlock([&loop = loop_, socket = socket_] {
-    if (socket->send_some()) return;
-    loop.run([&] {
-      if (socket->watch != nullptr) socket->watch->set(socket->fd.get(), POLLIN | POLLOUT);
-    });
-  });
+  loop_.after_unlock(socket_);
 }
 
 void Stream::close() {

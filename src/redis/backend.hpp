@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -7,6 +8,7 @@
 #include <latchkey/detail/backend.hpp>
 
 #include "redis/claim.hpp"
+#include "redis/lock_keys.hpp"
 #include "redis/router.hpp"
 #include "redis/values.hpp"
 
@@ -35,12 +37,15 @@ class RedisBackend final : public Backend {
   void validate(const Mode& /*mode*/, std::size_t /*keys*/) const override {}
   void validate_key(std::string_view key) const override;
   [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override;
+  [[nodiscard]] const void* server_of(const Claim& claim) const override {
+    return router_.last_known(redis_claim(claim).slot);
+  }
   Values* values() override { return &values_; }
   void ping(Done<bool> done) override;
   void inspect(const std::string& key, Done<LockInfo> done) override;
   void describe(Done<NodeReports> done) override;
 
-  // locks.cpp. Where the server refuses a lock's queue, these do without.
+  // acquire.cpp and locks.cpp. Where the server refuses a lock's queue, these do without.
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override;
   void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) override;
   void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override;
@@ -49,6 +54,8 @@ class RedisBackend final : public Backend {
                   Done<bool> done) override;
 
  private:
+  static constexpr Millis refusal_memory{10'000};
+
   /// Something that the server may refuse, and that is then left alone for a while.
   struct Refusal {
     Time until{};
@@ -58,8 +65,9 @@ class RedisBackend final : public Backend {
   };
 
   void acquire_by_set(const ClaimPtr& claim, Done<Answer> done);
-  void acquire_by_script(const ClaimPtr& claim, Attempt attempt, bool with_queue,
-                         Done<Answer> done);
+  void probe(const ClaimPtr& claim, Attempt attempt, Done<Answer> done);
+  void acquire_by_script(const ClaimPtr& claim, Attempt attempt, bool with_queue, Done<Answer> done,
+                         Batching::Kind batch = Batching::Kind::none);
   void look_for_second_server(const Claim& claim, Node& node);
   void release_by_script(const ClaimPtr& claim, bool with_queue, Done<bool> done);
   template <class T>
@@ -76,6 +84,7 @@ class RedisBackend final : public Backend {
   const ClientOptions& options_;
   Router router_;
   RedisValues values_{*this, router_};
+  LockKeys keys_{options_.prefix};
   std::shared_ptr<Inventory> inventory_;  // Made by the first `describe`.
   Refusal side_keys_;
   Refusal publishing_;
@@ -83,5 +92,31 @@ class RedisBackend final : public Backend {
   Time next_second_server_test_{};
   bool warned_of_polling_ = false;
 };
+
+// Passes a success on once the replicas that the lock asks for have it.
+template <class T>
+void RedisBackend::confirm(const Response& response, const Mode& mode, Millis ttl, T success,
+                           const Done<T>& done) {
+  if (mode.replicas == 0) return done(success);
+  // Half, to leave time for taking the key back, or for using it.
+  const Time deadline = loop_.now() + Duration{std::min(options_.timeout, ttl)} / 2;
+  response.connection->confirm(mode.replicas, deadline, [success, done](Result<bool> result) {
+    Fault* fault = std::get_if<Fault>(&result);
+    fault != nullptr ? done(std::move(*fault)) : done(success);
+  });
+}
+
+// Only when the request works without the side keys is it known that they were to blame.
+template <class T>
+Done<T> RedisBackend::noting_refusal(const ServerError& error, Done<T> done) {
+  if (error.kind == ServerError::Kind::migrating) return done;
+  return [this, done = std::move(done)](Result<T> result) {
+    if (std::holds_alternative<T>(result)) {
+      side_keys_.until = loop_.now() + refusal_memory;
+      warn_of_polling("use a lock's queue");
+    }
+    done(std::move(result));
+  };
+}
 
 }  // namespace latchkey::detail::redis

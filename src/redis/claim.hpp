@@ -1,26 +1,34 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 
 #include <latchkey/detail/backend.hpp>
 
+#include "redis/keys.hpp"
+
 namespace latchkey::detail::redis {
 
 /// A claim, and what Redis may have of it.
 struct RedisClaim : Claim {
-  explicit RedisClaim(Claim claim) : Claim{std::move(claim)} {
-    if (!owner.empty()) token_and_owner.append(token).append(1, ' ').append(owner);
+  explicit RedisClaim(Claim claim) : Claim{std::move(claim)}, slot{slot_of(key)} {
+    if (!owner.empty()) token_and_owner = std::make_unique<std::string>(token + ' ' + owner);
   }
 
   /// What the lock's key holds.
-  [[nodiscard]] const std::string& value() const { return owner.empty() ? token : token_and_owner; }
+  [[nodiscard]] const std::string& value() const {
+    return token_and_owner ? *token_and_owner : token;
+  }
+  /// A reader or a permit holder.
+  [[nodiscard]] bool grouped() const { return mode.sharing != Sharing::exclusive; }
 
-  std::string token_and_owner;
-  std::int64_t ticket = 0;  ///< Its place in the order of arrival; 0: none yet.
   /// An acquire may have run, so the key may hold this value, which `SET NX` would take for busy.
   bool may_hold = false;
+  Slot slot;
+  std::int64_t ticket = 0;  ///< Its place in the order of arrival; 0: none yet.
+  std::unique_ptr<std::string> token_and_owner;
 };
 
 inline RedisClaim& redis_claim(Claim& claim) {

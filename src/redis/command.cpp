@@ -1,6 +1,6 @@
 #include "redis/command.hpp"
 
-#include <array>
+#include <algorithm>
 #include <charconv>
 #include <utility>
 
@@ -9,57 +9,77 @@
 namespace latchkey::detail::redis {
 namespace {
 
-void append_header(std::string& out, char type, std::size_t size) {
-  out.append(1, type).append(std::to_string(size)).append("\r\n");
+constexpr std::size_t max_digits = 20;
+
+std::size_t header_size(std::size_t number) {
+  std::size_t size = 4;
+  for (; number >= 10; number /= 10) ++size;
+  return size;
 }
 
-void append_words(std::string& out, Command::Words words) {
-  for (const std::string_view word : words) {
-    append_header(out, '$', word.size());
-    out.append(word).append("\r\n");
-  }
+char* put_line_end(char* out) {
+  *out++ = '\r';
+  *out++ = '\n';
+  return out;
+}
+
+char* put_header(char* out, char type, std::size_t number) {
+  *out++ = type;
+  return put_line_end(std::to_chars(out, out + max_digits, number).ptr);
 }
 
 }  // namespace
 
+// NOLINTNEXTLINE(*-member-init): `format` fills the buffer.
 Command::Command(const Script& script, Words keys, Words arguments) : script_{&script} {
   const std::string key_count = std::to_string(keys.size());
   const std::array<std::string_view, 3> head{"EVALSHA", script.sha, key_count};
   format({head, keys, arguments});
 }
 
-// After the array's header, each word is "$<size>\r\n<bytes>\r\n".
-std::string_view Command::first_key() const {
-  std::string_view rest = bytes().substr(bytes_.find('$'));
-  for (int word = 0;; ++word) {
-    std::size_t size = 0;
-    std::from_chars(rest.data() + 1, rest.data() + rest.size(), size);
-    rest.remove_prefix(rest.find('\n') + 1);
-    if (word == 3) return rest.substr(0, size);
-    rest.remove_prefix(size + 2);
+void Command::format(std::initializer_list<Words> parts) {
+  std::size_t count = 0;
+  for (const Words words : parts) {
+    count += words.size();
+    for (const std::string_view word : words) size_ += header_size(word.size()) + word.size() + 2;
+  }
+  size_ += header_size(count);
+  if (size_ > short_.size() - max_digits) long_.resize(size_ + max_digits);
+  char* out = put_header(long_.empty() ? short_.data() : long_.data(), '*', count);
+  for (const Words words : parts) {
+    for (const std::string_view word : words) {
+      out = put_line_end(std::copy(word.begin(), word.end(), put_header(out, '$', word.size())));
+    }
   }
 }
 
-void Command::format(std::initializer_list<Words> parts) {
-  std::size_t count = 0;
-  std::size_t size = 0;
-  for (const Words words : parts) {
-    count += words.size();
-    for (const std::string_view word : words) size += word.size();
+// After the array's header, each word is "$<size>\r\n<bytes>\r\n".
+void Command::append_words(std::vector<std::string_view>& words) const {
+  for (std::string_view rest = bytes().substr(bytes().find('$')); !rest.empty();) {
+    std::size_t size = 0;
+    const char* end = std::from_chars(rest.data() + 1, rest.data() + rest.size(), size).ptr;
+    words.emplace_back(end + 2, size);
+    rest.remove_prefix(static_cast<std::size_t>(end - rest.data()) + size + 4);
   }
-  bytes_.reserve(size + 8 * (count + 1));
-  append_header(bytes_, '*', count);
-  for (const Words words : parts) append_words(bytes_, words);
+}
+
+std::string_view Command::first_key() const {
+  std::vector<std::string_view> words;
+  append_words(words);
+  return words[3];
 }
 
 bool Command::inline_script() {
-  if (script_ == nullptr || std::exchange(inlined_, true)) return false;
-  std::string by_hash;
-  std::string by_text;
-  append_words(by_hash, std::array<std::string_view, 2>{"EVALSHA", script_->sha});
-  append_words(by_text, std::array<std::string_view, 2>{"EVAL", script_->source});
-  bytes_.replace(bytes_.find('$'), by_hash.size(), by_text);
-  return true;
+  if (script_ == nullptr || inlined_) return false;
+  const Command by_hash = std::move(*this);
+  std::vector<std::string_view> words;
+  by_hash.append_words(words);
+  words[0] = "EVAL";
+  words[1] = script_->source;
+  long_ = {};
+  size_ = 0;
+  format({words});
+  return inlined_ = true;
 }
 
 }  // namespace latchkey::detail::redis

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace latchkey::detail::redis {
 
@@ -17,6 +20,7 @@ class Command {
  public:
   using Words = std::span<const std::string_view>;
 
+  // NOLINTNEXTLINE(*-member-init): `format` fills the buffer.
   Command(std::initializer_list<std::string_view> words) { format({words}); }
   /// An EVALSHA.
   Command(const Script& script, Words keys, Words arguments);
@@ -24,9 +28,15 @@ class Command {
           std::initializer_list<std::string_view> arguments)
       : Command{script, Words{keys}, Words{arguments}} {}
 
-  [[nodiscard]] std::string_view bytes() const { return bytes_; }
+  [[nodiscard]] std::string_view bytes() const {
+    return {long_.empty() ? short_.data() : long_.data(), size_};
+  }
+  /// Adds views of its words to `words`.
+  void append_words(std::vector<std::string_view>& words) const;
 
-  [[nodiscard]] bool is_script() const { return script_ != nullptr; }
+  /// Null if it is none.
+  [[nodiscard]] const Script* script() const { return script_; }
+  [[nodiscard]] bool inlined() const { return inlined_; }
   /// Only for a script.
   [[nodiscard]] std::string_view first_key() const;
 
@@ -37,7 +47,9 @@ class Command {
  private:
   void format(std::initializer_list<Words> parts);
 
-  std::string bytes_;
+  std::array<char, 288> short_;  // Enough for most locks, which then need no allocation.
+  std::string long_;
+  std::size_t size_ = 0;
   const Script* script_ = nullptr;
   bool inlined_ = false;
 };

@@ -16,7 +16,7 @@ constexpr std::size_t smallest_batch = 16;
 Connection::Connection(Loop& loop, Address address, const ConnectOptions& options, Hooks hooks)
     : loop_{loop}, address_{std::move(address)}, options_{options}, hooks_{std::move(hooks)} {}
 
-void Connection::send(const Command& command, Handler handler) {
+void Connection::send(const Command& command, Handler handler, Batching batching) {
   if (state_ != State::ready) {
     return when_ready([this, command, handler = std::move(handler)](const Fault* fault) {
       fault != nullptr ? handler(*fault) : send(command, handler);
@@ -24,24 +24,33 @@ void Connection::send(const Command& command, Handler handler) {
   }
   const Time now = loop_.now();
   check_role_again(now);
-  write(command, now, std::move(handler));
+  // What doesn't answer HELLO is a proxy.
+  if (server_.mode == ServerInfo::Mode::unknown || !options_.batch_writes) batching = {};
+  if (server_.mode != ServerInfo::Mode::cluster) batching.slot = 0;
+  write(command, now, std::move(handler), batching);
 }
 
 // Nagle-style batching: on a short link, requests that come while others are out leave together
 // when the next reply is read, which saves system calls on both ends. On a long link that wait
 // would cost too much.
-void Connection::write(const Command& command, Time now, Handler handler) {
-  const bool hold_back = !sent_.empty() && round_trip_ < short_round_trip && options_.batch_writes;
-  if (sent_.empty()) expect_progress(now);
-  sent_.push_back({std::move(handler), now});
-  stream_.write(command.bytes());
+void Connection::write(const Command& command, Time now, Handler handler, Batching batching) {
+  const bool hold_back = !idle() && round_trip_ < short_round_trip && options_.batch_writes;
+  if (idle()) expect_progress(now);
+  last_request_ = now;
+  batcher_.add(command, std::move(handler), batching);
   // A full batch goes at once, and the server works on it while the next one gathers.
-  if (++unwritten_ >= std::max(smallest_batch, sent_.size() / 4)) {
+  ++unanswered_;
+  if (++unwritten_ >= std::max(smallest_batch, unanswered_ / 4)) {
     unwritten_ = 0;
     loop_.defer([this] { flush(); });
   } else if (!hold_back) {
     flush_soon();
   }
+}
+
+void Connection::transmit(const Command& command, Handler handler, std::size_t requests) {
+  sent_.push_back({std::move(handler), last_request_, requests});
+  stream_.write(command.bytes());
 }
 
 void Connection::flush_soon() {
@@ -54,6 +63,7 @@ void Connection::flush_soon() {
 
 void Connection::flush() {
   unwritten_ = 0;
+  batcher_.flush();
   stream_.flush();
 }
 
@@ -79,7 +89,7 @@ void Connection::on_bytes(std::string_view bytes) {
   // The lowest seen, slowly forgotten: queueing makes a link look longer than it is.
   round_trip_ =
       std::min(now - oldest, round_trip_ + round_trip_ / 64 + std::chrono::microseconds{10});
-  if (!sent_.empty()) return flush_soon();
+  if (!idle()) return flush_soon();
   read_interest_.set(false);
   progress_timer_.cancel();
 }
@@ -87,6 +97,7 @@ void Connection::on_bytes(std::string_view bytes) {
 void Connection::on_reply(Reply reply) {
   if (sent_.empty()) return drop(fault_in(reply).value_or(unexpected_reply()));
   const Handler handler = std::move(sent_.front().handler);
+  unanswered_ -= sent_.front().requests;
   sent_.pop_front();
   // The server has forgotten the login. The next connection logs in again.
   if (state_ == State::ready && reply.error().value_or("").starts_with("NOAUTH")) {
@@ -145,6 +156,9 @@ void Connection::close(Loss loss, const Fault& fault) {
   progress_timer_.cancel();
   connect_timer_.cancel();
   const std::deque<Sent> sent = std::exchange(sent_, {});
+  const std::vector<Handler> unsent = batcher_.reset();
+  unanswered_ = 0;
+  scripts_used_.clear();
   const auto waiting = std::exchange(waiting_, {});
   if (hooks_.on_lost) hooks_.on_lost(loss, fault);
 
@@ -153,6 +167,7 @@ void Connection::close(Loss loss, const Fault& fault) {
   told.may_have_run = true;
   for (const Sent& request : sent) request.handler(result);
   told.may_have_run = false;
+  for (const Handler& handler : unsent) handler(result);
   for (const auto& then : waiting) then(&told);
 }
 

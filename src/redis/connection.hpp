@@ -5,10 +5,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
 #include "net/stream.hpp"
+#include "redis/batcher.hpp"
 #include "redis/handshake.hpp"
 
 namespace latchkey::detail::redis {
@@ -26,10 +28,9 @@ namespace latchkey::detail::redis {
 /// | any | A fault, the timeout, or `drop` | closed |
 ///
 /// It must live until the loop stops.
-class Connection : private Stream::Owner {
+class Connection : private Stream::Owner, private Batcher::Owner {
  public:
-  /// An error reply is a Reply here.
-  using Handler = std::function<void(const Result<Reply>&)>;
+  using Handler = Batcher::Handler;
 
   enum class Loss {
     broken,        ///< It was ready.
@@ -53,7 +54,7 @@ class Connection : private Stream::Owner {
   virtual ~Connection() = default;
 
   /// Never calls `handler` at once.
-  void send(const Command& command, Handler handler);
+  void send(const Command& command, Handler handler, Batching batching = {});
   /// Only if it is not ready: calls `then` when it is, or with the fault that prevents it.
   void when_ready(std::function<void(const Fault*)> then);
   /// Starts connecting for later use, unless that has failed within the last second.
@@ -62,6 +63,8 @@ class Connection : private Stream::Owner {
   void drop(const Fault& fault);
   /// The same, and connects to `address` from now on.
   void move_to(Address address, const Fault& fault);
+  /// True once for each script, each time that it has connected.
+  bool first_use(const Script* script) { return scripts_used_.insert(script).second; }
 
   [[nodiscard]] bool closed() const { return state_ == State::closed; }
   [[nodiscard]] bool ready() const { return state_ == State::ready; }
@@ -84,6 +87,7 @@ class Connection : private Stream::Owner {
   struct Sent {
     Handler handler;
     Time at;
+    std::size_t requests = 0;
   };
 
   void prepare();
@@ -94,7 +98,12 @@ class Connection : private Stream::Owner {
   void check_role_again(Time now);
   bool verified();
 
-  void write(const Command& command, Time now, Handler handler);
+  [[nodiscard]] bool idle() const { return sent_.empty() && batcher_.empty(); }
+  void write(const Command& command, Time now, Handler handler, Batching batching = {});
+  void transmit(const Command& command, Handler handler, std::size_t requests) override;
+  void resend(const Command& command, Handler handler) override {
+    send(command, std::move(handler));
+  }
   void flush_soon();
   void flush();
   void on_bytes(std::string_view bytes) override;
@@ -130,12 +139,16 @@ class Connection : private Stream::Owner {
   // Requests.
   std::vector<std::function<void(const Fault*)>> waiting_;  // For it to be ready.
   std::deque<Sent> sent_;
+  std::set<const Script*> scripts_used_;
   ReadInterest read_interest_{loop_};
   Time busy_since_{};
   Time last_progress_{};
   Timer progress_timer_{loop_, [this] { on_progress_timer(); }};
 
   // Batching.
+  Batcher batcher_{*this};
+  Time last_request_{};
+  std::size_t unanswered_ = 0;  // Requests, however they were merged.
   bool will_flush_ = false;
   std::size_t unwritten_ = 0;  // Requests queued since the last flush.
   Duration round_trip_{};

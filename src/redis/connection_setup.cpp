@@ -7,7 +7,7 @@
 namespace latchkey::detail::redis {
 namespace {
 
-constexpr Millis reconnect_spacing{20};
+constexpr Millis reconnect_spacing{30};
 constexpr Millis reopen_spacing{1000};
 /// A primary that is demoted keeps its connections, and may go on accepting writes.
 constexpr Millis role_check_interval{5000};
@@ -19,7 +19,7 @@ void Connection::when_ready(std::function<void(const Fault*)> then) {
   if (state_ != State::closed) return;
   expect_progress(loop_.now());
   state_ = State::preparing;
-  connect_timer_.set(last_attempt_ + reconnect_spacing);
+  connect_timer_.set(last_attempt_ + loop_.jitter(reconnect_spacing));
 }
 
 void Connection::open() {

@@ -9,7 +9,13 @@
 namespace latchkey::detail::redis {
 namespace {
 
-enum AcquireStatus : std::int64_t { busy = 0, granted = 1, other_type = 2, other_permits = 3 };
+enum AcquireStatus : std::int64_t {
+  busy = 0,
+  granted = 1,
+  other_type = 2,
+  other_permits = 3,
+  undecided = 4
+};
 
 std::optional<Millis> time_left(Reply reply) {
   const std::int64_t left = reply.integer().value_or(-1);
@@ -34,9 +40,10 @@ std::optional<Endpoint> node_in(Reply node, const Endpoint& announcer) {
 }  // namespace
 
 Result<Answer> answer_in(Reply reply, RedisClaim& claim, Attempt attempt) {
+  if (reply.is_nil()) return Answer{.probe_after = {}};  // A batch asks with SET NX.
   const auto status = reply.integer() ? granted : reply[0].integer();
   const auto number = reply.integer() ? reply.integer() : reply[1].integer();
-  if (!status || !number || *status < busy || *status > other_permits) return unexpected_reply();
+  if (!status || !number || *status < busy || *status > undecided) return unexpected_reply();
   if (status == granted && claim.mode.fencing && *number <= 0) return unexpected_reply();
   if (const std::int64_t ticket = reply[2].integer().value_or(0); ticket > 0) claim.ticket = ticket;
 
@@ -51,7 +58,7 @@ Result<Answer> answer_in(Reply reply, RedisClaim& claim, Attempt attempt) {
                  "the key holds another type of data and has no TTL, so the wait "
                  "would never end; use another name, or delete the key"};
   }
-  Answer answer{.granted = status == granted};
+  Answer answer{.granted = status == granted, .undecided = status == undecided};
   if (answer.granted) {
     answer.fence = *number;
   } else if (*number >= 0 && *number < probe_interval.count()) {

@@ -47,13 +47,17 @@ Slot slot_of(std::string_view key) {
   return static_cast<Slot>(crc % slot_count);
 }
 
+void set_side_key(std::string& out, std::string_view prefix, Slot slot, std::string_view kind,
+                  std::string_view key) {
+  out.assign(prefix).append(side_key_mark).append(std::to_string(smallest_number_in(slot)));
+  out.append("}:").append(kind);
+  if (!key.empty()) out.append(":").append(key);
+}
+
 std::string side_key(std::string_view prefix, Slot slot, std::string_view kind,
                      std::string_view key) {
   std::string out;
-  out.reserve(prefix.size() + kind.size() + key.size() + 20);
-  out.append(prefix).append(side_key_mark).append(std::to_string(smallest_number_in(slot)));
-  out.append("}:").append(kind);
-  if (!key.empty()) out.append(":").append(key);
+  set_side_key(out, prefix, slot, kind, key);
   return out;
 }
 

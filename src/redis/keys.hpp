@@ -15,5 +15,8 @@ Slot slot_of(std::string_view key);
 /// `<prefix>latchkey:{N}:<kind>[:<key>]`, where N is the smallest number that hashes to `slot`.
 std::string side_key(std::string_view prefix, Slot slot, std::string_view kind,
                      std::string_view key = {});
+/// The same, into a string whose memory can be reused.
+void set_side_key(std::string& out, std::string_view prefix, Slot slot, std::string_view kind,
+                  std::string_view key = {});
 
 }  // namespace latchkey::detail::redis

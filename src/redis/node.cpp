@@ -101,7 +101,7 @@ void Node::on_choice(const Result<Address>& choice) {
   const auto former = std::exchange(address_, std::get<Address>(choice));
   if (former && former != address_) {
     disconnect(outage("the host name now leads to " + address_->numeric.text()));
-    listener_.wake_first_waiters();
+    listener_.wake_all_waiters();
   }
   owner_.on_address(*this, std::nullopt);
 }

@@ -3,8 +3,34 @@
 #include <hiredis/hiredis.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 namespace latchkey::detail::redis {
+namespace {
+
+struct KnownReply {
+  std::string_view bytes;
+  redisReply reply;
+};
+
+constexpr KnownReply known(std::string_view bytes, int type, int integer = 0) {
+  redisReply reply{};
+  reply.type = type;
+  reply.integer = integer;
+  if (type == REDIS_REPLY_STATUS) {
+    reply.str = const_cast<char*>(bytes.data() + 1);  // NOLINT(*-const-cast): never written.
+    reply.len = bytes.size() - 3;
+  }
+  return {bytes, reply};
+}
+
+/// Nearly every reply is one of these, and needs neither parsing nor memory.
+constexpr std::array known_replies{
+    known("+OK\r\n", REDIS_REPLY_STATUS), known(":1\r\n", REDIS_REPLY_INTEGER, 1),
+    known(":0\r\n", REDIS_REPLY_INTEGER), known("$-1\r\n", REDIS_REPLY_NIL)};
+
+}  // namespace
 
 bool Reply::is_nil() const {
   return reply_ != nullptr && reply_->type == REDIS_REPLY_NIL;
@@ -60,16 +86,25 @@ ReplyReader::ReplyReader()
 }
 
 void ReplyReader::feed(std::string_view bytes) {
-  if (problem_.empty()) redisReaderFeed(reader_.get(), bytes.data(), limits_.accept(bytes));
+  unread_ = bytes;
 }
 
 std::optional<Reply> ReplyReader::next() {
-  if (!problem_.empty()) return std::nullopt;
+  if (!problem_.empty() || (parser_empty_ && unread_.empty())) return std::nullopt;
+  for (const KnownReply& each : known_replies) {
+    if (!parser_empty_ || !unread_.starts_with(each.bytes)) continue;
+    unread_.remove_prefix(each.bytes.size());
+    return Reply{&each.reply};
+  }
+  parser_empty_ = false;
+  const std::string_view bytes = std::exchange(unread_, {});
+  if (!bytes.empty()) redisReaderFeed(reader_.get(), bytes.data(), limits_.accept(bytes));
   void* reply = nullptr;
   const int status = redisReaderGetReply(reader_.get(), &reply);
   last_.reset(reply);
   if (reply != nullptr) return Reply{static_cast<const redisReply*>(reply)};
   problem_ = status == REDIS_OK ? std::string{limits_.problem()} : printable(reader_->errstr);
+  parser_empty_ = limits_.between_replies();
   return std::nullopt;
 }
 

@@ -48,6 +48,7 @@ class ReplyReader {
  public:
   ReplyReader();
 
+  /// The bytes must stay until `next` has given nothing.
   void feed(std::string_view bytes);
   /// The next whole reply, valid until the next call. After none, see `problem`.
   std::optional<Reply> next();
@@ -55,6 +56,8 @@ class ReplyReader {
   [[nodiscard]] const std::string& problem() const { return problem_; }
 
  private:
+  std::string_view unread_;  // Of the last `feed`, and not yet given to hiredis.
+  bool parser_empty_ = true;
   ReplyLimits limits_;
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
   std::unique_ptr<void, void (*)(void*)> last_;

@@ -15,6 +15,8 @@ class ReplyLimits {
  public:
   /// How many of these next bytes are within the limits. If not all, see `problem`.
   std::size_t accept(std::string_view bytes);
+  /// Whether the bytes so far were whole replies.
+  [[nodiscard]] bool between_replies() const { return size_ == 0 && line_.empty(); }
   [[nodiscard]] std::string_view problem() const { return problem_; }
 
  private:

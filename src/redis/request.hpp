@@ -1,11 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 
 #include "redis/keys.hpp"
 #include "redis/node.hpp"
 #include "redis/server_error.hpp"
+#include "runtime/inline_function.hpp"
 
 namespace latchkey::detail::redis {
 
@@ -28,9 +28,11 @@ struct Response {
 struct Request {
   Command command;
   Slot slot = 0;
-  std::function<void(const Response&)> done;
+  InlineFunction<const Response&, 88> done;
   Traffic traffic = {};
   bool takes_lock = false;
+  bool keeps_order = false;  ///< Later requests must not pass it while it is resent after NOSCRIPT.
+  Batching::Kind batch = Batching::Kind::none;
   Node* node = nullptr;  ///< Where it goes. Null: to the primary that has the slot.
 };
 

@@ -35,7 +35,7 @@ void Router::use_cluster(bool cluster) {
 }
 
 void Router::send(Request request) {
-  choose_node(in_flight_.insert(in_flight_.end(), InFlight{std::move(request)}));
+  choose_node(in_flight_.emplace(in_flight_.end(), std::move(request)));
 }
 
 Subscription::State Router::subscribe(Slot slot) {
@@ -111,7 +111,7 @@ void Router::choose_connection(Ref flight) {
 }
 
 void Router::write(Ref flight) {
-  const Request& request = flight->request;
+  Request& request = flight->request;
   Connection& connection = *flight->connection;
   if (!connection.ready()) {
     return connection.when_ready([this, flight](const Fault* fault) {
@@ -121,8 +121,15 @@ void Router::write(Ref flight) {
   if (request.takes_lock && restart_grace_ > Millis::zero() && held_for_grace(flight)) return;
   if (connection.server().scripts_ignore_min_replicas) ask_for_min_replicas(flight);
   if (flight->asking) connection.send({"ASKING"}, [](const Result<Reply>&) {});
-  connection.send(request.command,
-                  [this, flight](const Result<Reply>& result) { on_result(flight, result); });
+  if (request.keeps_order && connection.first_use(request.command.script())) {
+    request.command.inline_script();
+  }
+  // A request that needs a command right before it goes alone.
+  const bool alone = flight->asking || connection.server().scripts_ignore_min_replicas ||
+                     request.command.inlined();
+  connection.send(
+      request.command, [this, flight](const Result<Reply>& result) { on_result(flight, result); },
+      alone ? Batching{} : Batching{request.batch, request.slot});
 }
 
 // A restart breaks the connection, so the uptime from its handshake holds for all that it carries.
@@ -146,7 +153,7 @@ bool Router::held_for_grace(Ref flight) {
 void Router::ask_for_min_replicas(Ref flight) {
   const Request& request = flight->request;
   const bool starts_lease = request.takes_lock || request.traffic.kind == Traffic::Kind::renewals;
-  if (!starts_lease || !request.command.is_script()) return;
+  if (!starts_lease || request.command.script() == nullptr) return;
   if (flight->asking) flight->connection->send({"ASKING"}, [](const Result<Reply>&) {});
   flight->connection->send(trial_write(request.command.first_key()),
                            [flight](const Result<Reply>& result) {

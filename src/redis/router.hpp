@@ -22,6 +22,8 @@ class Router final : private Topology::Owner {
   /// `done` is called later, never at once.
   void send(Request request) override;
 
+  /// The primary that has the slot, as far as is known without asking; or null.
+  [[nodiscard]] const Node* last_known(Slot slot) const { return topology_->last_known(slot); }
   /// Keeps this client subscribed on the server that has `slot`.
   Subscription::State subscribe(Slot slot);
   /// Whether the server is known to be a proxy that closes on commands it doesn't know.
@@ -37,6 +39,8 @@ class Router final : private Topology::Owner {
 
  private:
   struct InFlight {
+    explicit InFlight(Request&& given) : request{std::move(given)} {}
+
     Request request;
     Node* node = nullptr;
     DataConnection* connection = nullptr;
@@ -45,7 +49,8 @@ class Router final : private Topology::Owner {
     bool overdue = false;  // A renewal that has waited long enough for its server to be found.
     std::optional<ServerError> refusal = {};  // See `ask_for_min_replicas`.
   };
-  using Ref = std::list<InFlight>::iterator;
+  using Flights = std::list<InFlight, CacheAllocator<InFlight>>;
+  using Ref = Flights::iterator;
 
   void choose_node(Ref flight);
   static bool may_skip_discovery(Ref flight, const Node* node);
@@ -75,7 +80,7 @@ class Router final : private Topology::Owner {
   const std::string address_ = config_.address();
   const std::string client_id_ = random_uuid();
   const std::string channel_;
-  std::list<InFlight> in_flight_;
+  Flights in_flight_{CacheAllocator<InFlight>{loop_.blocks()}};
   std::vector<Ref> parked_;  // Until their node, or its address, is known.
   Timer overdue_timer_{loop_, [this] { send_overdue_renewals(); }};
 

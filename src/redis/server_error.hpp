@@ -15,6 +15,7 @@ struct ServerError {
     ask,
     read_only,
     no_permission,
+    full,        ///< Out of memory, or unable to save.
     migrating,   ///< The keys are on two nodes for the moment.
     cross_slot,  ///< A proxy shards the keys in its own way.
   };

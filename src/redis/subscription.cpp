@@ -46,7 +46,7 @@ void Subscription::subscribe() {
       state_ = fault->transient ? State::down : State::denied;
     } else {
       state_ = State::live;
-      listener_.wake_first_waiters();
+      listener_.wake_all_waiters();
     }
   });
 }

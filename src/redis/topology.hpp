@@ -73,7 +73,7 @@ class Topology : protected Node::Owner {
   /// Keys have another primary now, which may not have them.
   void announce_failover() {
     listener_.check_leases();
-    listener_.wake_first_waiters();
+    listener_.wake_all_waiters();
   }
 
   void disconnect_all(const Fault& fault) {

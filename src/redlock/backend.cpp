@@ -60,6 +60,11 @@ class RedlockBackend final : public Backend {
     nodes_.front().backend().validate_key(key);
   }
 
+  // Every probe is an attempt on all nodes.
+  [[nodiscard]] Capacity capacity() const override {
+    return {.probe_spacing = std::chrono::microseconds{200}};
+  }
+
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
     std::vector<NodeClaim> parts;
     parts.reserve(size());

@@ -128,7 +128,8 @@ void Node::send_release(PendingRelease pending, Done<bool> done) {
           : static_cast<void>(--part.releases);
 
     if (!failed_releases_.empty() && (fault == nullptr || retry_timer_.at() == never)) {
-      retry_timer_.set(loop_.now() + (fault == nullptr ? Duration{} : backoff_.next()));
+      retry_timer_.set(loop_.now() +
+                       (fault == nullptr ? Duration{} : loop_.jitter(backoff_.next())));
     }
     if (failed_twice || (failed_releases_.empty() && releases_in_flight_ == 0))
       hold_shutdown(false);
@@ -141,7 +142,9 @@ void Node::send_release(PendingRelease pending, Done<bool> done) {
 // many are pending.
 void Node::retry_releases() {
   const Time now = loop_.now();
-  while (!failed_releases_.empty() && (releases_in_flight_ == 0 || !last_release_failed_)) {
+  constexpr std::size_t most_in_flight = 512;
+  while (!failed_releases_.empty() &&
+         releases_in_flight_ < (last_release_failed_ ? 1 : most_in_flight)) {
     PendingRelease pending = std::move(failed_releases_.front());
     failed_releases_.pop_front();
     now < pending.expiry ? send_release(std::move(pending), nullptr)

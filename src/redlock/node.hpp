@@ -97,7 +97,7 @@ class Node final : private Listener {
   void check_leases() override;
   void report(Event event) override;
   void wake(std::string_view /*token*/) override {}
-  void wake_first_waiters() override {}
+  void wake_all_waiters() override {}
   void waiter_was_dropped(std::string_view /*token*/) override {}
   void lose_leases(const std::string& /*why*/) override { check_leases(); }
   [[nodiscard]] bool in_use() const override { return listener_.in_use(); }

@@ -77,6 +77,11 @@ void CallbackPool::post(std::function<void()> task) {
   if (!std::exchange(will_notify_, true)) scheduler_.defer([this] { notify(); });
 }
 
+std::size_t CallbackPool::backlog() const {
+  const std::lock_guard guard{pool_->mutex};
+  return pool_->tasks.size();
+}
+
 void CallbackPool::notify() {
   will_notify_ = false;
   {
@@ -100,7 +105,9 @@ void CallbackPool::supervise() {
   if (backlog && slow && pool_->running == pool_->threads) {
     // Doubling keeps the delay logarithmic when every task blocks.
     const std::size_t more = std::clamp<std::size_t>(pool_->threads, 1, pool_->tasks.size());
-    for (std::size_t added = 0; added < more; ++added) pool_->add_thread();
+    for (std::size_t added = 0; added < more && pool_->threads < max_threads; ++added) {
+      pool_->add_thread();
+    }
   }
   pool_->posted.notify_all();
   posted_at_last_look_ = posted_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -9,7 +10,8 @@
 namespace latchkey::detail {
 
 /// Runs user code, in order, on a thread that holds none of our mutexes. When tasks block, it adds
-/// threads for those behind them, and lets the extra ones go once the queue is empty.
+/// threads for those behind them, up to `max_threads`, and lets the extra ones go once the queue is
+/// empty.
 class CallbackPool {
  public:
   /// Tasks count as blocked when fewer than `tasks` of a backlog start in a `period`.
@@ -17,6 +19,8 @@ class CallbackPool {
     Duration period;
     std::uint64_t tasks;
   };
+
+  static constexpr std::size_t max_threads = 32;
 
   CallbackPool(Scheduler& scheduler, const char* thread_name, Pace pace);
   CallbackPool(const CallbackPool&) = delete;
@@ -26,6 +30,8 @@ class CallbackPool {
 
   /// In the loop.
   void post(std::function<void()> task);
+  /// Tasks that have yet to start.
+  [[nodiscard]] std::size_t backlog() const;
 
   /// Outside the loop: waits until no task is queued or running, except the caller's own. Tasks
   /// that have outlasted one such wait don't hold up the next.

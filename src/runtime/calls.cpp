@@ -65,6 +65,11 @@ class AcquireCall final : public Call {
     engine_.backend().validate(request_.mode, request_.keys.size());
     // With replicas, the background thread hears of a broken connection and has the lease checked.
     if (request_.policy.watchdog || request_.mode.replicas > 0) runtime_.loop().need_background();
+    if (!counted_.fits) {
+      throw client.error("cannot acquire", request_.keys.front(),
+                         outage("this client has " + std::to_string(max_calls) +
+                                " calls waiting already, which is its limit"));
+    }
     if (client.options().on_event) began_ = Clock::now();
     if (stop.stop_possible()) on_stop_.emplace(std::move(stop), Cancel{this});
   }
@@ -84,6 +89,14 @@ class AcquireCall final : public Call {
   }
 
  private:
+  /// Counts the call against `max_calls` for as long as it lives.
+  struct Counted {
+    std::atomic<std::ptrdiff_t>& room;
+    bool fits = room.fetch_sub(1, std::memory_order_relaxed) > 0;
+
+    ~Counted() { room.fetch_add(1, std::memory_order_relaxed); }
+  };
+
   struct Cancel {
     AcquireCall* call;
     unsigned generation = fork_generation();
@@ -127,6 +140,7 @@ class AcquireCall final : public Call {
                    .waited = Clock::now() - began_});
   }
 
+  Counted counted_{runtime_.room_for_calls()};
   AcquireRequest request_;
   std::unique_ptr<AcquireHandler> handler_;
   std::string token_ = random_uuid();  // Made outside the loop, since it takes a system call.

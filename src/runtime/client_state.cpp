@@ -111,7 +111,10 @@ std::vector<Event> ProcessRuntime::take_events() {
 }
 
 void ProcessRuntime::post_events() {
+  // A listener that can't keep up misses warnings. Losses are bounded by the locks that were held.
+  constexpr std::size_t max_backlog = 100'000;
   for (Event& each : take_events()) {
+    if (each.kind != Event::Kind::lost && callbacks_.backlog() >= max_backlog) continue;
     callbacks_.post([to = options_, event = std::move(each)] { call_listener(*to, event); });
   }
 }

@@ -164,10 +164,10 @@ void Loop::wake(Follower& follower) {
 
 void Loop::unlock_and_wake(Guard& guard) {
   Follower* follower = std::exchange(to_wake_, nullptr);
-  const auto work = std::exchange(after_unlock_, {});
+  std::shared_ptr<UnlockedWork> work = std::move(after_unlock_);
   guard.unlock();
   while (follower != nullptr) std::exchange(follower, follower->next_to_wake)->semaphore.post();
-  for (const auto& each : work) each();
+  while (work) std::exchange(work, std::move(work->next_))->run();
 }
 
 void Loop::hand_to_background() {

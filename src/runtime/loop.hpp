@@ -35,6 +35,19 @@ class FunctionRef {
   void (*call_)(const void*);
 };
 
+/// Work for a thread to do as soon as it has let go of the loop's mutex. It must not block.
+class UnlockedWork {
+ public:
+  virtual void run() = 0;
+
+ protected:
+  virtual ~UnlockedWork() = default;
+
+ private:
+  friend class Loop;
+  std::shared_ptr<UnlockedWork> next_;
+};
+
 /// An event loop without a thread of its own, in the leader/followers pattern. Code runs "in
 /// the loop" inside a step, or in a callback that a step set up. It then holds the loop's one
 /// mutex, so it never blocks, and never runs or destroys anything of the user's.
@@ -45,7 +58,9 @@ class FunctionRef {
 /// there is such work, and in place of a leader that the system doesn't run.
 class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
  public:
-  explicit Loop(Duration spin) : spin_{spin} {}
+  explicit Loop(Duration spin)
+      : Scheduler{static_cast<std::uint32_t>(std::hash<std::string>{}(random_uuid()))},
+        spin_{spin} {}
 
   [[nodiscard]] Time now() const noexcept override { return Clock::now(); }
   [[nodiscard]] bool in_loop() const noexcept override { return mutex_.owned() || stopped_; }
@@ -71,9 +86,12 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   /// can then share the write.
   void defer_write(std::function<void()> write) { writes_.push_back(std::move(write)); }
 
-  /// In the loop: has this thread run `work`, which must not block, as soon as it lets go of the
-  /// mutex. It is for system calls that other threads need not wait for.
-  void after_unlock(std::function<void()> work) { after_unlock_.push_back(std::move(work)); }
+  /// In the loop: has this thread run `work`. It is for system calls that other threads need not
+  /// wait for. Not again for the same object before it has begun to run.
+  void after_unlock(std::shared_ptr<UnlockedWork> work) {
+    work->next_ = std::move(after_unlock_);
+    after_unlock_ = std::move(work);
+  }
 
   /// Nothing runs in the loop after this returns. No caller may be inside.
   void stop();
@@ -133,7 +151,7 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   std::vector<std::function<void()>> writes_;
   std::atomic<bool> has_writes_{false};
   Time write_by_ = never;
-  std::vector<std::function<void()>> after_unlock_;
+  std::shared_ptr<UnlockedWork> after_unlock_;
 
   // The background thread.
   std::thread background_;

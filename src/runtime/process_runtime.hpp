@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -21,6 +23,8 @@ class ProcessRuntime final : private EventSink {
   [[nodiscard]] Loop& loop() const { return *loop_; }
   Engine& engine() { return engine_; }
   CallbackPool& callbacks() { return callbacks_; }
+  /// How many more acquisitions may begin. Any thread.
+  std::atomic<std::ptrdiff_t>& room_for_calls() { return room_for_calls_; }
 
   /// As `Loop::run_until`, and then delivers the events that were raised while this thread led.
   void run_until(Completion& completion, FunctionRef step);
@@ -43,6 +47,7 @@ class ProcessRuntime final : private EventSink {
   CallbackPool callbacks_{*loop_, "latchkey-call", {Millis{50}, 1}};
   std::vector<Event> events_;
   Timer events_timer_{*loop_, [this] { post_events(); }};
+  std::atomic<std::ptrdiff_t> room_for_calls_{max_calls};
   std::uint64_t cleanups_waited_for_ = 0;
   Engine engine_{*loop_, *this, *options_};
 };

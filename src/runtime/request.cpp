@@ -83,8 +83,8 @@ AcquireRequest make_request(const Backend& backend, const ClientOptions& client,
   mode.replicas = options.replicas;
 
   for (std::string& each : names) each = key_for(backend, client, std::move(each));
-  const LeasePolicy policy{options.ttl, options.watchdog,
-                           capped ? clamped(options.max_hold) : forever, options.margin};
+  const LeasePolicy policy{options.ttl, capped ? clamped(options.max_hold) : forever,
+                           options.margin, options.watchdog};
   return {std::move(names), std::move(options.owner), mode, policy, wait};
 }
 

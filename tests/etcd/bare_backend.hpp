@@ -62,7 +62,7 @@ class BareBackend final : private detail::Listener {
 
  private:
   void wake(std::string_view token) override { woken_ = token == "token"; }
-  void wake_first_waiters() override {}
+  void wake_all_waiters() override {}
   void waiter_was_dropped(std::string_view /*token*/) override {}
   void check_leases() override {}
   void lose_leases(const std::string& /*why*/) override {}

@@ -19,6 +19,9 @@ class Link final : public detail::Backend {
   [[nodiscard]] std::string address() const override { return "the model"; }
   void validate(const detail::Mode& /*mode*/, std::size_t /*keys*/) const override {}
   void validate_key(std::string_view /*key*/) const override {}
+  [[nodiscard]] detail::Capacity capacity() const override {
+    return {.window = world_.window, .request_time = {}};
+  }
   [[nodiscard]] detail::ClaimPtr make_claim(detail::Claim claim) const override {
     return std::make_shared<ModelClaim>(ModelClaim{std::move(claim)});
   }

@@ -46,7 +46,7 @@ class Workload {
       Node& node = any_node();
       node.after(world.span({}, 5s), [&node] {
         node.engine().check_leases();
-        node.engine().wake_first_waiters();
+        node.engine().wake_all_waiters();
       });
     }
   }

@@ -132,6 +132,9 @@ void World::require(bool condition, const char* rule) {
 }
 
 bool World::step(Time limit) {
+  for (Node& node : nodes_) {
+    if (node.paused_until_ <= now) node.run_deferred();  // What a test has started from outside.
+  }
   Time next = first_of(events_);
   Node* due = nullptr;
   for (Node& node : nodes_) {

@@ -104,7 +104,7 @@ class Node final : public detail::Scheduler, private detail::EventSink {
 /// Runs the nodes, and after every step checks the rules that hold under any faults.
 class World {
  public:
-  explicit World(std::uint64_t seed = 0) : random_{seed} {}
+  explicit World(std::uint64_t seed = 0) : window{seed % 2 == 0 ? 16U : 4U}, random_{seed} {}
   World(const World&) = delete;
   World& operator=(const World&) = delete;
   ~World();
@@ -126,6 +126,7 @@ class World {
   void require(bool condition, const char* rule);
 
   Time now{std::chrono::hours{1}};
+  const std::size_t window;  ///< Small, so that requests often wait for admission.
   Faults faults;
   Store store{now};
   /// Each rule that was broken, and when it first was.

@@ -17,4 +17,5 @@ latchkey_add_test(no_tls_test SOURCES no_tls_test.cpp ${PROJECT_SOURCE_DIR}/src/
 target_link_options(no_tls_test PRIVATE LINKER:--allow-multiple-definition)
 
 add_subdirectory(faults)
+add_subdirectory(load)
 add_subdirectory(waiting)

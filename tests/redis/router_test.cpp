@@ -25,7 +25,7 @@ struct CountingRouter final : detail::Listener {
   virtual ~CountingRouter() = default;
 
   void wake(std::string_view /*token*/) override {}
-  void wake_first_waiters() override { ++failovers; }
+  void wake_all_waiters() override { ++failovers; }
   void waiter_was_dropped(std::string_view /*token*/) override {}
   void check_leases() override { ++checks; }
   void lose_leases(const std::string& /*why*/) override {}

@@ -53,6 +53,21 @@ TEST_F(CallbackPoolTest, RunsTasksInOrderOutsideTheLoop) {
   EXPECT_EQ(pool_threads(), 1);
 }
 
+TEST_F(CallbackPoolTest, StopsAddingThreadsAtItsLimit) {
+  start(1ms);
+  for (int count = 0; count < 200; ++count) post_blocker();
+  support::wait_until("the threads", [&] { return pool->backlog() <= 200 - 32; });
+  // Timers fire in order, so the pool has had several more looks by then.
+  Completion looked;
+  Timer later{loop, [&] { loop.raise(looked); }};
+  loop.run_until(
+      looked, [&] { later.set(loop.now() + 20ms); }, [] {});
+  EXPECT_EQ(pool->backlog(), 200U - 32);
+  gate.set_value();
+  pool->wait_until_idle(loop.now() + support::kPatience);
+  EXPECT_EQ(pool->backlog(), 0U);
+}
+
 TEST_F(CallbackPoolTest, AddsThreadsBehindTasksThatBlockAndThenLetsThemGo) {
   start(1ms);
   for (int count = 0; count < 10; ++count) post_blocker();

@@ -96,7 +96,13 @@ TEST_F(LoopTest, ALoneCallerDoesItsOwnInput) {
 TEST_F(LoopTest, RunsDeferredWorkThenWritesThenWhatWaitsForTheMutex) {
   std::string order;
   loop.run([&] {
-    loop.after_unlock([&] { loop.run([&] { order += 'u'; }); });
+    struct Work final : UnlockedWork {
+      std::function<void()> action;
+      void run() override { action(); }
+    };
+    const auto work = std::make_shared<Work>();
+    work->action = [&] { loop.run([&] { order += 'u'; }); };
+    loop.after_unlock(work);
     loop.defer_write([&] { order += 'w'; });
     loop.defer([&] { loop.defer([&] { order += 'd'; }); });
     order += 's';

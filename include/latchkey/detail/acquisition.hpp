@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,7 +21,9 @@ using LeasePtr = std::shared_ptr<Lease>;
 ///
 /// Several keys are first tried all at once, without waiting. If one is busy they are all released
 /// and then taken in sorted order, so nobody ever waits for a key while holding a later one. Each
-/// such round has a token of its own.
+/// such round has a token of its own. It waits only for the keys that are *contested*, and tries
+/// the runs of keys between them at once. Of a few keys all count as contested; of many, those that
+/// an earlier round found busy.
 ///
 ///   State      Event                                            Next
 ///   acquiring  every key is granted                             done: gives a Lease
@@ -43,8 +46,7 @@ class Acquisition final : public Operation {
     wait_until_ = time + request_.wait;
     answer_by_ = time + engine().timeout();
     token_ = std::move(token);
-    if (request_.keys.size() == 1) return acquire_key(0, wait_until_);
-    for (std::size_t index = 0; index < request_.keys.size(); ++index) acquire_key(index, time);
+    acquire_next();
   }
 
   /// Only before `done` is called.
@@ -65,11 +67,29 @@ class Acquisition final : public Operation {
   enum class State { acquiring, cancelling, releasing, done };
   using Outcome = KeyAcquire::Outcome;
   static constexpr int late_grants_allowed = 3;
+  /// How many keys one round can add to the contested ones. When one holder had them all, the rest
+  /// will be free once the first are.
+  static constexpr std::size_t few_keys = 16;
 
-  void acquire_key(std::size_t index, Time wait_until) {
+  [[nodiscard]] bool contested(std::size_t index) const {
+    const std::size_t count = request_.keys.size();
+    return count == 1 || (count <= few_keys ? round_ > 0 : contested_.contains(index));
+  }
+
+  void acquire_next() {
+    if (contested(acquires_.size())) return acquire_key(wait_until_);
+    while (acquires_.size() < request_.keys.size() && !contested(acquires_.size())) {
+      acquire_key(Time{});
+    }
+  }
+
+  void acquire_key(Time wait_until) {
+    const std::size_t index = acquires_.size();
+    const bool last = index + 1 == request_.keys.size();
     auto claim = engine().backend().make_claim(
-        {request_.keys[index], token_, request_.owner, request_.mode});
-    const KeyAcquire::Limits limits{wait_until, answer_by_, request_.policy.margin};
+        {request_.keys[index], last ? std::move(token_) : token_, request_.owner, request_.mode});
+    const KeyAcquire::Limits limits{wait_until, answer_by_, wait_until_ + engine().timeout(),
+                                    request_.policy.margin};
     const auto done = [this, index](KeyAcquire::Result result) {
       on_key_result(index, std::move(result));
     };
@@ -80,6 +100,9 @@ class Acquisition final : public Operation {
 
   void on_key_result(std::size_t index, KeyAcquire::Result result) {
     acquires_[index] = nullptr;
+    if (result.outcome == Outcome::busy && contested_.size() < few_keys * (round_ + 1)) {
+      contested_.insert(index);
+    }
     if (result.outcome == Outcome::granted) {
       grants_.push_back(std::move(result.grant));
     } else if (result.outcome == Outcome::failed) {
@@ -104,7 +127,7 @@ class Acquisition final : public Operation {
     if (worst_outcome_ == Outcome::granted && all_held()) {
       if (acquires_.size() == request_.keys.size()) return succeed();
       keep_renewed();
-      return acquire_key(acquires_.size(), wait_until_);
+      return acquire_next();
     }
 
     const bool may_wait = now() < wait_until_;
@@ -126,13 +149,13 @@ class Acquisition final : public Operation {
            std::all_of(kept_.begin(), kept_.end(), [](const auto& each) { return each->held(); });
   }
 
-  /// Gives the newest grant a lease with a watchdog, for as long as the later keys take.
+  /// Gives the newest grants a lease with a watchdog, for as long as the later keys take.
   void keep_renewed() {
     const LeasePolicy policy{.ttl = request_.mode.ttl,
-                             .watchdog = true,
                              .margin = request_.policy.margin,
+                             .watchdog = true,
                              .silent = true};
-    const Time since = grants_.front().sent;
+    const Time since = earliest(grants_, &Grant::sent);
     kept_.push_back(engine().make<Lease>(policy, std::exchange(grants_, {}), since));
     kept_.back()->start();
   }
@@ -143,7 +166,7 @@ class Acquisition final : public Operation {
     std::vector<Grant> grants;
     for (const LeasePtr& lease : std::exchange(kept_, {})) {
       lease->close();
-      grants.push_back(lease->grants().front());
+      grants.insert(grants.end(), lease->grants().begin(), lease->grants().end());
     }
     for (Grant& grant : std::exchange(grants_, {})) grants.push_back(std::move(grant));
     return grants;
@@ -167,7 +190,8 @@ class Acquisition final : public Operation {
     worst_outcome_ = Outcome::granted;
     acquires_.clear();
     token_ = random_uuid();
-    acquire_key(0, wait_until_);
+    ++round_;
+    acquire_next();
   }
 
   void fail(Fault fault) {
@@ -200,13 +224,17 @@ class Acquisition final : public Operation {
   Time wait_until_{};
   Time answer_by_{};
   int late_grants_ = 0;
+  std::size_t round_ = 0;
+  std::set<std::size_t> contested_;  // Indexes of keys.
 
   // This round.
   std::string token_;
-  std::vector<KeyAcquire*> acquires_;  // By the key's index. Null once it has ended.
+  // By the key's index. Null once it has ended.
+  std::vector<KeyAcquire*, CacheAllocator<KeyAcquire*>> acquires_{
+      CacheAllocator<KeyAcquire*>{engine().scheduler().blocks()}};
   std::size_t unfinished_ = 0;
   std::vector<Grant> grants_;   // Those that are not in `kept_`.
-  std::vector<LeasePtr> kept_;  // One for each key that it holds while it waits for a later one.
+  std::vector<LeasePtr> kept_;  // For the keys that it holds while it waits for a later one.
   Outcome worst_outcome_ = Outcome::granted;
   Fault fault_;
 };

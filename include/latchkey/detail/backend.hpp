@@ -44,6 +44,9 @@ using ClaimPtr = std::shared_ptr<Claim>;
 struct Attempt {
   bool wait = false;       ///< If busy, join or stay in the queue. Otherwise leave it.
   bool contended = false;  ///< An earlier attempt found it busy, and the caller is waiting.
+  /// One of very many probes. It need only see whether the key is still someone else's, since a
+  /// full one follows within 3 s.
+  bool brief = false;
 };
 
 /// How often the first local waiter for a key asks again, unless the back end says otherwise.
@@ -51,6 +54,8 @@ inline constexpr Millis probe_interval{200};
 
 struct Answer {
   bool granted = false;
+  /// Not known yet: the store did a bounded part of the work, and the next request goes on.
+  bool undecided = false;
   std::int64_t fence = 0;
   /// If granted: the store promises the lease only until then, should that be less than the TTL.
   Time limit = never;
@@ -89,13 +94,25 @@ struct Write {
 
 using Value = std::optional<std::string>;
 
+/// How much one client may ask of one server. The defaults suit Redis.
+struct Capacity {
+  /// Requests of one priority in flight, on a short link.
+  std::size_t window = 512;
+  /// The window grows by one for each of these in a round trip. Zero: it doesn't.
+  Duration request_time = std::chrono::microseconds{10};
+  /// The probes for all keys together come no closer than this, on average.
+  Duration probe_spacing = std::chrono::microseconds{20};
+};
+
 /// What a back end may tell the layer above it.
 class Listener {
  public:
   /// It may be this waiter's turn. Only a hint.
   virtual void wake(std::string_view token) = 0;
-  /// Hints may have been missed: the first waiter for each key should ask again.
-  virtual void wake_first_waiters() = 0;
+  /// The key is being released, so its first local waiter should ask. False: there is none.
+  virtual bool wake_first_waiter(const std::string& /*key*/) { return false; }
+  /// Hints may have been missed, and places in queues lost: all waiters should ask again.
+  virtual void wake_all_waiters() = 0;
   /// The store had dropped this waiter from its queue, so it may have dropped those behind it too.
   virtual void waiter_was_dropped(std::string_view token) = 0;
   /// A connection was lost or the primary changed, so held locks may be gone.
@@ -136,6 +153,9 @@ class Backend {
   [[nodiscard]] virtual std::string side_key(std::string_view kind, std::string_view key) const = 0;
   /// The longest that an abandoned lease of `ttl` may keep others out.
   [[nodiscard]] virtual Millis longest_lease(Millis ttl) const { return ttl; }
+  [[nodiscard]] virtual Capacity capacity() const { return {}; }
+  /// Tells apart servers that fill up and fail independently, such as shards. Only in the loop.
+  [[nodiscard]] virtual const void* server_of(const Claim& /*claim*/) const { return nullptr; }
 
   /// Adds the back end's own state. The requests below take only claims that were made here.
   [[nodiscard]] virtual ClaimPtr make_claim(Claim claim) const = 0;

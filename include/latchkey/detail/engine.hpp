@@ -1,16 +1,19 @@
 #pragma once
 
+#include <algorithm>
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
-#include <list>
+#include <map>
 #include <memory>
 #include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <latchkey/detail/activity.hpp>
+#include <latchkey/detail/admission.hpp>
 #include <latchkey/detail/backend.hpp>
 #include <latchkey/detail/request.hpp>
 #include <latchkey/detail/scheduler.hpp>
@@ -31,14 +34,18 @@ class EventSink {
 
 class Engine;
 
-/// A state machine. The engine owns it until it retires, which it does only when it has no request
-/// in flight; so its callbacks may capture `this`.
-class Operation {
+/// A state machine, with one timer and one place in an Admission. The engine owns it until it
+/// retires, which it does only when it has no request in flight; so its callbacks may capture
+/// `this`.
+class Operation : protected Timed, protected Admission::Requester {
  public:
   explicit Operation(Engine& engine) : engine_{engine} {}
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
-  virtual ~Operation() = default;
+  ~Operation() override = default;
+
+  /// Whether users' threads keep references to it, and so may be the ones that destroy it.
+  static constexpr bool leaves_the_loop = false;
 
   /// The store may have lost its data.
   virtual void check() {}
@@ -50,6 +57,8 @@ class Operation {
  protected:
   [[nodiscard]] Engine& engine() const { return engine_; }
   [[nodiscard]] Time now() const noexcept;
+  /// Has `on_timer` called then. `never` cancels it.
+  void set_timer(Time time);
   /// From now on, shutting down gives this operation a bounded chance to finish.
   void finish_before_shutdown();
   /// The operation is destroyed once the stack has unwound.
@@ -57,9 +66,12 @@ class Operation {
 
  private:
   friend class Engine;
-  Engine& engine_;
-  std::list<std::shared_ptr<Operation>>::iterator position_;
+  void on_timer() override {}
+  void on_admitted() override {}
+
   bool is_cleanup_ = false;
+  Engine& engine_;
+  std::uint32_t position_ = 0;  // In `Engine::live_`.
 };
 
 /// One client's state machines and what they share. It has no thread, socket or clock of its own.
@@ -69,16 +81,46 @@ class Engine final : public Listener {
       : scheduler_{scheduler}, events_{events}, options_{options}, waiters_{scheduler} {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  ~Engine() { backend_.reset(); }  // First, so that nothing can call an operation that is gone.
+  ~Engine() {
+    backend_.reset();  // First, so that nothing can call an operation that is gone.
+    for (const auto& operation : live_) operation->set_timer(never);
+  }
 
-  void attach(std::unique_ptr<Backend> backend) { backend_ = std::move(backend); }
+  void attach(std::unique_ptr<Backend> backend) {
+    backend_ = std::move(backend);
+    capacity_ = backend_->capacity();
+  }
 
   template <class T, class... Args>
   std::shared_ptr<T> make(Args&&... args) {
     assert(scheduler_.in_loop());
-    auto operation = std::make_shared<T>(*this, std::forward<Args>(args)...);
-    operation->position_ = live_.insert(live_.end(), operation);
+    std::shared_ptr<T> operation;
+    if constexpr (T::leaves_the_loop) {
+      operation = std::make_shared<T>(*this, std::forward<Args>(args)...);
+    } else {
+      operation = std::allocate_shared<T>(CacheAllocator<char>{scheduler_.blocks()}, *this,
+                                          std::forward<Args>(args)...);
+    }
+    operation->position_ = static_cast<std::uint32_t>(live_.size());
+    live_.push_back(operation);
     return operation;
+  }
+
+  /// For requests about `claim`; or, if that is null, about no lock.
+  Admission& admission_for(const Claim* claim) {
+    const void* server = claim != nullptr ? backend_->server_of(*claim) : nullptr;
+    return admissions_.try_emplace(server, scheduler_, capacity_, timeout()).first->second;
+  }
+  /// Higher each time.
+  Admission::Rank next_rank() { return ++last_rank_; }
+
+  /// When to probe, given the pause that the store asks for. With very many keys the pause grows,
+  /// and the time is rounded so that their probes share writes.
+  [[nodiscard]] Time probe_time(Time now, Duration pause) const {
+    constexpr Millis step{10};
+    const Duration for_all = capacity_.probe_spacing * static_cast<Duration::rep>(waiters_.keys());
+    const Time time = now + std::max(pause, for_all);
+    return for_all < step ? time : time - time.time_since_epoch() % step;
   }
 
   [[nodiscard]] Scheduler& scheduler() const { return scheduler_; }
@@ -109,8 +151,9 @@ class Engine final : public Listener {
   }
 
   void wake(std::string_view token) override { waiters_.wake(token); }
-  void wake_first_waiters() override { waiters_.wake_first(); }
-  void waiter_was_dropped(std::string_view token) override { waiters_.wake_those_behind(token); }
+  bool wake_first_waiter(const std::string& key) override { return waiters_.wake_first(key); }
+  void wake_all_waiters() override { waiters_.rejoin_all(); }
+  void waiter_was_dropped(std::string_view token) override { waiters_.rejoin_behind(token); }
   [[nodiscard]] bool in_use() const override { return !live_.empty(); }
   void lose_leases(const std::string& why) override {
     for (const auto& operation : live_) operation->lose(why);
@@ -132,8 +175,11 @@ class Engine final : public Listener {
   EventSink& events_;
   const ClientOptions& options_;
   Waiters waiters_;
-  std::list<std::shared_ptr<Operation>> live_;
-  std::list<std::shared_ptr<Operation>> retired_;
+  Capacity capacity_;
+  std::map<const void*, Admission> admissions_;  // By server.
+  Admission::Rank last_rank_ = 0;
+  std::vector<std::shared_ptr<Operation>> live_;
+  std::vector<std::shared_ptr<Operation>> retired_;
   std::size_t pending_cleanups_ = 0;
   std::uint64_t cleanups_begun_ = 0;
   std::unique_ptr<Backend> backend_;
@@ -143,16 +189,26 @@ inline Time Operation::now() const noexcept {
   return engine_.scheduler_.now();
 }
 
+inline void Operation::set_timer(Time time) {
+  engine_.scheduler_.set_timer(*this, time);
+}
+
 inline void Operation::finish_before_shutdown() {
   if (!std::exchange(is_cleanup_, true)) engine_.begin_cleanup();
 }
 
 inline void Operation::retire() {
+  set_timer(never);
+  leave_admission();
   if (std::exchange(is_cleanup_, false)) engine_.end_cleanup();
   if (engine_.retired_.empty()) {
     engine_.scheduler_.defer([&retired = engine_.retired_] { retired.clear(); });
   }
-  engine_.retired_.splice(engine_.retired_.end(), engine_.live_, position_);
+  auto& live = engine_.live_;
+  live.back()->position_ = position_;
+  std::swap(live[position_], live.back());
+  engine_.retired_.push_back(std::move(live.back()));
+  live.pop_back();
 }
 
 }  // namespace latchkey::detail

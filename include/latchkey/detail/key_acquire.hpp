@@ -15,15 +15,16 @@ namespace latchkey::detail {
 /// in the store.
 ///
 ///   State        Event                                      Next
+///   queued       admitted                                   in_flight
 ///   in_flight    granted                                    ended
 ///   in_flight    busy, with time to wait                    waiting
 ///   in_flight    busy without, or granted too late          releasing, or ended if nothing is left
+///   in_flight    undecided                                  queued
 ///   in_flight    a transient fault                          retrying
 ///   in_flight    wake()                                     woken: if busy, it asks again at once
 ///   in_flight    cancel(), or the time runs out             abandoned
-///   waiting      wake()                                     retrying
-///   waiting      a probe is due, or the wait ends           in_flight
-///   retrying     the pause ends                             in_flight
+///   waiting      wake(), a probe is due, or the wait ends   queued
+///   retrying     wake(), or the pause ends                  queued
 ///   abandoned    the answer or a fault                      ended: releases in the background
 ///   releasing    the Release reports                        ended
 ///
@@ -49,19 +50,24 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   struct Limits {
     Time wait_until{};  ///< The first attempt from then on is the last that may find it busy.
     Time answer_by{};   ///< Fail then, unless the store has said busy.
+    Time end_by{};      ///< How far a backlog at a working store may put that off.
     Duration margin{};
   };
 
   KeyAcquire(Engine& engine, ClaimPtr claim, Limits limits, std::function<void(Result)> done)
       : Operation{engine}, claim_{std::move(claim)}, limits_{limits}, done_{std::move(done)} {}
 
-  void start() { send(); }
+  void start() { ask(Priority::new_call); }
 
   /// Only before `done` is called.
   void cancel() { give_up({Outcome::cancelled}); }
 
  private:
-  enum class State { in_flight, woken, waiting, retrying, abandoned, releasing, ended };
+  enum class State { queued, in_flight, woken, waiting, retrying, abandoned, releasing, ended };
+
+  /// With waiters for more keys than this, most probes are brief.
+  static constexpr std::size_t keys_for_brief_probes = 256;
+  static constexpr Millis full_probe_interval{3000};
 
   static Result failure(Fault fault) { return {Outcome::failed, {}, std::move(fault)}; }
 
@@ -69,73 +75,133 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     return state_ == State::in_flight || state_ == State::woken;
   }
 
-  void send() {
-    state_ = State::in_flight;
+  /// A claim goes behind the releases before it. Otherwise waiters keep their order of arrival.
+  [[nodiscard]] Admission::Rank rank() const {
+    return priority_ == Priority::hand_over ? engine().next_rank() : arrival_;
+  }
+
+  void ask(Priority priority) {
+    state_ = State::queued;
+    priority_ = priority;
+    set_timer(limits_.answer_by);
+    engine().admission_for(claim_.get()).enter(*this, priority_, rank(), retry_.failing());
+    was_queued_ = was_queued_ || queued();
+  }
+
+  void on_admitted() override {
+    if (answer_.needs_new_token) return give_up({Outcome::needs_new_token});
     sent_ = now();
-    attempt_ = {sent_ < limits_.wait_until, queue() != nullptr};
-    timer_.set(limits_.answer_by);
+    // Under steady overload every request would otherwise leave just too late to be of use.
+    if (was_queued_ && !heard_busy() && sent_ + 2 * admission()->latency() > limits_.end_by) {
+      return give_up(failure(admission()->why_not_sent()));
+    }
+    if (sent_ >= limits_.answer_by && !put_off_deadline()) return time_out();
+    state_ = State::in_flight;
+    attempt_ = {sent_ < limits_.wait_until, heard_busy(), may_be_brief()};
+    priority_ = Priority::join;  // Of the next request, unless something more urgent comes.
+    Waiters::note_request(*this);
     engine().backend().acquire(claim_, attempt_, [this](detail::Result<Answer> result) {
+      leave_admission();
       Fault* fault = std::get_if<Fault>(&result);
       fault != nullptr ? on_fault(std::move(*fault)) : on_answer(std::get<Answer>(result));
     });
   }
 
-  void on_timer() {
-    if (now() >= limits_.answer_by) {
-      // With no request out and no fault, the store is not to blame: this process was paused.
-      if (!in_flight() && !retry_.failing()) return give_up({Outcome::busy});
-      return give_up(failure(retry_.timed_out(engine().timeout())));
+  [[nodiscard]] bool heard_busy() const { return queue() != nullptr; }
+
+  bool may_be_brief() {
+    if (!is_first() || engine().waiters().keys() <= keys_for_brief_probes) return false;
+    if (priority_ == Priority::probe && sent_ < queue()->full_probe_at) return true;
+    queue()->full_probe_at = sent_ + engine().scheduler().jitter(full_probe_interval);
+    return false;
+  }
+
+  void on_timer() override {
+    const Time time = now();
+    if (time >= limits_.answer_by && !put_off_deadline()) return time_out();
+    if (state_ == State::retrying) return ask(priority_);
+    if (state_ == State::waiting) ask(time < limits_.wait_until ? Priority::probe : Priority::join);
+  }
+
+  /// Standing behind other calls is no outage, as long as the store answers those.
+  bool put_off_deadline() {
+    if (!was_queued_ || retry_.failing()) return false;
+    const Time later = std::min(admission()->last_answer() + engine().timeout(), limits_.end_by);
+    if (later <= now()) return false;
+    set_timer(limits_.answer_by = later);
+    return true;
+  }
+
+  void time_out() {
+    if (retry_.failing()) return give_up(failure(retry_.timed_out(engine().timeout())));
+    // The store is not to blame if this process was paused, or if it answers the other waiters.
+    const bool store_works = admission()->last_answer() > now() - engine().timeout() / 2;
+    if (state_ == State::waiting || (store_works && (answer_.undecided || heard_busy()))) {
+      return give_up({Outcome::busy});
     }
-    answer_.needs_new_token ? give_up({Outcome::needs_new_token}) : send();
+    const bool behind_others = was_queued_ && (store_works || !in_flight());
+    give_up(failure(behind_others ? admission()->why_not_sent()
+                                  : retry_.timed_out(engine().timeout())));
   }
 
   void on_answer(const Answer& answer) {
+    const Time time = now();
+    admission()->note_answer(sent_, time);
     const State before = std::exchange(state_, State::waiting);
     answer_ = answer;
     retry_ = {};
     if (before == State::abandoned) return clean_up();
 
     if (!answer.granted && attempt_.wait) engine().waiters().join(*this, *claim_);
-    if (is_first()) queue()->probe_at = now() + answer.probe_after;
-    if (answer.granted) return on_granted();
-    if (!attempt_.wait) return release_then({Outcome::busy});
+    if (is_first()) queue()->probe_at = engine().probe_time(time, answer.probe_after);
+    if (answer.granted) return on_granted(time);
+    if (!attempt_.wait) return answer.undecided ? ask(priority_) : release_then({Outcome::busy});
     limits_.answer_by = limits_.wait_until + engine().timeout();
-    const bool at_once = before == State::woken || answer.probe_after == Duration::zero();
-    at_once && !answer.needs_new_token ? on_timer() : wait();
+    const bool at_once =
+        before == State::woken || answer.undecided || answer.probe_after == Duration::zero();
+    at_once && !answer.needs_new_token ? ask(priority_) : wait();
   }
 
-  void on_granted() {
+  void on_granted(Time time) {
     Grant grant{claim_, answer_.fence};
     grant.confirm(sent_, {.ttl = claim_->mode.ttl}, answer_.limit);
-    if (grant.end - limits_.margin <= now()) return release_then({Outcome::late});
+    if (grant.end - limits_.margin <= time) return release_then({Outcome::late});
     stop_waiting();
     end();
     std::exchange(done_, nullptr)({Outcome::granted, std::move(grant), {}, attempt_.contended});
   }
 
   void on_fault(Fault fault) {
-    const Duration pause = retry_.failed(std::move(fault));
+    admission()->note_fault(fault);
+    const Duration pause = engine().scheduler().jitter(retry_.failed(std::move(fault)));
+    if (!attempt_.contended) priority_ = Priority::new_call;
     if (std::exchange(state_, State::retrying) == State::abandoned) return clean_up();
     if (retry_.fault().code == Errc::not_replicated) return release_then(failure(retry_.fault()));
     if (!retry_.fault().transient) return give_up(failure(retry_.fault()));
-    timer_.set(std::min(limits_.answer_by, now() + pause));
+    set_timer(std::min(limits_.answer_by, now() + pause));
   }
 
-  void wait() { timer_.set(std::min(limits_.wait_until, is_first() ? queue()->probe_at : never)); }
+  void wait() { set_timer(std::min(limits_.wait_until, is_first() ? queue()->probe_at : never)); }
 
-  // Through the timer, because Waiters may be iterating over the queue that a result would change.
-  void wake() override {
-    state_ = in_flight() ? State::woken : State::retrying;
-    if (state_ == State::retrying) timer_.set(now());
+  void wake(Priority priority) override {
+    if (in_flight()) {
+      state_ = State::woken;
+      priority_ = std::min(priority_, priority);
+    } else if (state_ != State::queued || priority < priority_) {
+      state_ = State::queued;
+      priority_ = priority;
+      set_timer(limits_.answer_by);
+      engine().admission_for(claim_.get()).enqueue(*this, priority_, rank(), retry_.failing());
+    }
   }
 
   void reschedule() override {
-    if (!answer_.queued) return wake();
+    if (!answer_.queued) return wake(Priority::join);
     if (state_ == State::waiting) wait();
   }
 
   void stop_waiting() {
-    timer_.cancel();
+    set_timer(never);
     engine().waiters().leave(*this, *claim_);
   }
 
@@ -185,12 +251,14 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   ClaimPtr claim_;
   Limits limits_;
   std::function<void(Result)> done_;
-  State state_ = State::in_flight;
+  State state_ = State::queued;
+  Priority priority_ = Priority::new_call;
+  Admission::Rank arrival_ = engine().next_rank();
+  bool was_queued_ = false;  // It has had to wait for admission.
   Time sent_{};
   Attempt attempt_;  // The last one,
   Answer answer_;    // and the last answer.
   Retry retry_;      // The faults since that answer.
-  Timer timer_{engine().scheduler(), [this] { on_timer(); }};
 };
 
 }  // namespace latchkey::detail

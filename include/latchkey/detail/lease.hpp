@@ -33,14 +33,17 @@ namespace latchkey::detail {
 /// While it is held, it sends renewals and checks of its own:
 ///
 ///   Renewing     Event                                       Next
-///   idle         a renewal is due, or check()                in_flight
+///   idle         a renewal is due, or check()                queued
+///   queued       admitted                                    in_flight
 ///   in_flight    half of the remaining time passes           in_flight: sends a hedged request
 ///   in_flight    check()                                     in_flight: sends another request
 ///   in_flight    the newest request fails                    backing_off
-///   backing_off  the pause ends                              in_flight
-///   either       one sent since the last check() succeeds    idle
+///   backing_off  the pause ends                              queued
+///   any          one sent since the last check() succeeds    idle
 class Lease final : public Operation {
  public:
+  static constexpr bool leaves_the_loop = true;
+
   /// `max_hold` counts from `since`.
   Lease(Engine& engine, LeasePolicy policy, std::vector<Grant> grants, Time since)
       : Operation{engine},
@@ -52,10 +55,8 @@ class Lease final : public Operation {
   void start() {
     if (policy_.watchdog) plan_renewal(since_);
     const ClientOptions& options = engine().options();
-    if (options.on_event && options.long_hold > Millis::zero() && !policy_.silent) {
-      warn_at_ = since_ + clamped(options.long_hold);
-    }
-    set_timer();
+    will_warn_ = options.on_event && options.long_hold > Millis::zero() && !policy_.silent;
+    update_timer();
   }
 
   // These five may be called from any thread. Of a grant, only the claim and the fence may be read.
@@ -82,7 +83,7 @@ class Lease final : public Operation {
     needs_top_up_ = true;
     unconfirmed_write_ = may_outlast;
     renew_at_ = now();
-    set_timer();
+    update_timer();
   }
 
   /// A token that is stopped on loss; none if that has already happened.
@@ -90,7 +91,7 @@ class Lease final : public Operation {
     expire_if_due();
     if (lost()) return std::nullopt;
     if (!on_loss_.stop_possible()) on_loss_ = std::stop_source{};
-    set_timer();
+    update_timer();
     return on_loss_.get_token();
   }
 
@@ -124,12 +125,11 @@ class Lease final : public Operation {
   void check() override {
     if (state_ != State::held) return;
     first_valid_attempt_ = attempts_ + 1;  // Earlier ones may have gone to the old primary.
-    if (renewing_ == Renewing::idle) {
-      renew_at_ = now();
-    } else if (renewing_ == Renewing::in_flight && in_flight_ < max_in_flight_for_check) {
+    if (renewing_ == Renewing::idle) return queue_attempt();
+    if (renewing_ == Renewing::in_flight && in_flight_ < max_in_flight_for_check) {
       renew_at_ = std::min(renew_at_, now() + retry_.backoff.next());
+      update_timer();
     }
-    set_timer();
   }
 
   void add_to(Activity& activity) const override {
@@ -146,7 +146,8 @@ class Lease final : public Operation {
     expire_if_due();
     state_ = lost() ? State::closed_after_loss : State::closed;
     deadline_.end();
-    timer_.cancel();
+    set_timer(never);
+    leave_admission();
     if (in_flight_ == 0) retire();
     return lost() ? Closing::lost : Closing::held;
   }
@@ -158,7 +159,7 @@ class Lease final : public Operation {
 
  private:
   enum class State : std::uint8_t { held, lost, closed, closed_after_loss };
-  enum class Renewing : std::uint8_t { idle, in_flight, backing_off };
+  enum class Renewing : std::uint8_t { idle, queued, in_flight, backing_off };
 
   /// A hedged request that is sent later than this before the deadline would rarely be in time.
   static constexpr Millis min_hedge_delay{20};
@@ -169,6 +170,9 @@ class Lease final : public Operation {
     return state_ == State::lost || state_ == State::closed_after_loss;
   }
   [[nodiscard]] Time hold_limit() const { return since_ + policy_.max_hold; }
+  [[nodiscard]] Time warn_at() const {
+    return will_warn_ ? since_ + clamped(engine().options().long_hold) : never;
+  }
   [[nodiscard]] bool at_max_hold() const { return expiry_ + Millis{1} >= hold_limit(); }
 
   /// A lease that has reached `max_hold` is only checked.
@@ -206,33 +210,56 @@ class Lease final : public Operation {
       expiry_ = earliest(grants_, &Grant::expiry);
     }
     expire_if_due();
-    set_timer();
+    update_timer();
   }
 
-  void on_timer() {
+  void on_timer() override {
     expire_if_due();
     const Time time = now();
     if (state_ == State::lost) {
       // A renewal may have run unseen. Not before the expiry: the holder may use its margin to
       // stop.
       if (time < expiry_) return;
-      timer_.cancel();
+      set_timer(never);
       return release(never, nullptr);
     }
-    if (time >= warn_at_) {
-      warn_at_ = never;
+    if (time >= warn_at()) {
+      will_warn_ = false;
       report(Event::Kind::long_hold, "still holding", "for " + in_millis(time - since_));
     }
-    if (time >= renew_at_) send_attempt(time);
-    set_timer();
+    if (time >= renew_at_) renewing_ == Renewing::in_flight ? hedge(time) : queue_attempt();
+    update_timer();
+  }
+
+  /// The earliest deadline goes first.
+  void queue_attempt() {
+    if (renewing_ == Renewing::idle) first_valid_attempt_ = attempts_ + 1;
+    renewing_ = Renewing::queued;
+    renew_at_ = never;
+    engine()
+        .admission_for(grants_.front().claim.get())
+        .enqueue(*this, Priority::renewal, (end_ - policy_.margin).time_since_epoch().count(),
+                 retry_.failing());
+  }
+
+  [[nodiscard]] std::size_t weight() const override { return grants_.size(); }
+
+  void on_admitted() override {
+    send_attempt(now());
+    update_timer();
+  }
+
+  /// It shares the place in the window of the request that it goes beside.
+  void hedge(Time time) {
+    if (first_valid_attempt_ <= attempts_) {
+      count_failure(outage("no answer in half of the time that the lease had left"));
+    }
+    send_attempt(time);
   }
 
   void send_attempt(Time time) {
-    if (renewing_ == Renewing::idle) {
-      first_valid_attempt_ = attempts_ + 1;
-    } else if (renewing_ == Renewing::in_flight && first_valid_attempt_ <= attempts_) {
-      count_failure(outage("no answer in half of the time that the lease had left"));
-    }
+    expire_if_due();
+    if (state_ != State::held) return;
     renewing_ = Renewing::in_flight;
     renew_at_ = hedge_time(time);
     const Millis ttl = policy_.watchdog || needs_top_up_ ? policy_.ttl : Millis::zero();
@@ -242,23 +269,26 @@ class Lease final : public Operation {
           });
   }
 
-  void on_attempt_ended(std::uint64_t attempt, Time sent, const Fault* fault) {
+  void on_attempt_ended(std::uint32_t attempt, Time sent, const Fault* fault) {
+    fault != nullptr ? admission()->note_fault(*fault) : admission()->note_answer(sent, now());
     if (state_ != State::held || renewing_ == Renewing::idle) return;
     if (fault != nullptr) {
       if (attempt != attempts_) return explain_failure(*fault);
+      leave_admission();
       renewing_ = Renewing::backing_off;
       renew_at_ = now() + count_failure(*fault);
     } else if (attempt >= first_valid_attempt_) {
+      leave_admission();
       renewing_ = Renewing::idle;
       needs_top_up_ = false;
       retry_ = {};
       renew_at_ = never;
       if (policy_.watchdog) plan_renewal(sent);
-    } else {
+    } else if (renewing_ != Renewing::queued) {
       // Too old to count as the check that is wanted.
       renew_at_ = std::min(renew_at_, attempt == attempts_ ? now() : hedge_time(now()));
     }
-    set_timer();
+    update_timer();
   }
 
   [[nodiscard]] Time hedge_time(Time sent) const {
@@ -289,11 +319,8 @@ class Lease final : public Operation {
   /// Warns of the first of a run, and returns the pause before a retry.
   Duration count_failure(const Fault& fault) {
     if (!retry_.failing()) report(Event::Kind::renewal_failed, "cannot renew", fault.cause);
-    // The more leases there are, the less often each retries, or an outage would fill a core.
-    const Duration for_all =
-        std::chrono::microseconds{20} * static_cast<Duration::rep>(engine().operations());
-    const Duration limit = std::min(std::max<Duration>(for_all, Millis{200}), remaining() / 4);
-    return retry_.failed(fault, std::max<Duration>(limit, Millis{1}));
+    const Duration limit = std::clamp<Duration>(remaining() / 4, Millis{1}, Millis{200});
+    return engine().scheduler().jitter(retry_.failed(fault, limit));
   }
 
   void expire_if_due() {
@@ -306,15 +333,16 @@ class Lease final : public Operation {
     if (state_ != State::held) return;
     state_ = State::lost;
     deadline_.end();
+    leave_admission();
     if (on_loss_.stop_possible()) engine().events().announce_loss(on_loss_);
     report(Event::Kind::lost, "lost", why);
-    timer_.set(expiry_);
+    set_timer(expiry_);
   }
 
-  void set_timer() {
+  void update_timer() {
     if (state_ != State::held) return;
     const bool watched = policy_.watchdog || on_loss_.stop_possible() || unconfirmed_write_;
-    timer_.set(std::min({renew_at_, warn_at_, watched ? end_ - policy_.margin : never}));
+    set_timer(std::min({renew_at_, warn_at(), watched ? end_ - policy_.margin : never}));
   }
 
   void report(Event::Kind kind, std::string_view action, const std::string& why) const {
@@ -330,16 +358,15 @@ class Lease final : public Operation {
   Deadline deadline_{end_ - policy_.margin};
   Millis longest_ttl_;  // Of all requests that were sent.
   Time renew_at_ = never;
-  Time warn_at_ = never;
-  Timer timer_{engine().scheduler(), [this] { on_timer(); }};
   std::stop_source on_loss_{std::nostopstate};
   Retry retry_;
-  std::uint64_t attempts_ = 0;  // Its own renewals and checks so far, which this numbers.
-  std::uint64_t first_valid_attempt_ = 0;
+  std::uint32_t attempts_ = 0;  // Its own renewals and checks so far, which this numbers.
+  std::uint32_t first_valid_attempt_ = 0;
   int in_flight_ = 0;  // Calls of renew() that await answers, its own or the user's.
   std::atomic<State> state_ = State::held;
   Renewing renewing_ = Renewing::idle;
   bool needs_top_up_ = false;
+  bool will_warn_ = false;          // Of a long hold.
   bool unconfirmed_write_ = false;  // So the keys must be released once the lease is lost.
 };
 

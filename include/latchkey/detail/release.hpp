@@ -19,20 +19,20 @@ class Release final : public Query<bool> {
   /// did not, and a fault if that is unknown.
   Release(Engine& engine, ClaimPtr claim, Time expiry, Time report_by, Done<bool> done)
       : Query{engine, [this](Done<bool> answered) { send(std::move(answered)); }, report_by,
-              std::move(done)},
-        claim_{std::move(claim)},
-        give_up_at_{expiry + engine.timeout()} {
+              std::move(done), expiry + engine.timeout()},
+        claim_{std::move(claim)} {
     finish_before_shutdown();
   }
 
  private:
   void send(Done<bool> done) { engine().backend().release(claim_, std::move(done)); }
 
-  [[nodiscard]] bool worth_retrying(const Fault& fault) const override {
-    // A refusal such as MISCONF may pass before the lease does. A denial takes an operator.
-    const bool may_pass =
-        fault.transient || fault.code == Errc::refused || fault.code == Errc::unavailable;
-    return may_pass && (awaited() || now() < give_up_at_);
+  [[nodiscard]] const Claim* claim() const override { return claim_.get(); }
+  [[nodiscard]] Priority priority() const override { return Priority::hand_over; }
+
+  // A refusal such as MISCONF may pass before the lease does. A denial takes an operator.
+  [[nodiscard]] bool may_pass(const Fault& fault) const override {
+    return fault.transient || fault.code == Errc::refused || fault.code == Errc::unavailable;
   }
 
   Result<bool> on_answer(Result<bool> answer) override {
@@ -42,7 +42,6 @@ class Release final : public Query<bool> {
   }
 
   ClaimPtr claim_;
-  Time give_up_at_;
 };
 
 /// Starts a Release for each grant. `done` may be empty, and gets their results joined by AllOf.

@@ -15,6 +15,8 @@ namespace latchkey::detail {
 inline constexpr std::size_t max_name_size = std::size_t{64} * 1024;
 inline constexpr std::size_t max_value_size = std::size_t{16} * 1024 * 1024;
 inline constexpr std::size_t max_names = 1024;
+/// Acquisitions of one client that have begun, and whose results have not been delivered.
+inline constexpr std::size_t max_calls = 2'000'000;
 inline constexpr Millis min_ttl{10};
 inline constexpr Millis max_ttl = std::chrono::hours{24 * 365};
 
@@ -25,9 +27,9 @@ constexpr Duration drift(Duration ttl) {
 
 struct LeasePolicy {
   Millis ttl{};
-  bool watchdog = false;
   Duration max_hold = forever;
   Duration margin{};
+  bool watchdog = false;
   bool silent = false;  ///< Raises no events, because no user holds it.
 };
 

@@ -2,21 +2,36 @@
 
 #include <cassert>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
+#include <random>
 #include <utility>
 #include <vector>
 
+#include <latchkey/detail/block_cache.hpp>
+#include <latchkey/detail/heap.hpp>
 #include <latchkey/detail/system.hpp>
 
 namespace latchkey::detail {
 
-class Timer;
+/// Something that has one timer in a Scheduler. It must cancel it before it is destroyed.
+class Timed {
+ public:
+  virtual void on_timer() = 0;
+
+ protected:
+  virtual ~Timed() = default;
+
+ private:
+  friend class Heap<Time, Timed>;
+  HeapIndex heap_index_;
+};
 
 /// Time and deferred work, as the state machines see them. The event loop implements it over the
 /// real clock, and tests over one that they set. Not thread-safe: its driver serialises all use.
 class Scheduler {
  public:
-  Scheduler() = default;
+  explicit Scheduler(std::uint32_t seed = 1) : random_{seed} {}
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   virtual ~Scheduler() = default;
@@ -40,10 +55,33 @@ class Scheduler {
     }
   }
 
-  [[nodiscard]] Time next_timer() const { return heap_.empty() ? never : heap_.front().at; }
+  /// `never` cancels it.
+  void set_timer(Timed& timed, Time time) {
+    assert(time == never || in_loop());
+    time == never ? timers_.remove(timed) : timers_.set(timed, time);
+  }
+  [[nodiscard]] Time timer_of(const Timed& timed) const {
+    return Timers::contains(timed) ? timers_.key_of(timed) : never;
+  }
+  [[nodiscard]] Time next_timer() const { return timers_.empty() ? never : timers_.first_key(); }
 
   /// Fires the earliest timer if it is due by `time`.
-  bool fire_timer(Time time);
+  bool fire_timer(Time time) {
+    if (timers_.empty() || timers_.first_key() > time) return false;
+    Timed& timed = timers_.first();
+    timers_.remove(timed);
+    timed.on_timer();
+    return true;
+  }
+
+  /// From half of `pause` to all of it, so that clients which failed together don't retry together.
+  Duration jitter(Duration pause) {
+    constexpr Duration::rep parts = 1024;
+    return pause - pause / (2 * parts) * (static_cast<Duration::rep>(random_()) % parts);
+  }
+
+  /// For objects that are made and destroyed in the loop.
+  BlockCache& blocks() { return blocks_; }
 
   /// Whether anything expects input, so that some thread must be reading the sockets.
   [[nodiscard]] bool expects_input() const { return read_interest_ > 0; }
@@ -52,18 +90,12 @@ class Scheduler {
   void drop_deferred() { deferred_.clear(); }
 
  private:
-  friend class Timer;
   friend class ReadInterest;
+  using Timers = Heap<Time, Timed>;
 
-  struct Entry {
-    Time at;
-    Timer* timer;
-  };
-
-  void place(std::size_t index, Entry entry);
-  void sift(std::size_t index, Entry entry);
-
-  std::vector<Entry> heap_;
+  BlockCache blocks_;
+  Timers timers_;
+  std::minstd_rand random_;
   std::vector<std::function<void()>> deferred_;
   std::vector<std::function<void()>> running_;
   std::size_t read_interest_ = 0;
@@ -71,41 +103,23 @@ class Scheduler {
 
 /// Calls its action once at the time it was last set to. One that is not set may be destroyed on
 /// any thread.
-class Timer {
+class Timer final : private Timed {
  public:
   Timer(Scheduler& scheduler, std::function<void()> action)
       : scheduler_{scheduler}, action_{std::move(action)} {}
   Timer(const Timer&) = delete;
   Timer& operator=(const Timer&) = delete;
-  ~Timer() { cancel(); }
+  ~Timer() override { cancel(); }
 
-  [[nodiscard]] Time at() const { return index_ == unset ? never : scheduler_.heap_[index_].at; }
-
-  void set(Time time) {
-    assert(scheduler_.in_loop());
-    if (time == never) return cancel();
-    if (index_ == unset) {
-      scheduler_.heap_.emplace_back();
-      index_ = scheduler_.heap_.size() - 1;
-    }
-    scheduler_.sift(index_, {time, this});
-  }
-
-  void cancel() {
-    if (index_ == unset) return;
-    const std::size_t hole = std::exchange(index_, unset);
-    const Scheduler::Entry last = scheduler_.heap_.back();
-    scheduler_.heap_.pop_back();
-    if (last.timer != this) scheduler_.sift(hole, last);
-  }
+  [[nodiscard]] Time at() const { return scheduler_.timer_of(*this); }
+  void set(Time time) { scheduler_.set_timer(*this, time); }
+  void cancel() { set(never); }
 
  private:
-  friend class Scheduler;
-  static constexpr std::size_t unset = static_cast<std::size_t>(-1);
+  void on_timer() override { action_(); }
 
   Scheduler& scheduler_;
   std::function<void()> action_;
-  std::size_t index_ = unset;
 };
 
 /// While on, tells the driver that input is expected. Without any, the background thread leaves the
@@ -126,33 +140,5 @@ class ReadInterest {
   Scheduler& scheduler_;
   bool on_ = false;
 };
-
-inline bool Scheduler::fire_timer(Time time) {
-  if (heap_.empty() || heap_.front().at > time) return false;
-  Timer& timer = *heap_.front().timer;
-  timer.cancel();
-  timer.action_();
-  return true;
-}
-
-inline void Scheduler::place(std::size_t index, Entry entry) {
-  heap_[index] = entry;
-  entry.timer->index_ = index;
-}
-
-// The standard heap functions can't move or remove an entry in the middle.
-inline void Scheduler::sift(std::size_t index, Entry entry) {
-  while (index > 0 && entry.at < heap_[(index - 1) / 2].at) {
-    place(index, heap_[(index - 1) / 2]);
-    index = (index - 1) / 2;
-  }
-  for (std::size_t child = 2 * index + 1; child < heap_.size(); child = 2 * index + 1) {
-    if (child + 1 < heap_.size() && heap_[child + 1].at < heap_[child].at) ++child;
-    if (heap_[child].at >= entry.at) break;
-    place(index, heap_[child]);
-    index = child;
-  }
-  place(index, entry);
-}
 
 }  // namespace latchkey::detail

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
 #include <list>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
 
+#include <latchkey/detail/admission.hpp>
 #include <latchkey/detail/backend.hpp>
 #include <latchkey/detail/scheduler.hpp>
 
@@ -13,19 +17,24 @@ namespace latchkey::detail {
 
 /// This client's waiters, in a local queue for each key. Only the first of a queue asks the store
 /// unprompted, so a thousand idle waiters cost what one does.
+///
+/// When the store may have dropped a queue's waiters, they *rejoin*: all ask again, in order. A few
+/// are woken at first, and each wakes one more as its request leaves, so no step is long.
 class Waiters {
  public:
   class Waiter;
 
   struct Queue {
     std::list<Waiter*> waiters;
+    std::list<Waiter*>::iterator next_to_rejoin = waiters.end();
     Time probe_at{};  ///< When the first waiter asks next. It survives a change of first waiter.
+    Time full_probe_at{};  ///< Until then, a probe may be brief.
   };
 
   class Waiter {
    public:
-    /// Ask the store now.
-    virtual void wake() = 0;
+    /// Ask the store again. It must not join or leave before the stack has unwound.
+    virtual void wake(Priority priority) = 0;
     /// Decide again when to ask: it has become first, or this client has just released the key.
     virtual void reschedule() = 0;
 
@@ -38,11 +47,17 @@ class Waiters {
 
    private:
     friend class Waiters;
+    enum class Rejoining : std::uint8_t { no, woken, asked };
+
     Queue* queue_ = nullptr;
     std::list<Waiter*>::iterator in_queue_;
+    Rejoining rejoining_ = Rejoining::no;
   };
 
   explicit Waiters(Scheduler& scheduler) : read_interest_{scheduler} {}
+
+  /// How many keys have waiters.
+  [[nodiscard]] std::size_t keys() const { return queues_.size(); }
 
   void join(Waiter& waiter, const Claim& claim) {
     if (waiter.queue_ != nullptr) return;
@@ -56,31 +71,49 @@ class Waiters {
     if (waiter.queue_ == nullptr) return;
     Queue& queue = *std::exchange(waiter.queue_, nullptr);
     const bool was_first = queue.waiters.front() == &waiter;
+    if (queue.next_to_rejoin == waiter.in_queue_) ++queue.next_to_rejoin;
     queue.waiters.erase(waiter.in_queue_);
     by_token_.erase(claim.token);
     read_interest_.set(!by_token_.empty());
     if (queue.waiters.empty()) {
       queues_.erase(claim.key);
-    } else if (was_first) {
-      queue.waiters.front()->reschedule();
+      return;
     }
+    if (waiter.rejoining_ == Rejoining::woken) rejoin_next(queue, Priority::join);
+    if (was_first) queue.waiters.front()->reschedule();
+  }
+
+  /// The waiter is sending a request.
+  static void note_request(Waiter& waiter) {
+    const bool woken = waiter.rejoining_ == Rejoining::woken;
+    waiter.rejoining_ = woken ? Rejoining::asked : Rejoining::no;
+    if (woken) rejoin_next(*waiter.queue_, Priority::join);
   }
 
   void wake(std::string_view token) {
-    if (const auto found = by_token_.find(token); found != by_token_.end()) found->second->wake();
-  }
-
-  /// Does nothing unless `token` is first, or each waiter that it wakes would wake all again.
-  void wake_those_behind(std::string_view token) {
     const auto found = by_token_.find(token);
-    if (found == by_token_.end() || !found->second->is_first()) return;
-    for (Waiter* other : found->second->queue_->waiters) {
-      if (other != found->second) other->wake();
-    }
+    if (found != by_token_.end()) found->second->wake(Priority::hand_over);
   }
 
-  void wake_first() {
-    for (const auto& [key, queue] : queues_) queue.waiters.front()->wake();
+  /// False if the key has no waiter.
+  bool wake_first(const std::string& key) {
+    const auto found = queues_.empty() ? queues_.end() : queues_.find(key);
+    if (found != queues_.end()) found->second.waiters.front()->wake(Priority::hand_over);
+    return found != queues_.end();
+  }
+
+  /// Does nothing unless `token` is first and not rejoining, or each that it wakes would wake all.
+  void rejoin_behind(std::string_view token) {
+    const auto found = by_token_.find(token);
+    if (found == by_token_.end()) return;
+    const Waiter& waiter = *found->second;
+    if (!waiter.is_first() || waiter.rejoining_ != Rejoining::no) return;
+    // Urgent, or the first waiter's release could pass them and hand over to a later one.
+    rejoin_from(*waiter.queue_, std::next(waiter.in_queue_), Priority::hand_over);
+  }
+
+  void rejoin_all() {
+    for (auto& [key, queue] : queues_) rejoin_from(queue, queue.waiters.begin(), Priority::join);
   }
 
   void released(const std::string& key) {
@@ -91,6 +124,21 @@ class Waiters {
   }
 
  private:
+  using Rejoining = Waiter::Rejoining;
+  static constexpr int woken_at_first = 64;
+
+  static void rejoin_from(Queue& queue, std::list<Waiter*>::iterator first, Priority priority) {
+    queue.next_to_rejoin = first;
+    for (int woken = 0; woken < woken_at_first; ++woken) rejoin_next(queue, priority);
+  }
+
+  static void rejoin_next(Queue& queue, Priority priority) {
+    if (queue.next_to_rejoin == queue.waiters.end()) return;
+    Waiter& waiter = **queue.next_to_rejoin++;
+    waiter.rejoining_ = Rejoining::woken;
+    waiter.wake(priority);
+  }
+
   std::unordered_map<std::string, Queue> queues_;
   std::unordered_map<std::string_view, Waiter*> by_token_;
   ReadInterest read_interest_;

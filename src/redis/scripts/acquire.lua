@@ -4,6 +4,7 @@
 --       ["test" whether a script may publish]]
 -- Returns the fence, or {status, number, ticket, 1 if the entry was queued, 1 if the test failed}.
 -- Status 1: granted, with the fence. 0: busy, with the PTTL. 2: the key has another type and no TTL.
+-- 4: undecided, so ask again.
 --
 -- Every path writes, so that a replica refuses instead of saying busy, and WAIT has a write to cover.
 local key, queue, counter = KEYS[1], KEYS[2], KEYS[3]
@@ -23,10 +24,11 @@ local held, queued = read(key), 0
 if entry and held == value then
   queued = redis.call('ZREM', queue, entry)
 elseif entry then
-  if not held then drop_lapsed() end
   ticket, queued = join(entry, ticket)
+  if not held then drop_lapsed() end
   held = held or hand_over(entry) and read(key)
-  if not held or ARGV[6] ~= 'stay' then redis.call('ZREM', queue, entry) end
+  if not (held or undecided) or ARGV[6] ~= 'stay' then redis.call('ZREM', queue, entry) end
+  if undecided then return {4, 0, ticket, queued, muted} end
 end
 
 local left = redis.call('PTTL', key)

@@ -11,30 +11,35 @@ local value, ttl, kind, entry, ticket = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonu
 --#include parts/queue.lua
 --#include parts/group.lua
 
+-- Redis lets a script that has written anything go on past maxmemory. So a new caller's first write
+-- is one that a full server refuses, though it changes nothing.
+if not entry then redis.call('ZADD', holders, 'XX', '0', '') end
+
 local muted = ARGV[7] and not pattern_listeners() and 1 or 0
 local held = read(key)
 local group = open_group(held)
-if group and size() == 0 then
+if group and not last_expiry() then
   redis.call('DEL', key)
   held, group = false, nil
 end
-if not group then redis.call('DEL', holders) end
+if not group then delete_holders() end
 if group and group.capacity < math.huge and kind ~= 'shared' and kind ~= group.kind then
   return {3, group.capacity}
 end
 
-local mine, queued = held == value or group and redis.call('ZSCORE', holders, value), 0
+local mine, queued = held == value or group and holds(value), 0
 if mine then
   if entry then queued = redis.call('ZREM', queue, entry) end
 else
-  if queue then drop_lapsed() end
   if entry then ticket, queued = join(entry, ticket) end
+  if queue then drop_lapsed() end
   if group then mine = admit(group, entry, kind == group.kind) and group.kind == kind end
-  if not held then mine = not hand_over(entry) end
+  if not held then mine = not hand_over(entry) and not undecided end
   if entry and (mine or ARGV[6] ~= 'stay') then redis.call('ZREM', queue, entry) end
 end
 if not mine then
   if group then seal(group) end
+  if undecided then return {4, 0, ticket, queued, muted} end
   local left = redis.call('PTTL', key)
   return {held == true and left == -1 and 2 or 0, left, ticket, queued, muted}
 end

@@ -9,7 +9,7 @@ local key, holders, queue = KEYS[1], KEYS[2], nil
 --#include parts/group.lua
 
 local group = open_group(read(key))
-if not group or not redis.call('ZSCORE', holders, ARGV[1]) then return 0 end
+if not group or not holds(ARGV[1]) then return 0 end
 hold_for(ARGV[1], ARGV[2])
 seal(group)
 return 1

@@ -1,6 +1,6 @@
 -- Gives up a read lock or a permit, and lets in whoever may enter now.
 -- KEYS: lock, holders, [queue]
--- ARGV: value, [queue entry to remove]
+-- ARGV: value, [queue entry to remove or "", [the caller's client]]
 -- Returns 1 if this value was a holder, or 0.
 local key, holders, queue, value = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
 --#include parts/read.lua
@@ -8,12 +8,13 @@ local key, holders, queue, value = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
 --#include parts/queue.lua
 --#include parts/group.lua
 
-if ARGV[2] then redis.call('ZREM', queue, ARGV[2]) end
+caller = ARGV[3]
+if ARGV[2] and ARGV[2] ~= '' then redis.call('ZREM', queue, ARGV[2]) end
 local held = read(key)
 local group = open_group(held)
 local released = 0
 if group then
-  released = redis.call('ZREM', holders, value)
+  released = holds(value) and redis.call('ZREM', holders, value) or 0
 elseif held == value then -- It was offered, and never claimed.
   released = redis.call('DEL', key)
 else
@@ -24,7 +25,7 @@ end
 -- touch a key that it has just emptied.
 pcall(function()
   if queue then drop_lapsed() end
-  if group and size() > 0 then admit(group, nil) end
+  if group and last_expiry() then admit(group, nil) end
 end)
 if not (group and seal(group)) then pcall(hand_over, nil) end
 return released

@@ -1,10 +1,10 @@
 -- Compare-and-delete. If anyone queues, the first live waiter gets the key in the same step.
 -- KEYS: lock, [queue]
--- ARGV: value, [queue entry to remove]
+-- ARGV: value, [queue entry to remove or "", [the caller's client]]
 -- Returns 1 if the lock held this value, or 0.
 local key, queue = KEYS[1], KEYS[2]
 
-if ARGV[2] then redis.call('ZREM', queue, ARGV[2]) end
+if ARGV[2] and ARGV[2] ~= '' then redis.call('ZREM', queue, ARGV[2]) end
 if redis.pcall('GET', key) ~= ARGV[1] then
 --#include parts/read.lua
   read(key) -- Raises any error but that of another type.
@@ -17,6 +17,7 @@ if not queue or redis.pcall('EXISTS', queue) ~= 1 then return 1 end
 pcall(function()
 --#include parts/clock.lua
 --#include parts/queue.lua
+  caller = ARGV[3]
   drop_lapsed()
   hand_over(nil)
 end)

@@ -87,9 +87,10 @@ TEST_P(LostMessage, AReleaseLandsAfterItsRetryAndTheNextGrant) {
   ASSERT_EVENTUALLY(server.keys("*job*").empty());
   Lock next = take(rival);
 
-  const std::int64_t scripts = server.calls("evalsha");
+  const auto scripts = [&] { return server.calls("evalsha") + server.calls("eval"); };
+  const std::int64_t before = scripts();
   rule.release();
-  ASSERT_EVENTUALLY(server.calls("evalsha") > scripts);
+  ASSERT_EVENTUALLY(scripts() > before);
   EXPECT_EQ(next.release(), ReleaseResult::released);
 }
 
@@ -185,9 +186,10 @@ TEST_F(FencedWrite, ACopyThatLandsLateDoesNotUndoTheSameHoldersNextWrite) {
   EXPECT_ERROR(unavailable, latchkey::fenced_set(hasty, "stock", "first", 5));
   latchkey::fenced_set(hasty, "stock", "second", 5);
 
-  const std::int64_t scripts = server.calls("evalsha");
+  const auto scripts = [&] { return server.calls("evalsha") + server.calls("eval"); };
+  const std::int64_t before = scripts();
   rule.release();
-  ASSERT_EVENTUALLY(server.calls("evalsha") > scripts);
+  ASSERT_EVENTUALLY(scripts() > before);
   EXPECT_EQ(stored(), "second");
 }
 

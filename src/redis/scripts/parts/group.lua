@@ -3,8 +3,14 @@
 -- minus the group's fence: a set without it is stale. Needs queue.lua and the local `holders`.
 --#include parts/clock_shift.lua
 
--- The group that `held` names, less its expired holders: its value, kind and capacity. Nil if it is
--- none of ours.
+-- Freeing a large set takes long, so the server does that on another thread if we may ask for it.
+local function delete_holders()
+  local size = tonumber(redis.pcall('ZCARD', holders)) or 0
+  if size <= 1000 or redis.pcall('UNLINK', holders) ~= 1 then redis.call('DEL', holders) end
+end
+
+-- The group that `held` names: its value, kind and capacity. Nil if it is none of ours. It removes
+-- expired holders, but only some 500 at a time.
 local function open_group(held)
   local kind = type(held) == 'string' and string.match(held, '^latchkey:(%S+) ')
   if not kind or not redis.call('ZSCORE', holders, held) then return nil end
@@ -15,12 +21,23 @@ local function open_group(held)
       redis.call('ZADD', holders, digits(leases[index + 1] + shift), leases[index])
     end
   end
-  redis.call('ZREMRANGEBYSCORE', holders, '(0', digits(now))
+  local last = redis.call('ZRANGEBYSCORE', holders, '(0', digits(now), 'WITHSCORES', 'LIMIT', '500', '1')[2]
+  redis.call('ZREMRANGEBYSCORE', holders, '(0', last or digits(now))
   return {value = held, kind = kind, capacity = tonumber(string.match(kind, '^permits:(%d+)$')) or math.huge}
 end
 
 local function size()
   return redis.call('ZCARD', holders) - 1
+end
+
+local function holds(value)
+  return (tonumber(redis.call('ZSCORE', holders, value)) or 0) > now
+end
+
+-- When the longest lease ends; nil if all have.
+local function last_expiry()
+  local last = tonumber(redis.call('ZRANGE', holders, '-1', '-1', 'WITHSCORES')[2])
+  if last > now then return last end
 end
 
 local function hold_for(value, ms)
@@ -29,12 +46,17 @@ end
 
 -- Lets in waiters of the group's kind from the front of the queue. True if `me` is next, and fits.
 -- A caller that is `asking` to enter doesn't stay behind a dead waiter of another kind.
+-- While 200 offers are open it makes no more, or they would lapse before they could all be claimed.
 local function admit(group, me, asking)
+  local room_for_offers
   while size() < group.capacity do
     local entry = ahead_of(me)
-    if not entry then return true end
+    if not entry then return not undecided end
     local kind = parse(entry)
     if not kind or kind == group.kind then
+      room_for_offers = room_for_offers or
+        not redis.call('ZRANGEBYSCORE', queue, '-inf', '(' .. digits(-now), 'LIMIT', '199', '1')[1]
+      if not room_for_offers then return false end
       local value, claim = offer(entry)
       if value then hold_for(value, claim) end
     elseif not asking or still_waits(entry) then
@@ -46,9 +68,10 @@ end
 
 -- Both keys last exactly as long as the longest lease. False if there is none, and they are gone.
 local function seal(group)
-  local last = tonumber(redis.call('ZRANGE', holders, '-1', '-1', 'WITHSCORES')[2])
-  if last <= 0 then
-    redis.call('DEL', key, holders)
+  local last = last_expiry()
+  if not last then
+    delete_holders()
+    redis.call('DEL', key)
     return false
   end
   redis.call('SET', key, group.value, 'PXAT', digits(last))

@@ -5,28 +5,49 @@
 local now_us = microseconds()
 local now = math.floor(now_us / 1000)
 
+-- A script passes or admits at most so many waiters, since Redis serves nobody else meanwhile. If
+-- that leaves open who is next, it sets `undecided`, and a further request goes on from there.
+local steps, undecided = 100, false
+local caller -- The client that runs this script, if known. It is alive, whatever its subscription does.
+local gone = {} -- Clients that let an offer or a check lapse.
+
 local function parse(entry)
   return string.match(entry, '^%d+ (%S+) (%S+) (%d+) (.+)$')
 end
 
-local function check_of(entry)
-  return '1 check ' .. (select(2, parse(entry)) or '') .. ' 0 -'
+local function client_of(entry)
+  return string.match(entry, '^%d+ %S+ (%S+) ') or ''
 end
 
--- A client that let an offer or a check lapse is frozen or cut off, so all of its entries go at once.
--- If it comes back, its waiters rejoin with their tickets.
+local function check_of(entry)
+  return '1 check ' .. client_of(entry) .. ' 0 -'
+end
+
+-- A client that let an offer or a check lapse is frozen or cut off, so all of its entries go. In a
+-- short queue they go at once. In a long one they go as their turns come, and a lapsed check marks
+-- the client for ten seconds. If it comes back, its waiters rejoin with their tickets.
 local function drop_lapsed()
-  local lapsed = redis.call('ZRANGEBYSCORE', queue, digits(-now), '(0')
-  if #lapsed == 0 then return end
-  local gone = {}
-  for _, entry in ipairs(lapsed) do gone[select(2, parse(entry)) or ''] = true end
+  local lapsed = redis.call('ZRANGEBYSCORE', queue, digits(-now), '(0', 'WITHSCORES', 'LIMIT', '0', '64')
+  for index = 1, #lapsed, 2 do
+    local entry = lapsed[index]
+    local client, check = client_of(entry), check_of(entry)
+    if client ~= caller then
+      gone[client] = true
+      redis.call('ZADD', queue, 'GT', digits(-now), check)
+    end
+    if entry ~= check or client == caller or now + lapsed[index + 1] > 10000 then
+      redis.call('ZREM', queue, entry)
+    end
+  end
+  if not next(gone) or redis.call('ZCARD', queue) > 64 then return end
   for _, entry in ipairs(redis.call('ZRANGE', queue, '0', '-1')) do
-    if gone[select(2, parse(entry)) or ''] then redis.call('ZREM', queue, entry) end
+    if gone[client_of(entry)] then redis.call('ZREM', queue, entry) end
   end
 end
 
 -- Puts an entry in its place. Returns its ticket, and 1 if it was there already.
 local function join(entry, ticket)
+  caller = client_of(entry)
   if ticket == 0 then
     local last = redis.call('ZRANGE', queue, '-1', '-1', 'WITHSCORES')[2]
     ticket = math.max(now_us, (tonumber(last) or 0) + 1)
@@ -37,10 +58,14 @@ local function join(entry, ticket)
   return ticket, 1 - added
 end
 
--- The first waiter, unless that is the caller or there is none.
+-- The first waiter, unless that is the caller or there is none. Nil and `undecided` if the script
+-- has no step left for it.
 local function ahead_of(me)
   local entry = queue and redis.call('ZRANGEBYSCORE', queue, '(0', '+inf', 'LIMIT', '0', '1')[1]
-  if entry ~= me then return entry end
+  if not entry or entry == me then return nil end
+  undecided = steps <= 0
+  steps = steps - 1 - #entry / 256
+  if not undecided then return entry end
 end
 
 -- How many received the message; nil if we may not publish.
@@ -61,9 +86,13 @@ end
 -- If we may not publish, its own timer will do instead.
 local function reach(entry, message)
   local _, client, claim = parse(entry)
-  if client and tonumber(claim) >= 1 then
+  if client and gone[client] then
+    redis.call('ZREM', queue, entry)
+    return false
+  elseif client and tonumber(claim) >= 1 then
     local received = publish(client, message)
-    if not received or received > 0 and received > (pattern_listeners() or 0) then return true end
+    if client == caller or not received then return true end
+    if received > 0 and received > (pattern_listeners() or 0) then return true end
   end
   redis.call('ZREM', queue, entry, check_of(entry))
   return false
@@ -87,7 +116,7 @@ local function still_waits(entry)
 end
 
 -- Gives the free key to the first live waiter ahead of `me`, whatever its kind: a reader or a permit
--- holder makes a group of it when it claims. False if there is none.
+-- holder makes a group of it when it claims. False if there is none, or it is `undecided`.
 local function hand_over(me)
   for entry in function() return ahead_of(me) end do
     local value, claim = offer(entry)

@@ -1,0 +1,178 @@
+// RedisBackend: the requests that take a lock, or wait for it.
+
+#include <algorithm>
+#include <array>
+#include <lua_scripts.hpp>
+
+#include "redis/backend.hpp"
+#include "redis/decode.hpp"
+
+namespace latchkey::detail::redis {
+namespace {
+
+/// How long a waiter has to claim a lock that was handed to it.
+constexpr Millis claim_lease{1000};
+constexpr Millis polling_interval{50};
+
+std::string kind_of(const Mode& mode) {
+  if (mode.sharing == Sharing::permit) return "permits:" + std::to_string(mode.permits);
+  return mode.sharing == Sharing::shared ? "shared" : "exclusive";
+}
+
+Answer busy_during_grace(const Response& response) {
+  return {.probe_after = std::min<Duration>(response.grace_left, probe_interval)};
+}
+
+}  // namespace
+
+ClaimPtr RedisBackend::make_claim(Claim claim) const {
+  return std::make_shared<RedisClaim>(std::move(claim));
+}
+
+void RedisBackend::acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) {
+  const bool may_hold = std::exchange(redis_claim(*claim).may_hold, true);
+  const bool first_try = !may_hold && !attempt.contended && !redis_claim(*claim).grouped();
+  if (first_try && !claim->mode.fencing) return acquire_by_set(claim, std::move(done));
+  if (attempt.brief && attempt.wait) return probe(claim, attempt, std::move(done));
+  const bool with_queue = claim->mode.fencing || !side_keys_.stands(loop_);
+  acquire_by_script(claim, attempt, with_queue, std::move(done),
+                    first_try ? Batching::Kind::fenced_acquire : Batching::Kind::none);
+}
+
+void RedisBackend::acquire_by_set(const ClaimPtr& claim, Done<Answer> done) {
+  auto on_reply = [this, claim = claim, done = std::move(done)](const Response& response) {
+    bool& may_hold = redis_claim(*claim).may_hold;
+    if (response.error) {
+      may_hold = response.error->fault.may_have_run;
+      return done(response.error->fault);
+    }
+    if (response.grace_left > Duration::zero() || response.reply.is_nil()) {
+      may_hold = false;
+      return done(response.reply.is_nil() ? Answer{.probe_after = {}}
+                                          : busy_during_grace(response));
+    }
+    if (response.reply.text() != "OK") return done(unexpected_reply());
+    confirm(response, claim->mode, claim->mode.ttl, Answer{.granted = true}, done);
+  };
+  router_.send({.command = {"SET", claim->key, redis_claim(*claim).value(), "NX", "PX",
+                            std::to_string(claim->mode.ttl.count())},
+                .slot = redis_claim(*claim).slot,
+                .done = std::move(on_reply),
+                .traffic = {.replicas = claim->mode.replicas},
+                .takes_lock = true});
+}
+
+// A GET, which costs the server a tenth of the script. The script follows unless it shows that
+// someone else has the key.
+void RedisBackend::probe(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) {
+  using State = Subscription::State;
+  const Slot slot = redis_claim(*claim).slot;
+  attempt.brief = false;
+  const State subscription = side_keys_.stands(loop_) ? State::denied : wake_ups(slot);
+  const bool queued = subscription == State::live && claim->needs_cleanup;
+  if (!queued && subscription != State::denied) return acquire(claim, attempt, std::move(done));
+
+  auto on_reply = [=, this, done = std::move(done)](const Response& response) {
+    const auto holder = response.reply.text();
+    if (response.error && response.error->fault.transient) return done(response.error->fault);
+    if (!holder || holder == redis_claim(*claim).value()) return acquire(claim, attempt, done);
+    if (queued && holder->starts_with("latchkey:")) {
+      // A caller that wants to join the group may have checked whether this client is alive.
+      const std::string check = "1 check " + router_.client_id() + " 0 -";
+      router_.send({{"ZREM", side_key("queue", claim->key), check}, slot, [](const Response&) {}});
+    }
+    done(Answer{.queued = queued, .probe_after = queued ? probe_interval : polling_interval});
+  };
+  router_.send({{"GET", claim->key}, slot, std::move(on_reply)});
+}
+
+void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, bool with_queue,
+                                     Done<Answer> done, Batching::Kind batch) {
+  using State = Subscription::State;
+  const RedisClaim& mine = redis_claim(*claim);
+  const bool as_waiter = with_queue && attempt.contended;
+  // A release takes a waiter that isn't subscribed for dead, so joining has to come second.
+  const State subscription = as_waiter && attempt.wait ? wake_ups(mine.slot) : State::down;
+  const bool live = subscription == State::live;
+  const bool stay = live || (subscription == State::subscribing && mine.needs_cleanup);
+  const bool test_publish = live && loop_.now() >= next_publish_test_;
+  if (test_publish) next_publish_test_ = loop_.now() + refusal_memory;
+
+  const std::string ttl = std::to_string(mine.mode.ttl.count());
+  const std::string kind = kind_of(mine.mode);
+  const std::string entry = as_waiter ? queue_entry(mine) : "";
+  const std::string ticket = std::to_string(mine.ticket);
+  const std::array<std::string_view, 7> arguments{
+      mine.value(), ttl, kind, entry, ticket, stay ? "stay" : "leave", "test"};
+  const std::size_t count = test_publish ? 7 : as_waiter ? 6 : mine.grouped() ? 3 : 2;
+
+  const bool needed_cleanup = std::exchange(claim->needs_cleanup, claim->needs_cleanup || stay);
+  auto on_reply = [=, this, done = std::move(done)](const Response& response) {
+    if (response.error && !response.error->fault.may_have_run)
+      claim->needs_cleanup = needed_cleanup;
+    if (response.error && test_publish) next_publish_test_ = {};
+    if (with_queue && !claim->mode.fencing && response.side_key_refused()) {
+      return acquire_by_script(claim, attempt, false, noting_refusal(*response.error, done));
+    }
+    if (response.error) {
+      // A waiter rides out a full server, as it does an outage.
+      Fault fault = response.error->fault;
+      fault.transient |= attempt.contended && response.error->kind == ServerError::Kind::full;
+      return done(std::move(fault));
+    }
+    if (response.grace_left > Duration::zero()) return done(busy_during_grace(response));
+
+    const bool had_ticket = redis_claim(*claim).ticket != 0;
+    Result<Answer> result = answer_in(response.reply, redis_claim(*claim), attempt);
+    Answer* answer = std::get_if<Answer>(&result);
+    if (answer == nullptr) return done(std::move(result));
+    if (as_waiter) claim->needs_cleanup = stay && !answer->granted;
+    if (live && had_ticket && !was_queued(response.reply))
+      listener_.waiter_was_dropped(claim->token);
+    if (publish_failed(response.reply)) {
+      publishing_.until = next_publish_test_;
+      warn_of_polling("publish from a script (+publish)");
+    }
+    if (answer->granted) return confirm(response, claim->mode, claim->mode.ttl, *answer, done);
+    const bool polls = publishing_.stands(loop_);
+    answer->queued = stay && !polls;
+    if (!live || polls) answer->probe_after = attempt.contended ? polling_interval : Millis::zero();
+    done(*answer);
+  };
+  router_.send({.command = {mine.grouped() ? scripts::group_acquire : scripts::acquire,
+                            keys_.of(mine, with_queue, mine.mode.fencing),
+                            std::span{arguments}.first(count)},
+                .slot = mine.slot,
+                .done = std::move(on_reply),
+                .traffic = {.replicas = mine.mode.replicas},
+                .takes_lock = true,
+                .keeps_order = as_waiter,
+                .batch = batch});
+}
+
+std::string RedisBackend::queue_entry(const RedisClaim& claim) const {
+  std::string entry = "1 ";
+  entry.append(kind_of(claim.mode)).append(1, ' ').append(router_.client_id()).append(1, ' ');
+  entry.append(std::to_string(std::min(claim.mode.ttl, claim_lease).count()));
+  return entry.append(1, ' ').append(claim.value());
+}
+
+// Whether a waiter would hear of its turn. That takes both a subscription and a PUBLISH.
+Subscription::State RedisBackend::wake_ups(Slot slot) {
+  if (publishing_.stands(loop_)) return Subscription::State::denied;
+  const Subscription::State state = router_.subscribe(slot);
+  if (state == Subscription::State::denied) warn_of_polling("subscribe to its channel");
+  return state;
+}
+
+void RedisBackend::warn_of_polling(std::string_view action) {
+  if (std::exchange(warned_of_polling_, true)) return;
+  listener_.report(
+      {.kind = Event::Kind::polling,
+       .message = router_.address() + " doesn't let this client " + std::string{action} +
+                  ", so its waiters poll and can be overtaken" +
+                  (router_.behind_strict_proxy() ? "; this proxy passes no messages on"
+                                                 : "; docs/deployments.md has the ACL")});
+}
+
+}  // namespace latchkey::detail::redis
