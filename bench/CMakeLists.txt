@@ -2,12 +2,11 @@ find_package(benchmark REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 if(NOT (TARGET latchkey::etcd AND TARGET latchkey::redlock))
-  list(FILTER sources EXCLUDE REGEX "/stores\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(stores|overload_etcd)\\.cpp$")
 endif()
 
 add_executable(latchkey_bench ${sources})
 target_include_directories(latchkey_bench PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(latchkey_bench SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/src/generated)
 target_link_libraries(latchkey_bench PRIVATE
   $<TARGET_NAME_IF_EXISTS:latchkey::etcd> $<TARGET_NAME_IF_EXISTS:latchkey::redlock>
   $<TARGET_NAME_IF_EXISTS:CURL::libcurl> latchkey::latchkey latchkey::hiredis latchkey_support

@@ -9,6 +9,7 @@
 
 #include "harness.hpp"
 #include "raw.hpp"
+#include "support/fault_proxy.hpp"
 #include "support/request_log.hpp"
 
 namespace bench {
@@ -111,6 +112,20 @@ void one_name(benchmark::State& state) {
          });
 }
 
+// Threads of one client take turns with an empty section, over a long link.
+void hand_over(benchmark::State& state) {
+  const support::RedisServer server;
+  support::FaultProxy link{server.port()};
+  link.delay(5ms);
+  const latchkey::Client client{link.url()};
+  Raw raw{link.url()};
+  const auto turn = [&](std::size_t) { const latchkey::Lock lock{client, "lock"}; };
+  const auto threads = static_cast<std::size_t>(state.range(0));
+  rate_of(threads, 500ms, turn);  // Subscribes.
+  const double round_trips = rate_of(1, 1s, [&](std::size_t) { raw.call({"PING"}); });
+  state.counters["round_trips_per_grant"] = round_trips / rate_of(threads, 3s, turn);
+}
+
 void idle_waiters(benchmark::State& state) {
   const auto waiters = state.range(0);
   const support::RedisServer server;  // Counting takes MONITOR.
@@ -135,6 +150,7 @@ void idle_waiters(benchmark::State& state) {
 }
 
 const auto* const one_name_case = add_case("contention", one_name) -> Arg(8) -> Arg(64);
+const auto* const hand_over_case = add_case("hand_over", hand_over) -> Arg(8);
 const auto* const idle_waiters_case = add_case("idle_waiters", idle_waiters) -> Arg(1000);
 
 }  // namespace

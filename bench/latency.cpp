@@ -55,7 +55,6 @@ void one_thread(benchmark::State& state) {
   compare(
       state,
       {{"raw", [&] { raw.cycle(name); }},
-       {"bare", [&] { raw.bare_cycle(name); }},
        {"plain", cycle_of(server.client(), "lock")},
        {"listener", cycle_of(server.client({.on_event = listener}), "lock")},
        {"watchdog", cycle_of(server.client(), "lock", {.watchdog = true})},

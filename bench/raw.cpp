@@ -1,12 +1,10 @@
 #include "raw.hpp"
 
 #include <array>
-#include <lua_scripts.hpp>
 #include <stdexcept>
 
 #include "harness.hpp"
 #include "redis/config.hpp"
-#include "redis/keys.hpp"
 
 namespace bench {
 
@@ -23,11 +21,10 @@ Raw::Raw(const std::string& url) : context_{nullptr, redisFree} {
     call({"AUTH", login->username.empty() ? "default" : login->username, login->password});
   }
   if (config.database != 0) call({"SELECT", std::to_string(config.database)});
-  call({"SCRIPT", "LOAD", redis::scripts::release.source});
-  bare_release_sha_ = call({"SCRIPT", "LOAD",
-                            "if redis.call('GET', KEYS[1]) == ARGV[1] then "
-                            "return redis.call('DEL', KEYS[1]) end return 0"})
-                          ->str;
+  release_sha_ = call({"SCRIPT", "LOAD",
+                       "if redis.call('GET', KEYS[1]) == ARGV[1] then "
+                       "return redis.call('DEL', KEYS[1]) end return 0"})
+                     ->str;
 }
 
 void Raw::send(Words words) {
@@ -55,9 +52,7 @@ Raw::Reply Raw::call(Words words) {
 }
 
 Raw::Name::Name(const std::string& prefix, const std::string& name)
-    : key{prefix + name},
-      queue{redis::side_key(prefix, redis::slot_of(key), "queue", key)},
-      token{latchkey::detail::random_uuid()} {}
+    : key{prefix + name}, token{latchkey::detail::random_uuid()} {}
 
 void Raw::send_acquire(Name& name) {
   name.token = latchkey::detail::random_uuid();
@@ -65,7 +60,7 @@ void Raw::send_acquire(Name& name) {
 }
 
 void Raw::send_release(const Name& name) {
-  send({"EVALSHA", redis::scripts::release.sha, "2", name.key, name.queue, name.token});
+  send({"EVALSHA", release_sha_, "1", name.key, name.token});
 }
 
 bool Raw::try_acquire(Name& name) {
@@ -81,13 +76,6 @@ void Raw::release(const Name& name) {
 void Raw::cycle(Name& name) {
   require(try_acquire(name), "a free lock");
   release(name);
-}
-
-void Raw::bare_cycle(const Name& name) {
-  require(call({"SET", name.key, name.token, "NX", "PX", "30000"})->type == REDIS_REPLY_STATUS,
-          "a free lock");
-  require(call({"EVALSHA", bare_release_sha_, "1", name.key, name.token})->integer == 1,
-          "a release");
 }
 
 }  // namespace bench

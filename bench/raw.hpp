@@ -9,7 +9,8 @@
 
 namespace bench {
 
-/// The baseline: one blocking hiredis connection that sends the same two commands as a plain Lock.
+/// The baseline: one blocking hiredis connection, with SET NX PX and a plain compare-and-delete
+/// script.
 class Raw {
  public:
   using Reply = std::unique_ptr<redisReply, void (*)(void*)>;
@@ -23,12 +24,11 @@ class Raw {
   Reply receive();
   Reply call(Words words);
 
-  /// One lock's keys, worked out beforehand, and its latest token.
+  /// One lock's key, and its latest token.
   struct Name {
     Name(const std::string& prefix, const std::string& name);
 
     std::string key;
-    std::string queue;
     std::string token;
   };
 
@@ -39,12 +39,10 @@ class Raw {
   bool try_acquire(Name& name);
   void release(const Name& name);
   void cycle(Name& name);
-  /// The cheapest possible cycle: the token is reused, and the script looks for no waiters.
-  void bare_cycle(const Name& name);
 
  private:
   std::unique_ptr<redisContext, void (*)(redisContext*)> context_;
-  std::string bare_release_sha_;
+  std::string release_sha_;
 };
 
 }  // namespace bench
