@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -10,7 +11,7 @@
 namespace latchkey {
 namespace detail {
 struct Access;
-enum class Sharing { exclusive, shared, permit };
+enum class Sharing : std::uint8_t { exclusive, shared, permit };
 }  // namespace detail
 
 /// What a Lock takes. A name is 1 byte to 64 KiB of any bytes; limits are checked on use.

@@ -93,7 +93,7 @@ class Flight {
     const Millis ttl =
         std::min(request_.mode.ttl, std::max(state_.options().timeout, Millis{1000}));
     AcquireRequest request = request_;
-    request.mode = {.sharing = Sharing::shared, .ttl = ttl};
+    request.mode = {.ttl = ttl, .sharing = Sharing::shared};
     request.policy = {.ttl = ttl};
     const Lock reader = acquire(std::move(request), wait);
     return !reader.empty();

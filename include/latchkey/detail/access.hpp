@@ -21,9 +21,9 @@ struct Access {
 
   static AcquireRequest request(const Client& client, Resource resource, LockOptions options,
                                 Duration wait) {
-    return make_request(state(client)->backend(), state(client)->options(),
-                        std::move(resource.names_), {resource.sharing_, resource.permits_},
-                        std::move(options), wait);
+    return make_request(
+        state(client)->backend(), state(client)->options(), std::move(resource.names_),
+        {.permits = resource.permits_, .sharing = resource.sharing_}, std::move(options), wait);
   }
 };
 

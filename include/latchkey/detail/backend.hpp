@@ -18,11 +18,11 @@ namespace latchkey::detail {
 
 /// How a key is to be held.
 struct Mode {
-  Sharing sharing = Sharing::exclusive;
-  int permits = 0;
-  bool fencing = false;
-  int replicas = 0;
   Millis ttl{};  ///< The first lease's length.
+  int permits = 0;
+  int replicas = 0;
+  Sharing sharing = Sharing::exclusive;
+  bool fencing = false;
 };
 
 /// One token's interest in one key, from the first attempt to the release. Once a release has been
@@ -34,7 +34,7 @@ struct Claim {
   std::string key;
   std::string token;
   std::string owner;
-  Mode mode;
+  [[no_unique_address]] Mode mode;  // The flags that follow fit in its padding.
   /// Set by the back end while the store may have something, such as a place in a queue, that a
   /// release must remove.
   bool needs_cleanup = false;
@@ -101,7 +101,7 @@ struct Capacity {
   /// The window grows by one for each of these in a round trip. Zero: it doesn't.
   Duration request_time = std::chrono::microseconds{10};
   /// The probes for all keys together come no closer than this, on average.
-  Duration probe_spacing = std::chrono::microseconds{20};
+  Duration probe_spacing = std::chrono::microseconds{23};
 };
 
 /// What a back end may tell the layer above it.

@@ -350,6 +350,8 @@ class Lease final : public Operation {
     engine().report(event(kind, action, why, now()));
   }
 
+  // The order leaves the least padding, since a client may hold millions.
+  std::uint32_t attempts_ = 0;  // Its own renewals and checks so far, which this numbers.
   LeasePolicy policy_;
   std::vector<Grant> grants_;
   Time since_;
@@ -360,7 +362,6 @@ class Lease final : public Operation {
   Time renew_at_ = never;
   std::stop_source on_loss_{std::nostopstate};
   Retry retry_;
-  std::uint32_t attempts_ = 0;  // Its own renewals and checks so far, which this numbers.
   std::uint32_t first_valid_attempt_ = 0;
   int in_flight_ = 0;  // Calls of renew() that await answers, its own or the user's.
   std::atomic<State> state_ = State::held;
