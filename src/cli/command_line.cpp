@@ -80,7 +80,10 @@ class Splitter {
   [[nodiscard]] bool given(const char* option) const { return given_.contains(option); }
 
   void take_subcommand(const std::string& word) {
-    if (word == "help") return line_.options.push_back("--help");
+    if (word == "help") {
+      line_.options.emplace_back("--help");
+      return;
+    }
     if (word.empty() || !syntax_.contains(word)) {
       std::string known;
       for (const auto& [name, options] : syntax_) known += (known.empty() ? "" : ", ") + name;

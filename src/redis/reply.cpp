@@ -98,6 +98,7 @@ std::optional<Reply> ReplyReader::next() {
   }
   parser_empty_ = false;
   const std::string_view bytes = std::exchange(unread_, {});
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `accept` gives the size.
   if (!bytes.empty()) redisReaderFeed(reader_.get(), bytes.data(), limits_.accept(bytes));
   void* reply = nullptr;
   const int status = redisReaderGetReply(reader_.get(), &reply);

@@ -108,9 +108,9 @@ TEST_F(CliFlock, ADaemonIsStillStoppedIfTheCommandIsKilledOrTheLockLost) {
   EXPECT_EQ(killed.wait(), 137);
   EXPECT_TRUE(gone(first));
 
-  Process lost = start({"run", "-o", "--ttl", "2s", "job", "-c",
-                        "trap 'exit 0' TERM; (trap '' TERM; echo ready; exec sleep 100) & "
-                        "echo child $!; wait"});
+  const std::string stubborn_child =
+      "trap 'exit 0' TERM; (trap '' TERM; echo ready; exec sleep 100) & echo child $!; wait";
+  Process lost = start({"run", "-o", "--ttl", "2s", "job", "-c", stubborn_child});
   const pid_t second = pid_after(lost, "child ");
   lost.wait_for_output("ready");
   redis.call({"DEL", "job"});

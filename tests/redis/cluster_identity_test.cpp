@@ -78,9 +78,12 @@ TEST_F(ClusterIdentity, AStrangerAtANodesAddressIsRefused) {
 TEST_F(ClusterIdentity, MostSeedsDecideWhateverTheirOrderAndATieIsRefused) {
   const std::string two_of_ours = ours.node.address() + ',' + ours.announced.address();
   const RedisServer standalone;
+  const auto client_of = [](const std::string& first, const std::string& second) {
+    return Client{"redis://" + first + ',' + second, patient()};
+  };
   for (const std::string& stranger : {theirs.node.address(), standalone.address()}) {
-    EXPECT_TRUE(ours.serves(Client{"redis://" + stranger + ',' + two_of_ours, patient()}));
-    EXPECT_TRUE(ours.serves(Client{"redis://" + two_of_ours + ',' + stranger, patient()}));
+    EXPECT_TRUE(ours.serves(client_of(stranger, two_of_ours)));
+    EXPECT_TRUE(ours.serves(client_of(two_of_ours, stranger)));
   }
   const Client split{"redis://" + theirs.node.address() + ',' + ours.node.address(),
                      {.timeout = 1s}};

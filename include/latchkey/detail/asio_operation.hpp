@@ -67,6 +67,7 @@ class AsioRegistry {
     shut_down_ = true;
     const auto entries = std::exchange(entries_, {});
     guard.unlock();
+    // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): any order will do.
     for (const auto& [address, entry] : entries) entry->abandon();
   }
 

@@ -41,8 +41,9 @@ class Overload : public OnRedis {
   /// Queues waiters of a client that doesn't exist, ahead of all others.
   void add_waiters(std::size_t count, const std::string& kind = "exclusive") {
     support::Command add{"ZADD", side_key_of("queue")};
+    const std::string entry = "1 " + kind + " other 1000 token";
     for (const std::string& number : numbers(count)) {
-      add.insert(add.end(), {number, "1 " + kind + " other 1000 token" + number});
+      add.insert(add.end(), {number, entry + number});
     }
     server.call(add);
   }
@@ -99,6 +100,7 @@ TEST_F(Overload, ReadersAreAdmittedInBoundedStepsAndLinearRequestsThoughCut) {
   server.call({"CLIENT", "KILL", "TYPE", "pubsub"});
   writer.release();
   std::vector<Lock> locks;
+  locks.reserve(readers.size());
   for (auto& reader : readers) locks.push_back(outcome(reader));
   EXPECT_LT(scripts_run() - before, 8 * count);
   EXPECT_LT(steps.most(), most_steps);
@@ -137,6 +139,7 @@ TEST_F(Overload, IdleWaitersForManyNamesMostlyProbeWithGet) {
   for (const std::string& name : names) set.insert(set.end(), {name, "theirs"});
   server.call(set);
   std::vector<std::future<Lock>> all;
+  all.reserve(names.size());
   for (const std::string& name : names) all.push_back(ask(redis, name));
   support::wait_until("the queues", [&] { return server.keys("*queue*").size() == names.size(); });
 

@@ -199,7 +199,7 @@ TEST_F(Waiting, AForkedChildDoesNotKeepItsDeadParentsSubscription) {
   const Lock holder{redis, "job", lasting};
   const support::Shared<std::atomic<pid_t>> orphan;
   support::Process parent = support::fork_test([&] {
-    auto waiter = enqueue(connect());
+    [[maybe_unused]] auto waiter = enqueue(connect());
     if (fork() == 0) {
       *orphan = getpid();
       alarm(60);
