@@ -35,6 +35,10 @@ function(latchkey_add_example source)
 
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE ${libraries})
+  if(includes MATCHES "<asio")
+    # Clang 14 can't compile a coroutine with this check of UBSan.
+    target_compile_options(example_${name} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+  endif()
   if(LATCHKEY_BUILD_TESTS)
     # Only for its flags, without which GCC refuses the precompiled header.
     target_link_libraries(example_${name} PRIVATE latchkey_test_main)

@@ -63,7 +63,7 @@ void RedisBackend::acquire_by_set(const ClaimPtr& claim, Done<Answer> done) {
 }
 
 // A GET, which costs the server a tenth of the script. The script follows unless it shows that
-// someone else has the key.
+// someone else has the key. A group's value doesn't show whether it has room.
 void RedisBackend::probe(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) {
   using State = Subscription::State;
   const Slot slot = redis_claim(*claim).slot;
@@ -76,7 +76,9 @@ void RedisBackend::probe(const ClaimPtr& claim, Attempt attempt, Done<Answer> do
     const auto holder = response.reply.text();
     if (response.error && response.error->fault.transient) return done(response.error->fault);
     if (!holder || holder == redis_claim(*claim).value()) return acquire(claim, attempt, done);
-    if (queued && holder->starts_with("latchkey:")) {
+    const bool group = holder->starts_with("latchkey:");
+    if (group && redis_claim(*claim).grouped()) return acquire(claim, attempt, done);
+    if (group && queued) {
       // A caller that wants to join the group may have checked whether this client is alive.
       const std::string check = "1 check " + router_.client_id() + " 0 -";
       router_.send({{"ZREM", side_key("queue", claim->key), check}, slot, [](const Response&) {}});

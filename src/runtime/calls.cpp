@@ -2,7 +2,7 @@
 #include <optional>
 
 #include <latchkey/detail/acquisition.hpp>
-#include <latchkey/detail/query.hpp>
+#include <latchkey/detail/extension.hpp>
 
 #include "runtime/process_runtime.hpp"
 
@@ -221,14 +221,11 @@ class ExtendCall final : public Call {
 
   void start() override {
     if (!lease_) return end();
-    const auto send = [this](Done<bool> done) {
-      lease_->renew(ttl_, engine_.timeout(), std::move(done));
-    };
     const auto done = [this](Result<bool> result) {
       result_ = std::move(result);
       end();
     };
-    engine_.make<Query<bool>>(send, Clock::now() + engine_.timeout(), done)->start();
+    engine_.make<Extension>(*lease_, ttl_, done)->start();
   }
 
   void deliver() override {

@@ -8,7 +8,7 @@ if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_FLAGS MATCHES "-fsa
 endif()
 
 # Only the parsers are compiled again, with libFuzzer's instrumentation.
-set(parsers runtime/text.cpp net/url.cpp redis/config.cpp redis/decode.cpp
+set(parsers runtime/text.cpp net/url.cpp redis/config.cpp redis/decode.cpp redis/keys.cpp
             redis/reply.cpp redis/reply_limits.cpp redis/server_error.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(fuzz_parsers OBJECT ${parsers})

@@ -53,6 +53,21 @@ TEST_F(AcquisitionMachine, RidesOutOutagesThatCostItTheKeysItHadGathered) {
   EXPECT_TRUE(call.granted);
 }
 
+TEST_F(AcquisitionMachine, ReportsOnceWhenManyKeysAreOutOfTimeAsTheyStart) {
+  std::vector<std::string> names;
+  for (int index = 100; index < 120; ++index) names.push_back(std::to_string(index));
+  Call& holder = take(rival, {"100"});
+  const Call& call = node.acquire(names, 1s, {.ttl = 1h});
+  world.run_for(50ms);
+  const auto before = world.requests["acquire"];
+  rival.release(holder);
+  while (world.requests["acquire"] == before) world.run_for(100us);
+  node.pause(2s + timeout);  // With the claim of the first key in flight.
+  world.run_for(3s + timeout);
+  EXPECT_TRUE(call.failed_with(Errc::unavailable));
+  EXPECT_FALSE(world.store.taken("100"));
+}
+
 TEST_F(AcquisitionMachine, HasGivenBackItsKeysWhenItReportsBusy) {
   take(rival, {"b"});
   Call& call = node.acquire({"a", "b", "c"}, {});

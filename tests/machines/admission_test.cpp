@@ -2,6 +2,7 @@
 #include <set>
 
 #include <latchkey/detail/admission.hpp>
+#include <latchkey/detail/extension.hpp>
 
 #include "machines/fixture.hpp"
 
@@ -82,6 +83,24 @@ TEST_F(AdmissionMachine, ARenewalThatIsDueSoonPassesAFullWindow) {
   EXPECT_THAT(take_sent(), ElementsAre(-1));
 }
 
+TEST_F(AdmissionMachine, StuckRenewalsNeverShutOutOneWithHalfTheirTime) {
+  const auto renew = [&](int label, Duration left) {
+    admission.enqueue(requests.emplace_back(sent, label), Priority::renewal,
+                      (time + left).time_since_epoch().count(), false);
+  };
+  for (int count = 0; count < 1000; ++count) renew(0, 3s);
+  EXPECT_EQ(take_sent().size(), 2 * 32U);
+  renew(1, 1s);
+  EXPECT_THAT(take_sent(), ElementsAre(1));
+
+  // Time alone admits more, up to a bound.
+  std::size_t in_flight = 2 * 32 + 1;
+  for (const Time end = time + 3s; time < end; in_flight += take_sent().size()) {
+    ASSERT_TRUE(fire_timer(time += 50ms));
+  }
+  EXPECT_EQ(in_flight, 8 * 32U);
+}
+
 TEST_F(AdmissionMachine, ANewCallNeverPassesAnEarlierRelease) {
   add_many(Priority::hand_over, 0, 33);
   add(Priority::new_call, 33);
@@ -137,6 +156,19 @@ TEST_F(OverloadedMachine, AShortLeaseIsCheckedBeforeABacklogOfLongOnes) {
   world.run_for(20ms);
   ASSERT_EQ(world.renewals.size(), 51U);
   EXPECT_EQ(world.renewals.front().ttl, 1s);
+}
+
+TEST_F(OverloadedMachine, AnExtensionPassesABacklogOfNewCalls) {
+  const Call& holder = take(node, {"mine"}, {.ttl = 1s});
+  for (int index = 0; index < 300; ++index) node.acquire({std::to_string(index)}, {});
+  bool extended = false;
+  node.after(1ms, [&] {
+    const auto done = [&](detail::Result<bool> result) { extended = std::get<bool>(result); };
+    node.engine().make<detail::Extension>(*holder.lease, 1s, done)->start();
+  });
+  world.run_for(4ms);
+  EXPECT_TRUE(extended);
+  EXPECT_LT(world.requests["acquire"], 300);
 }
 
 TEST_F(OverloadedMachine, ManyNamesWithOneBusyTakeAFewRoundTrips) {

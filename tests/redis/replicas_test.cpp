@@ -1,3 +1,5 @@
+#include <deque>
+#include <future>
 #include <stop_token>
 #include <thread>
 
@@ -145,6 +147,29 @@ TEST_F(Replicas, RenewalsThatTheyMissLetTheLeaseRunOut) {
   EXPECT_FALSE(lock.held()) << "the replica could be promoted, and grant the lock now";
   EXPECT_EVENTUALLY(warnings.of(Kind::lost).size() == 1);
   EXPECT_THAT(warnings.of(Kind::renewal_failed), testing::Contains(testing::HasSubstr("0 of 1")));
+}
+
+TEST_F(Replicas, ManyRenewalsThatWaitForThemCostNoOtherLockItsLease) {
+  const Client client{primary.url(), {.timeout = 30s}};
+  std::vector<std::future<Lock>> calls;
+  for (int index = 0; index < 1500; ++index) {  // More than a window.
+    const auto result = std::make_shared<std::promise<Lock>>();
+    calls.push_back(result->get_future());
+    latchkey::async_acquire(
+        client, std::to_string(index), 0s, replicated,
+        [result](const std::exception_ptr&, Lock lock) { result->set_value(std::move(lock)); });
+  }
+  std::deque<Lock> locks;
+  for (auto& call : calls) locks.push_back(call.get());
+  Lock plain{client, "plain", {.ttl = 2h}};
+
+  link.hold();
+  for (Lock& lock : locks) latchkey::async_extend(lock, 1h, [](auto&&...) {});
+  ASSERT_EVENTUALLY(waits());
+  EXPECT_TRUE(plain.extend(3h));
+  EXPECT_TRUE(waits());
+  link.restore();
+  for (Lock& lock : locks) latchkey::async_release(std::move(lock), [](ReleaseResult) {});
 }
 
 TEST_F(Replicas, ThePrimaryDiesBeforeReplicatingAndWithAcknowledgementThereIsOneHolder) {

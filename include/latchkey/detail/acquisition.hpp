@@ -78,9 +78,11 @@ class Acquisition final : public Operation {
 
   void acquire_next() {
     if (contested(acquires_.size())) return acquire_key(wait_until_);
+    ++unfinished_;  // One that is out of time ends as it starts, and must not decide for the rest.
     while (acquires_.size() < request_.keys.size() && !contested(acquires_.size())) {
       acquire_key(Time{});
     }
+    if (--unfinished_ == 0) decide(false);
   }
 
   void acquire_key(Time wait_until) {

@@ -128,6 +128,7 @@ class Admission {
   static constexpr int retries_per_tick = 8;
   static constexpr Millis tick{50};
   static constexpr std::size_t largest_window = 65'536;
+  static constexpr std::size_t most_renewal_windows = 8;
   static constexpr std::array priorities{Priority::renewal, Priority::hand_over, Priority::new_call,
                                          Priority::join, Priority::probe};
 
@@ -183,7 +184,9 @@ class Admission {
         admit(requester);
       }
       backlog_above = backlog_above || next != nullptr;
-      if (in_outage() && !each.retries.empty() && tick_timer_.at() == never) {
+      const bool time_helps = (in_outage() && !each.retries.empty()) ||
+                              (priority == Priority::renewal && next != nullptr);
+      if (time_helps && tick_timer_.at() == never) {
         tick_timer_.set(scheduler_.now() + scheduler_.jitter(tick));
       }
     }
@@ -206,9 +209,12 @@ class Admission {
     }
     const std::size_t in_flight = lane(priority).in_flight;
     if (in_flight <= (window(priority) - 1) / (backlog_above ? 16 : 1)) return true;
-    // The window may be full of renewals that are stuck, and can afford to be.
-    return priority == Priority::renewal && in_flight < 2 * window(priority) &&
-           Time{Duration{rank}} < scheduler_.now() + 2 * timeout_;
+    if (priority != Priority::renewal) return false;
+    // The window may be full of renewals that are stuck, and can afford to be. So each halving of
+    // the time that a lease has left gives it one window more.
+    const std::size_t windows = std::max<std::size_t>(in_flight / window(priority), 1);
+    return windows < most_renewal_windows &&
+           (Time{Duration{rank}} - scheduler_.now()) / 4 < timeout_ / (1 << windows);
   }
 
   void on_tick() {

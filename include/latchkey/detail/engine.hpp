@@ -106,10 +106,15 @@ class Engine final : public Listener {
     return operation;
   }
 
-  /// For requests about `claim`; or, if that is null, about no lock.
-  Admission& admission_for(const Claim* claim) {
+  /// For requests about `claim`; or, if that is null, about no lock. Renewals that wait for
+  /// replicas have their own, since they are stuck when a replica is, and other leases must not
+  /// suffer.
+  Admission& admission_for(const Claim* claim, Priority priority) {
     const void* server = claim != nullptr ? backend_->server_of(*claim) : nullptr;
-    return admissions_.try_emplace(server, scheduler_, capacity_, timeout()).first->second;
+    const int replicas =
+        claim != nullptr && priority == Priority::renewal ? claim->mode.replicas : 0;
+    return admissions_.try_emplace({server, replicas}, scheduler_, capacity_, timeout())
+        .first->second;
   }
   /// Higher each time.
   Admission::Rank next_rank() { return ++last_rank_; }
@@ -176,7 +181,7 @@ class Engine final : public Listener {
   const ClientOptions& options_;
   Waiters waiters_;
   Capacity capacity_;
-  std::map<const void*, Admission> admissions_;  // By server.
+  std::map<std::pair<const void*, int>, Admission> admissions_;  // By server and replicas.
   Admission::Rank last_rank_ = 0;
   std::vector<std::shared_ptr<Operation>> live_;
   std::vector<std::shared_ptr<Operation>> retired_;

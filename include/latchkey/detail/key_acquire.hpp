@@ -84,7 +84,9 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     state_ = State::queued;
     priority_ = priority;
     set_timer(limits_.answer_by);
-    engine().admission_for(claim_.get()).enter(*this, priority_, rank(), retry_.failing());
+    engine()
+        .admission_for(claim_.get(), priority_)
+        .enter(*this, priority_, rank(), retry_.failing());
     was_queued_ = was_queued_ || queued();
   }
 
@@ -191,7 +193,9 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
       state_ = State::queued;
       priority_ = priority;
       set_timer(limits_.answer_by);
-      engine().admission_for(claim_.get()).enqueue(*this, priority_, rank(), retry_.failing());
+      engine()
+          .admission_for(claim_.get(), priority_)
+          .enqueue(*this, priority_, rank(), retry_.failing());
     }
   }
 

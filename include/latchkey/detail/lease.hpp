@@ -77,6 +77,11 @@ class Lease final : public Operation {
   /// Whether a request without an answer may keep the keys in the store past the deadline.
   [[nodiscard]] bool may_outlast() const { return unconfirmed_write_ || in_flight_ > 0; }
 
+  /// Among renewals, the earliest deadline goes first.
+  [[nodiscard]] Admission::Rank rank() const {
+    return (end_ - policy_.margin).time_since_epoch().count();
+  }
+
   /// Renews at once for a whole TTL, also without a watchdog. It is for grants that are taken over
   /// from other leases; `may_outlast` is what those said.
   void top_up(bool may_outlast) {
@@ -231,15 +236,13 @@ class Lease final : public Operation {
     update_timer();
   }
 
-  /// The earliest deadline goes first.
   void queue_attempt() {
     if (renewing_ == Renewing::idle) first_valid_attempt_ = attempts_ + 1;
     renewing_ = Renewing::queued;
     renew_at_ = never;
     engine()
-        .admission_for(grants_.front().claim.get())
-        .enqueue(*this, Priority::renewal, (end_ - policy_.margin).time_since_epoch().count(),
-                 retry_.failing());
+        .admission_for(grants_.front().claim.get(), Priority::renewal)
+        .enqueue(*this, Priority::renewal, rank(), retry_.failing());
   }
 
   [[nodiscard]] std::size_t weight() const override { return grants_.size(); }

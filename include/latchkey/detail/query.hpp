@@ -36,8 +36,7 @@ class Query : public Operation {
   void start() {
     state_ = State::queued;
     set_next_timer();
-    engine().admission_for(claim()).enter(*this, priority(), engine().next_rank(),
-                                          retry_.failing());
+    engine().admission_for(claim(), priority()).enter(*this, priority(), rank(), retry_.failing());
   }
 
  protected:
@@ -46,6 +45,7 @@ class Query : public Operation {
   /// The claim that the request is about, if any.
   [[nodiscard]] virtual const Claim* claim() const { return nullptr; }
   [[nodiscard]] virtual Priority priority() const { return Priority::new_call; }
+  [[nodiscard]] virtual Admission::Rank rank() const { return engine().next_rank(); }
   [[nodiscard]] virtual bool may_pass(const Fault& fault) const { return fault.transient; }
   virtual Result<T> on_answer(Result<T> answer) { return answer; }
 
@@ -83,7 +83,8 @@ class Query : public Operation {
     }
     if (state_ == State::in_flight) return;
     if (!wanted()) return retire();
-    state_ == State::backing_off&& now() >= retry_at_ ? start() : set_next_timer();
+    if (state_ == State::backing_off && now() >= retry_at_) return start();
+    set_next_timer();
   }
 
   void set_next_timer() {

@@ -22,7 +22,7 @@ end
 local muted = ARGV[7] and not pattern_listeners() and 1 or 0
 local held, queued = read(key), 0
 if entry and held == value then
-  queued = redis.call('ZREM', queue, entry)
+  queued = leave_with_grant(entry)
 elseif entry then
   ticket, queued = join(entry, ticket)
   if not held then drop_lapsed() end

@@ -29,7 +29,7 @@ end
 
 local mine, queued = held == value or group and holds(value), 0
 if mine then
-  if entry then queued = redis.call('ZREM', queue, entry) end
+  if entry then queued = leave_with_grant(entry) end
 else
   if entry then ticket, queued = join(entry, ticket) end
   if queue then drop_lapsed() end

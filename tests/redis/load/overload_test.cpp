@@ -156,6 +156,57 @@ TEST_F(Overload, IdleWaitersForManyNamesMostlyProbeWithGet) {
   for (auto& waiter : all) EXPECT_TRUE(!waiter.valid() || held(outcome(waiter)));
 }
 
+TEST_F(Overload, AWaiterForAPermitIsNeverProbedWithGetAlone) {
+  const auto names = numbers(300);
+  std::vector<std::future<Lock>> all;
+  for (const std::string& name : names) {
+    server.call({"SET", name, "theirs"});
+    all.push_back(ask(redis, name));
+  }
+  support::wait_until("the queues", [&] { return server.keys("*queue*").size() == names.size(); });
+  const Lock holder{connect(), Resource::permit("job", 1), lasting};
+  auto waiter = enqueue(redis, Resource::permit("job", 1));
+
+  // Only the script sees that a holder has expired.
+  support::RedisConnection monitor = server.connect();
+  monitor.call({"MONITOR"});
+  int gets = 0;
+  int scripts = 0;
+  while (gets < 5) {
+    const auto line = monitor.receive();
+    if (line.contains(" lua] ") || !line.contains(R"("job")")) continue;
+    ++(line.contains(R"("GET")") ? gets : scripts);
+  }
+  EXPECT_GE(scripts, 4);
+  server.call({"FLUSHALL"});
+  EXPECT_TRUE(held(outcome(waiter)));
+  for (auto& each : all) EXPECT_TRUE(held(outcome(each)));
+}
+
+TEST_F(Overload, AClaimKeepsTheQueueAlive) {
+  for (const Resource& resource : {Resource{"job"}, Resource::permit("job", 1)}) {
+    Lock holder{connect(), "job", lasting};
+    auto waiter = enqueue(redis, resource);
+    support::RedisConnection other = server.connect();
+    other.call({"SUBSCRIBE", "latchkey:wake:other"});
+    server.call({"ZADD", side_key_of("queue"), "9e15", "1 exclusive other 1000 token"});
+    support::RedisConnection monitor = server.connect();
+    monitor.call({"MONITOR"});
+    holder.release();
+    const Lock lock = outcome(waiter);
+    server.call({"ECHO", "the end"});
+
+    bool kept_alive = false;  // By the last script.
+    for (auto line = monitor.receive(); !line.contains("the end"); line = monitor.receive()) {
+      const bool by_script = line.contains(" lua] ");
+      kept_alive =
+          by_script && (kept_alive || (line.contains("PEXPIRE") && line.contains("queue")));
+    }
+    EXPECT_TRUE(kept_alive);
+    server.call({"FLUSHALL"});
+  }
+}
+
 TEST_F(Overload, QueuedWaitersRideOutAFullServerWhichTakesNoNewReader) {
   Lock holder{connect(), "job", lasting};
   const Lock reader{redis, Resource::shared("read"), lasting};

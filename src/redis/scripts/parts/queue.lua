@@ -58,6 +58,13 @@ local function join(entry, ticket)
   return ticket, 1 - added
 end
 
+-- Removes the entry of a waiter that claims. It keeps the queue alive, since while the lock keeps
+-- changing hands the others need not ask. Returns 1 if the entry was there.
+local function leave_with_grant(entry)
+  redis.call('PEXPIRE', queue, '5000')
+  return redis.call('ZREM', queue, entry)
+end
+
 -- The first waiter, unless that is the caller or there is none. Nil and `undecided` if the script
 -- has no step left for it.
 local function ahead_of(me)
