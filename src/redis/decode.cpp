@@ -40,7 +40,8 @@ std::optional<Endpoint> node_in(Reply node, const Endpoint& announcer) {
 }  // namespace
 
 Result<Answer> answer_in(Reply reply, RedisClaim& claim, Attempt attempt) {
-  if (reply.is_nil()) return Answer{.probe_after = {}};  // A batch asks with SET NX.
+  // A batch makes first attempts with SET NX.
+  if (reply.is_nil() && !attempt.contended) return Answer{.probe_after = {}};
   const auto status = reply.integer() ? granted : reply[0].integer();
   const auto number = reply.integer() ? reply.integer() : reply[1].integer();
   if (!status || !number || *status < busy || *status > undecided) return unexpected_reply();

@@ -29,12 +29,13 @@ void check_error(std::string_view text, const Endpoint& server) {
 
 void check_answer(Reply reply, bool fencing, bool wait) {
   RedisClaim claim{{"job", "token", "", {.fencing = fencing}}};
-  const Result<Answer> result = answer_in(reply, claim, {.wait = wait});
+  const Result<Answer> result = answer_in(reply, claim, {.wait = wait, .contended = wait});
   const Answer* answer = std::get_if<Answer>(&result);
   if (answer == nullptr) return fuzz::require_printable(std::get<Fault>(result).cause);
   require(!answer->granted || !fencing || answer->fence > 0, "a fenced grant has a fence");
-  require(answer->probe_after > Duration::zero() && answer->probe_after <= probe_interval,
-          "a waiter neither spins nor sleeps for long");
+  require(
+      (!wait || answer->probe_after > Duration::zero()) && answer->probe_after <= probe_interval,
+      "a waiter neither spins nor sleeps for long");
 }
 
 void check_lock_info(Reply reply) {
