@@ -68,7 +68,7 @@ void renewed_locks(benchmark::State& state) {
   const auto kept =
       std::count_if(locks.begin(), locks.end(), [](const auto& lock) { return lock.held(); });
   state.counters["lost"] = count - static_cast<double>(kept);
-  state.counters["threads"] = most_threads - others.count - second_clients_threads;
+  state.counters["client_threads"] = most_threads - others.count - second_clients_threads;
   state.counters["bytes_per_lock"] = (most_heap - heap_before) / count;
   state.counters["cpu_us_per_renewal"] = cpu * 1e6 / renewals;
   state.counters["bystanders_lost"] = bystanders.lost();
