@@ -1,10 +1,10 @@
 add_executable(latchkey_cli
-  acquirer.cpp
   arguments.cpp
   bench.cpp
   break.cpp
   command.cpp
   command_line.cpp
+  command_lock.cpp
   doctor.cpp
   duration.cpp
   findings.cpp

@@ -49,7 +49,7 @@ class Doctor {
       : json_{arguments.json},
         ttl_{arguments.lock.options.ttl},
         store_{open_store(listening(arguments.store))},
-        timeout_{detail::Access::state(store_.client)->options().timeout} {}
+        timeout_{arguments.store.client.timeout} {}
 
   int examine() {
     try {

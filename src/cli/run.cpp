@@ -1,7 +1,7 @@
 #include <latchkey/detail/period_lock.hpp>
 
-#include "cli/acquirer.hpp"
 #include "cli/actions.hpp"
+#include "cli/command_lock.hpp"
 #include "cli/duration.hpp"
 #include "cli/store.hpp"
 #include "cli/supervisor.hpp"
@@ -22,7 +22,7 @@ class Run {
         lock_{arguments.lock},
         run_{arguments.run},
         store_{open_store(arguments.store)},
-        acquirer_{store_, arguments, supervised(lock_.options)} {}
+        command_lock_{store_, arguments, supervised(lock_.options)} {}
 
   int execute() {
     const Command command{run_.command};
@@ -32,7 +32,7 @@ class Run {
     const detail::Time start = detail::Clock::now();
     if (lock_.verbose) say("running " + detail::quote(run_.command.front()));
     const Outcome outcome =
-        supervise(command, lock, acquirer_.options(), run_.leave_running, signals_);
+        supervise(command, lock, command_lock_.options(), run_.leave_running, signals_);
     const ReleaseResult release = lock.release();
     if (release == ReleaseResult::lost || outcome.lost) {
       throw Failure{exit_code::lost, detail::quote(name_) +
@@ -52,13 +52,13 @@ class Run {
     Cancellation cancellation{signals_};
     std::optional<detail::PeriodLock> period;
     if (run_.once_per) {
-      period.emplace(store_.client, name_, *run_.once_per, std::nullopt, acquirer_.options());
+      period.emplace(store_.client, name_, *run_.once_per, std::nullopt, command_lock_.options());
     }
 
     Lock lock;
     if (!period || period->taken()) {
-      lock = acquirer_.acquire(cancellation.token());
-    } else if (acquirer_.talkative()) {
+      lock = command_lock_.acquire(cancellation.token());
+    } else if (command_lock_.talkative()) {
       say(detail::quote(name_) + " has had its run for this " + format_duration(*run_.once_per));
     }
     cancellation.finish();
@@ -71,7 +71,7 @@ class Run {
   const RunArguments& run_;
   Signals signals_;  // Before the client, so that no signal cuts its last releases short.
   Store store_;
-  Acquirer acquirer_;
+  CommandLock command_lock_;
 };
 
 }  // namespace

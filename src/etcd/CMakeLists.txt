@@ -1,7 +1,6 @@
 latchkey_add_library(latchkey_etcd EXPORT_NAME etcd SOURCES
   acquirer.cpp
   backend.cpp
-  cluster.cpp
   config.cpp
   gateway.cpp
   http_connection.cpp
@@ -10,6 +9,7 @@ latchkey_add_library(latchkey_etcd EXPORT_NAME etcd SOURCES
   inventory.cpp
   lease_pool.cpp
   member.cpp
+  membership.cpp
   renewer.cpp
   reply.cpp
   requests.cpp

@@ -5,7 +5,7 @@
 namespace latchkey::detail::etcd {
 
 void Acquirer::acquire(const ClaimPtr& claim, bool wait, Done<Answer> done) {
-  const AcquireCall call{claim, wait};
+  const PendingAcquire call{claim, wait};
   ClaimState& state = call.state();
   if (state.put_in_doubt) {
     return revoke(claim, unless_failed<bool>(std::move(done), [this, call](bool, Done<Answer> to) {
@@ -40,7 +40,7 @@ void Acquirer::release(const ClaimPtr& claim, Done<bool> done) {
                 {Traffic::release, state.cluster}, unless_failed<Reply>(std::move(done), then));
 }
 
-void Acquirer::take_lease_and_put(const AcquireCall& call, Done<Answer> done) {
+void Acquirer::take_lease_and_put(const PendingAcquire& call, Done<Answer> done) {
   const auto with_lease = [this, call](const LeaseInfo& lease, Done<Answer> to) {
     ClaimState& state = call.state();
     state.lease = lease;
@@ -52,7 +52,7 @@ void Acquirer::take_lease_and_put(const AcquireCall& call, Done<Answer> done) {
   leases_.take(call.claim->mode.ttl, {}, unless_failed<LeaseInfo>(std::move(done), with_lease));
 }
 
-void Acquirer::put(const AcquireCall& call, Put how, Done<Answer> done) {
+void Acquirer::put(const PendingAcquire& call, Put how, Done<Answer> done) {
   const Claim& claim = *call.claim;
   const ClaimState& state = call.state();
   const auto request = how == Put::take ? requests::take : requests::join;
@@ -65,7 +65,7 @@ void Acquirer::put(const AcquireCall& call, Put how, Done<Answer> done) {
                 });
 }
 
-void Acquirer::on_put(const AcquireCall& call, Put how, const Reply& reply,
+void Acquirer::on_put(const PendingAcquire& call, Put how, const Reply& reply,
                       const Done<Answer>& done) {
   if (reply.gone) {
     leases_.forget_spares();
@@ -80,7 +80,7 @@ void Acquirer::on_put(const AcquireCall& call, Put how, const Reply& reply,
   on_page(call, reply, first_page, done);
 }
 
-void Acquirer::on_put_failed(const AcquireCall& call, const Fault& fault,
+void Acquirer::on_put_failed(const PendingAcquire& call, const Fault& fault,
                              const Done<Answer>& done) {
   call.claim->needs_cleanup = call.state().put_in_doubt = fault.may_have_run;
   fault.may_have_run ? done(fault) : end_without_key(call, fault, done);
@@ -88,7 +88,7 @@ void Acquirer::on_put_failed(const AcquireCall& call, const Fault& fault,
 
 // `take` found keys under the name. If the newest all belong to locks such as `name/child`, this
 // lock may still be free, and joining its queue finds out.
-void Acquirer::peek(const AcquireCall& call, Done<Answer> done) {
+void Acquirer::peek(const PendingAcquire& call, Done<Answer> done) {
   const auto then = [this, call, done = std::move(done)](const Result<Reply>& result) {
     const Reply* reply = std::get_if<Reply>(&result);
     if (reply == nullptr) return end_without_key(call, std::get<Fault>(result), done);
@@ -99,12 +99,12 @@ void Acquirer::peek(const AcquireCall& call, Done<Answer> done) {
   gateway_.send(requests::peek(call.claim->key), {}, then);
 }
 
-void Acquirer::end_without_key(const AcquireCall& call, const Result<Answer>& result,
+void Acquirer::end_without_key(const PendingAcquire& call, const Result<Answer>& result,
                                const Done<Answer>& done) {
   leases_.give_back(std::exchange(call.state().lease, {}), [done, result] { done(result); });
 }
 
-void Acquirer::find_predecessor(const AcquireCall& call, Revision before, std::size_t limit,
+void Acquirer::find_predecessor(const PendingAcquire& call, Revision before, std::size_t limit,
                                 Done<Answer> done) {
   const auto then = [this, call, before, limit](const Reply& reply, const Done<Answer>& to) {
     if (!reply.succeeded) return rejoin(call, to);
@@ -122,7 +122,7 @@ void Acquirer::find_predecessor(const AcquireCall& call, Revision before, std::s
 
 // Keys come newest first. New keys are always newer than ours, so the pages need not be read at one
 // revision.
-void Acquirer::on_page(const AcquireCall& call, const Reply& page, std::size_t limit,
+void Acquirer::on_page(const PendingAcquire& call, const Reply& page, std::size_t limit,
                        const Done<Answer>& done) {
   const Claim& claim = *call.claim;
   ClaimState& state = call.state();
@@ -143,7 +143,7 @@ void Acquirer::on_page(const AcquireCall& call, const Reply& page, std::size_t l
 
 // A key without a lease never expires, so waiting behind it is an error. But etcd 3.7 shows no
 // lease in any page of keys, so only a full read of the key can tell.
-void Acquirer::wait_behind(const AcquireCall& call, const Entry& predecessor, Revision seen,
+void Acquirer::wait_behind(const PendingAcquire& call, const Entry& predecessor, Revision seen,
                            Done<Answer> done) {
   const auto queued = [this, call, key = predecessor.key, seen] {
     return Answer{.queued = true, .probe_after = queue_.wait(call.claim, key, seen)};
@@ -168,7 +168,7 @@ void Acquirer::wait_behind(const AcquireCall& call, const Entry& predecessor, Re
 }
 
 // The claim's lease or key is gone, so it starts again at the back.
-void Acquirer::rejoin(AcquireCall call, Done<Answer> done) {
+void Acquirer::rejoin(PendingAcquire call, Done<Answer> done) {
   queue_.leave(call.claim);
   call.state().created = call.state().leased_predecessor = 0;
   call.state().granted = false;

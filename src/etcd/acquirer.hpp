@@ -22,7 +22,7 @@ class Acquirer {
 
  private:
   /// One call of `acquire`.
-  struct AcquireCall {
+  struct PendingAcquire {
     ClaimPtr claim;
     bool wait = false;
     bool started_over = false;  ///< It has lost its lease or its key once already.
@@ -34,20 +34,20 @@ class Acquirer {
   /// `take` puts the key only if there is no other; `join` puts it in any case.
   enum class Put { take, join };
 
-  void take_lease_and_put(const AcquireCall& call, Done<Answer> done);
-  void put(const AcquireCall& call, Put how, Done<Answer> done);
-  void on_put(const AcquireCall& call, Put how, const Reply& reply, const Done<Answer>& done);
-  void on_put_failed(const AcquireCall& call, const Fault& fault, const Done<Answer>& done);
-  void peek(const AcquireCall& call, Done<Answer> done);
-  void end_without_key(const AcquireCall& call, const Result<Answer>& result,
+  void take_lease_and_put(const PendingAcquire& call, Done<Answer> done);
+  void put(const PendingAcquire& call, Put how, Done<Answer> done);
+  void on_put(const PendingAcquire& call, Put how, const Reply& reply, const Done<Answer>& done);
+  void on_put_failed(const PendingAcquire& call, const Fault& fault, const Done<Answer>& done);
+  void peek(const PendingAcquire& call, Done<Answer> done);
+  void end_without_key(const PendingAcquire& call, const Result<Answer>& result,
                        const Done<Answer>& done);
-  void find_predecessor(const AcquireCall& call, Revision before, std::size_t limit,
+  void find_predecessor(const PendingAcquire& call, Revision before, std::size_t limit,
                         Done<Answer> done);
-  void on_page(const AcquireCall& call, const Reply& page, std::size_t limit,
+  void on_page(const PendingAcquire& call, const Reply& page, std::size_t limit,
                const Done<Answer>& done);
-  void wait_behind(const AcquireCall& call, const Entry& predecessor, Revision seen,
+  void wait_behind(const PendingAcquire& call, const Entry& predecessor, Revision seen,
                    Done<Answer> done);
-  void rejoin(AcquireCall call, Done<Answer> done);
+  void rejoin(PendingAcquire call, Done<Answer> done);
   void revoke(const ClaimPtr& claim, Done<bool> done);
 
   Loop& loop_;

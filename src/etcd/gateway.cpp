@@ -28,14 +28,14 @@ Reply gone_reply() {
 
 }  // namespace
 
-Gateway::Gateway(Loop& loop, const Listener& listener, const Config& config,
-                 const ClientOptions& options, std::function<void()> on_cluster_changed)
+Gateway::Gateway(Loop& loop, Listener& listener, const Config& config, const ClientOptions& options,
+                 std::function<void()> on_cluster_changed)
     : loop_{loop},
       timeout_{options.timeout},
       on_cluster_changed_{std::move(on_cluster_changed)},
-      cluster_{loop, *this, listener, config, timeout_},
+      membership_{loop, *this, listener, config, timeout_},
       url_credentials_{config.credentials},
-      credentials_source_{credentials_source(loop, options)},
+      credentials_source_{credentials_source(loop, listener, options)},
       credentials_timer_{
           loop, [this] { fail_login(outage("the credentials callback has not returned")); }} {
   if (!has_credentials()) token_.emplace();
@@ -53,7 +53,7 @@ Duration Gateway::time_limit(std::size_t members) const {
 
 void Gateway::send_queued() {
   for (const Traffic traffic : all_traffic) {
-    if (queue(traffic).empty() || !cluster_.ready(traffic == Traffic::call)) continue;
+    if (queue(traffic).empty() || !membership_.ready(traffic == Traffic::call)) continue;
     if (!token_ && traffic != Traffic::login) {
       log_in();
       continue;
@@ -72,12 +72,12 @@ bool Gateway::send_first(Traffic traffic) {
     waiting.pop_front();
     return pending;
   };
-  if (first.options.cluster != 0 && first.options.cluster != cluster_.id()) {
+  if (first.options.cluster != 0 && first.options.cluster != membership_.id()) {
     loop_.defer([done = take_first().done] { done(gone_reply()); });
     return true;
   }
 
-  std::vector<Member*> members = cluster_.members();
+  std::vector<Member*> members = membership_.members();
   const Duration max_silence = first.options.max_silence;
   if (members.size() > 1 && max_silence < forever) {
     std::stable_partition(members.begin(), members.end(),
@@ -101,7 +101,7 @@ bool Gateway::send_first(Traffic traffic) {
   if (connection_will_come_free) return false;
 
   // The requests behind it would fare no better.
-  cluster_.survey_again();
+  membership_.survey_again();
   fail_all(waiting, Fault{first.fault});
   return false;
 }
@@ -112,7 +112,7 @@ void Gateway::transmit(Pending pending, Member& member, const Member::Connection
   const Time now = loop_.now();
   const Transmission transmission{&member, now, now + limit, logins_};
   const bool with_token = pending.options.traffic != Traffic::login;
-  const Member::Envelope envelope{cluster_.id(), with_token ? *token_ : std::string_view{},
+  const Member::Envelope envelope{membership_.id(), with_token ? *token_ : std::string_view{},
                                   transmission.deadline};
   const auto shared = std::make_shared<Pending>(std::move(pending));
   member.send(
@@ -129,12 +129,12 @@ void Gateway::transmit(Pending pending, Member& member, const Member::Connection
 
 void Gateway::on_reply(Pending pending, const Transmission& transmission, Reply reply) {
   last_reply_ = loop_.now();
-  if (!cluster_.accept(*transmission.member, reply.cluster)) {
+  if (!membership_.accept(*transmission.member, reply.cluster)) {
     Failure failure = foreign_cluster(transmission.member->address().text());
     failure.fault.may_have_run = true;
     return on_member_failure(std::move(pending), transmission, std::move(failure));
   }
-  reply.cluster = cluster_.id();
+  reply.cluster = membership_.id();
   const bool moved = pending.options.cluster != 0 && pending.options.cluster != reply.cluster;
   pending.done(moved ? gone_reply() : std::move(reply));
 }
@@ -142,7 +142,7 @@ void Gateway::on_reply(Pending pending, const Transmission& transmission, Reply 
 void Gateway::on_failure(Pending pending, const Transmission& transmission, Failure failure) {
   switch (failure.kind) {
     case Failure::Kind::other_cluster:
-      cluster_.survey_again();
+      membership_.survey_again();
       [[fallthrough]];
     case Failure::Kind::no_connection:
     case Failure::Kind::member:
@@ -181,7 +181,7 @@ void Gateway::on_member_failure(Pending pending, const Transmission& transmissio
   const Traffic traffic = pending.options.traffic;
   const bool timed_out = loop_.now() >= transmission.deadline;
   const bool no_connection = failure.kind == Failure::Kind::no_connection;
-  cluster_.avoid(member);
+  membership_.avoid(member);
   if (timed_out || !no_connection) end_watches_on(member);
 
   if (!timed_out && !failure.fault.may_have_run) {
@@ -196,7 +196,7 @@ void Gateway::on_member_failure(Pending pending, const Transmission& transmissio
     fail_all(queue(traffic), outage(failure.fault.cause));
     // A new cluster at the same address holds a request with the old one's token until its log is
     // as long. A login carries no token, so its reply shows the change.
-    if (cluster_.single_address() && traffic != Traffic::login && token_ && !token_->empty()) {
+    if (membership_.single_address() && traffic != Traffic::login && token_ && !token_->empty()) {
       log_in();
     }
   }
@@ -211,7 +211,7 @@ void Gateway::fail_all(Queue& requests, const Fault& fault) {
 }
 
 void Gateway::on_survey(const std::optional<Fault>& fault) {
-  const std::vector<Member*> members = cluster_.members();
+  const std::vector<Member*> members = membership_.members();
   for (const Member* member : members) {
     if (member != members.front() && !member->healthy()) end_watches_on(*member);
   }
@@ -274,7 +274,7 @@ void Gateway::fail_login(Fault fault) {
 // On a connection of its own, so that it never takes the last working one from the renewals.
 Gateway::WatchId Gateway::watch(const Request& request,
                                 std::function<void(const Reply*)> on_message) {
-  const std::vector<Member*> members = cluster_.members();
+  const std::vector<Member*> members = membership_.members();
   if (!token_ || members.empty()) return 0;
   Member& member = *members.front();
   const Member::ConnectionPtr connection = member.new_connection();
@@ -284,11 +284,11 @@ Gateway::WatchId Gateway::watch(const Request& request,
     const Outcome outcome = parse_reply(200, line);
     const Reply* reply = std::get_if<Reply>(&outcome);
     const bool usable = reply != nullptr && !reply->watch_ended &&
-                        (reply->cluster == 0 || reply->cluster == cluster_.id());
+                        (reply->cluster == 0 || reply->cluster == membership_.id());
     usable ? on_message(reply) : end_watch(id);
   };
   member.send(
-      connection, request, {cluster_.id(), *token_, loop_.now() + time_limit(members.size())},
+      connection, request, {membership_.id(), *token_, loop_.now() + time_limit(members.size())},
       [this, id](const Outcome&) { end_watch(id); }, on_line);
   return id;
 }

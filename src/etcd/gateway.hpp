@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "etcd/cluster.hpp"
+#include "etcd/membership.hpp"
 #include "net/credentials.hpp"
 
 namespace latchkey::detail::etcd {
@@ -29,12 +29,12 @@ struct SendOptions {
 /// Sends requests to etcd's JSON gateway: queues them, logs in, picks a member and a connection,
 /// and tries the other members if one can't have run the request. A request that may have run is
 /// never sent again. Callbacks come later and from the loop.
-class Gateway final : private Cluster::Owner {
+class Gateway final : private Membership::Owner {
  public:
   using WatchId = std::uint64_t;
 
   /// `on_cluster_changed` is called when the URL has come to lead to another cluster.
-  Gateway(Loop& loop, const Listener& listener, const Config& config, const ClientOptions& options,
+  Gateway(Loop& loop, Listener& listener, const Config& config, const ClientOptions& options,
           std::function<void()> on_cluster_changed);
 
   void send(Request request, SendOptions options, Done<Reply> done);
@@ -45,7 +45,7 @@ class Gateway final : private Cluster::Owner {
   void cancel(WatchId id);
 
   /// 0 until it is known.
-  [[nodiscard]] ClusterId cluster_id() const { return cluster_.id(); }
+  [[nodiscard]] ClusterId cluster_id() const { return membership_.id(); }
   /// From the last login to that cluster; empty if there was none.
   [[nodiscard]] std::string token() const { return token_.value_or(""); }
 
@@ -103,7 +103,7 @@ class Gateway final : private Cluster::Owner {
   Loop& loop_;
   const Duration timeout_;
   const std::function<void()> on_cluster_changed_;
-  Cluster cluster_;
+  Membership membership_;
   std::array<Queue, traffic_kinds> queues_;
   Time last_reply_{};
 

@@ -50,6 +50,7 @@ void Survey::on_timer() {
 
 void Survey::begin_round() {
   began_ = loop_.now();
+  ends_by_ = began_ + timeout_;
   next_round_ = began_ + interval_;
   state_ = State::resolving;
   // After a failed lookup, a name without an address is tried again in every round.
@@ -90,18 +91,22 @@ void Survey::ask_all(bool await_all) {
     owner_.on_new_addresses();
   }
 
+  const Time now = loop_.now();
   // All are marked first, so that an answer which comes at once doesn't end the round.
   std::vector<std::size_t> idle;
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     Entry& entry = entries_[index];
     if (!std::exchange(entry.pending, true)) {
       idle.push_back(index);
+      entry.asked_recently_before = now < std::exchange(entry.asked_at, now) + 2 * interval_;
     } else if (!entry.fault && !await_all) {
       entry.fault = outage(entry.address.text() + ": it has not answered an earlier request");
     }
   }
+  const Time limit = now + timeout_ / 4;
+  ends_by_ = state_ == State::resolving ? std::min(ends_by_, limit) : limit;
   state_ = State::asking;
-  timer_.set(loop_.now() + (awaits_answer() ? timeout_ / 4 : Duration::zero()));
+  timer_.set(awaits_answer() ? limit : now);
   for (const std::size_t index : idle) {
     owner_.ask(index, [this, index, generation = generation_](std::optional<Fault> fault) {
       if (generation == generation_) on_answer(index, std::move(fault));
@@ -133,11 +138,11 @@ bool Survey::awaits_answer() const {
 }
 
 void Survey::conclude(const std::optional<Fault>& failure) {
-  const Time now = loop_.now();
   state_ = State::idle;
   await_all_ = false;
   requested_ = false;  // A late answer or lookup may have started this round in place of that one.
-  trusted_until_ = now + 2 * interval_;
+  // Answers that waited in the socket while the process was paused are older than they seem.
+  trusted_until_ = std::min(loop_.now(), ends_by_) + 2 * interval_;
   timer_.set(std::max(next_round_, began_ + interval_));
   owner_.decide(failure);
 }

@@ -36,9 +36,14 @@ class Survey {
     Address address;
     bool pending = false;             ///< A question is out.
     std::optional<Fault> fault = {};  ///< Why the last one failed.
+    Time asked_at{};
+    bool asked_recently_before = false;  ///< The last two questions were within two intervals.
 
     /// It has answered the latest question.
     [[nodiscard]] bool answered() const { return !pending && !fault; }
+    /// Its last answer may count in a vote. While a question is out, a recent answer stands in for
+    /// the new one, so that the vote doesn't depend on which addresses are nearest.
+    [[nodiscard]] bool has_vote() const { return !fault && (!pending || asked_recently_before); }
   };
 
   using Answered = std::function<void(std::optional<Fault>)>;
@@ -99,6 +104,7 @@ class Survey {
   bool await_all_ = false;  // This round also waits for the addresses that failed last time.
   bool requested_ = false;  // The next round has a caller, and so runs even if nothing is in use.
   Time began_{};
+  Time ends_by_{};  // This round, unless the process is paused.
   Time next_round_{};
   Time next_lookup_{};
   Time trusted_until_{};

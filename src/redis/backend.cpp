@@ -28,7 +28,7 @@ BackendFactory backend_factory(Config config) {
       [config = std::move(config)](Loop& loop, Listener& listener, const ClientOptions& options) {
         return std::make_unique<RedisBackend>(
             loop, listener, options, config,
-            connect_options(loop, config, options, credentials_source(loop, options)));
+            connect_options(loop, config, options, credentials_source(loop, listener, options)));
       };
 }
 

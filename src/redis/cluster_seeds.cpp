@@ -60,7 +60,7 @@ std::optional<Fault> ClusterSeeds::on_reply(std::size_t index, const ServerInfo&
 void ClusterSeeds::decide(const std::optional<Fault>& failure) {
   std::vector<Answer> answers;
   for (std::size_t index = 0; index < answers_.size(); ++index) {
-    if (!answers_[index] || survey_.entries()[index].fault) continue;
+    if (!answers_[index] || !survey_.entries()[index].has_vote()) continue;
     answers.push_back(*answers_[index]);
     answers_[index]->changed = false;
   }

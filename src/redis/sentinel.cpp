@@ -46,7 +46,8 @@ class Sentinels final : public Topology, private Survey::Owner {
  private:
   struct Sentinel {
     std::optional<SentinelVote> vote;  ///< Its last answer.
-    bool has_news = false;  ///< It has changed its answer since most sentinels were last heard.
+    /// It has changed its answer, and a majority has yet to confirm the new one.
+    bool has_news = false;
     std::optional<std::int64_t> epoch;
     Time ask_for_epoch_at{};
   };
@@ -107,7 +108,7 @@ class Sentinels final : public Topology, private Survey::Owner {
     std::vector<SentinelVote> votes;
     for (std::size_t index = 0; index < sentinels_.size(); ++index) {
       const auto& vote = sentinels_[index].vote;
-      if (vote && !survey_.entries()[index].fault) votes.push_back(*vote);
+      if (vote && survey_.entries()[index].has_vote()) votes.push_back(*vote);
     }
     const bool most_heard = 2 * votes.size() > sentinels_.size();
     if (const auto elected = elect_primary(votes)) {
@@ -143,7 +144,9 @@ class Sentinels final : public Topology, private Survey::Owner {
 
   void follow(const SentinelVote& vote, bool most_heard) {
     contradicted_since_ = never;
-    for (Sentinel& each : sentinels_) each.has_news = each.has_news && !most_heard;
+    for (Sentinel& each : sentinels_) {
+      if (most_heard && each.vote && each.vote->primary == vote.primary) each.has_news = false;
+    }
     Node* former = std::exchange(primary_, &node(vote.primary));
     epoch_ = most_heard || former != primary_ ? vote.epoch : std::max(epoch_, vote.epoch);
     if (former == nullptr || former == primary_) return;

@@ -2,6 +2,6 @@ latchkey_add_library(latchkey_redlock EXPORT_NAME redlock SOURCES
   aggregate.cpp
   backend.cpp
   connect.cpp
-  node.cpp
+  quorum_node.cpp
   quorum_vote.cpp)
 target_link_libraries(latchkey_redlock PUBLIC latchkey::latchkey)

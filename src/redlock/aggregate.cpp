@@ -9,10 +9,10 @@ namespace {
 
 class ReportCollector {
  public:
-  ReportCollector(Loop& loop, const std::deque<Node>& nodes, Duration timeout,
+  ReportCollector(Loop& loop, const std::deque<QuorumNode>& nodes, Duration timeout,
                   Done<NodeReports> done)
       : open_{nodes.size()}, done_{std::move(done)}, timer_{loop, [this] { conclude(); }} {
-    for (const Node& node : nodes) {
+    for (const QuorumNode& node : nodes) {
       reports_.push_back({.address = node.address(), .fault = timed_out({}, timeout)});
     }
     timer_.set(loop.now() + timeout);
@@ -23,7 +23,7 @@ class ReportCollector {
     NodeReport& report = reports_[index];
     if (const Fault* fault = std::get_if<Fault>(&result)) {
       report.fault = *fault;
-      report.fault->cause.erase(0, report.address.size() + 2);  // Node put "address: " there.
+      report.fault->cause.erase(0, report.address.size() + 2);  // QuorumNode put "address: " there.
     } else {
       report = std::get<NodeReports>(result).front();
     }
@@ -71,7 +71,8 @@ LockInfo majority_view(const std::vector<std::optional<LockInfo>>& views) {
   return *best[std::min(majority, best.size()) - 1];
 }
 
-void describe_all(Loop& loop, std::deque<Node>& nodes, Duration timeout, Done<NodeReports> done) {
+void describe_all(Loop& loop, std::deque<QuorumNode>& nodes, Duration timeout,
+                  Done<NodeReports> done) {
   const auto collector = std::make_shared<ReportCollector>(loop, nodes, timeout, std::move(done));
   for (std::size_t index = 0; index < nodes.size(); ++index) {
     nodes[index].describe(

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "redlock/node.hpp"
+#include "redlock/quorum_node.hpp"
 
 // What the nodes say, put together for people.
 namespace latchkey::detail::redlock {
@@ -14,6 +14,7 @@ namespace latchkey::detail::redlock {
 LockInfo majority_view(const std::vector<std::optional<LockInfo>>& views);
 
 /// One report for each node, in their order. Waits for a silent one for `timeout`.
-void describe_all(Loop& loop, std::deque<Node>& nodes, Duration timeout, Done<NodeReports> done);
+void describe_all(Loop& loop, std::deque<QuorumNode>& nodes, Duration timeout,
+                  Done<NodeReports> done);
 
 }  // namespace latchkey::detail::redlock

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "redlock/aggregate.hpp"
-#include "redlock/node.hpp"
+#include "redlock/quorum_node.hpp"
 #include "redlock/quorum_vote.hpp"
 
 namespace latchkey::detail::redlock {
@@ -32,9 +32,10 @@ class RedlockBackend final : public Backend {
   RedlockBackend(Loop& loop, Listener& listener, const ClientOptions& options,
                  const std::vector<redis::Config>& nodes)
       : loop_{loop}, options_{options} {
-    const auto credentials = credentials_source(loop, options);
+    const auto credentials = credentials_source(loop, listener, options);
     for (const redis::Config& config : nodes) {
-      const Node& node = nodes_.emplace_back(loop, listener, options, config, credentials, nodes_);
+      const QuorumNode& node =
+          nodes_.emplace_back(loop, listener, options, config, credentials, nodes_);
       address_ += (nodes_.size() == 1 ? "Redlock " : ",") + node.address();
     }
   }
@@ -68,7 +69,7 @@ class RedlockBackend final : public Backend {
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
     std::vector<NodeClaim> parts;
     parts.reserve(size());
-    for (const Node& node : nodes_) {
+    for (const QuorumNode& node : nodes_) {
       parts.push_back({node.backend().make_claim(claim), claim.mode.ttl});
     }
     return std::make_shared<QuorumClaim>(QuorumClaim{std::move(claim), std::move(parts)});
@@ -259,7 +260,7 @@ class RedlockBackend final : public Backend {
 
   [[nodiscard]] std::optional<Fault> misconfiguration() const {
     std::optional<Fault> all;
-    for (const Node& node : nodes_) {
+    for (const QuorumNode& node : nodes_) {
       const std::optional<Fault>& own = node.misconfiguration();
       if (own) all = Fault{own->code, all ? all->cause + "; " + own->cause : own->cause};
     }
@@ -301,7 +302,7 @@ class RedlockBackend final : public Backend {
 
   Loop& loop_;
   const ClientOptions& options_;
-  std::deque<Node> nodes_;
+  std::deque<QuorumNode> nodes_;
   std::string address_;
   bool met_a_majority_ = false;
   std::minstd_rand random_{std::hash<std::string>{}(random_uuid())};

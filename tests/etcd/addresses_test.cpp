@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "etcd/cluster.hpp"
+#include "etcd/membership.hpp"
 #include "fixture.hpp"
 #include "gateway_proxy.hpp"
 #include "support/fault_proxy.hpp"

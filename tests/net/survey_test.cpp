@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "net/plurality.hpp"
@@ -145,6 +146,33 @@ TEST(Survey, DecidesWithoutASilentAddressAndNeverAsksItTwiceAtOnce) {
   ASSERT_EVENTUALLY(asking([](Asker& asker) { return asker.survey.up_to_date(); }));
   start_round(asking, 2);
   EXPECT_THAT(asking([](Asker& asker) { return asker.asked; }), ElementsAre(1, 2, 2));
+}
+
+TEST(Survey, AnEarlierAnswerKeepsItsVoteDuringTheNextQuestionOnlyIfItIsRecent) {
+  const auto keeps_vote = [](Duration interval) {
+    Asking asking{kTwoHosts, interval, 1h};
+    start_round(asking, 2);
+    asking([](Asker& asker) {
+      asker.answer(1);
+      asker.answer(2);
+    });
+    start_round(asking, 2);  // Rounds are at least 20 ms apart.
+    return asking([](Asker& asker) { return asker.survey.entries().at(0).has_vote(); });
+  };
+  EXPECT_TRUE(keeps_vote(1h));
+  EXPECT_FALSE(keeps_vote(1ns));
+}
+
+TEST(Survey, AnswersThatAreReadAfterAPauseAreNotTrusted) {
+  Asking asking{kTwoHosts, 100ms, 400ms};
+  start_round(asking, 2);
+  asking([](Asker& asker) {
+    std::this_thread::sleep_for(300ms);  // A quarter of the timeout, and two intervals.
+    asker.answer(1);
+    asker.answer(2);
+    EXPECT_FALSE(asker.survey.up_to_date());
+  });
+  EXPECT_EVENTUALLY(asking([](Asker& asker) { return asker.open.size(); }) == 2);
 }
 
 TEST(Survey, WhenAllFailALastingFaultIsNamedButAnOutageMakesItWorthRetrying) {

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <thread>
 
 #include <latchkey/fence.hpp>
 
@@ -190,6 +191,22 @@ TEST_F(Acl, ACredentialsCallbackThatThrowsIsAskedAgain) {
   EXPECT_FALSE(
       is_busy(Client{"redis://" + server.address(), patient({.credentials = credentials})}, "job"));
   EXPECT_EQ(asked, 3);
+}
+
+TEST_F(Acl, DestroyingTheClientWaitsForTheCredentialsCallback) {
+  const std::stop_source give_up;
+  std::atomic<bool> returned = false;
+  const auto credentials = [&] {
+    give_up.request_stop();
+    std::this_thread::sleep_for(300ms);
+    returned = true;
+    return latchkey::Credentials{};
+  };
+  {
+    const Client client{"redis://" + server.address(), patient({.credentials = credentials})};
+    EXPECT_FALSE(Lock::try_acquire_for(client, "job", 1h, {}, give_up.get_token()).held());
+  }
+  EXPECT_TRUE(returned);
 }
 
 TEST_F(Acl, ACredentialsCallbackThatKeepsThrowingIsDenied) {

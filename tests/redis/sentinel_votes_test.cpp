@@ -149,6 +149,34 @@ TEST_F(StaleSentinel, AMinorityIsFollowedWhenItChangesItsAnswer) {
   EXPECT_TRUE(locks_on(client, new_primary));
 }
 
+TEST_F(StaleSentinel, AChangedAnswerThatWasOutvotedIsFollowedWhenTheOthersHaveGone) {
+  for (int count = 0; count < 3; ++count) naming(old_primary, 0);
+  const Client client = starting_with(0);
+  const Lock lock{client, "job", kLong};
+  point(sentinels[0], new_primary);
+  const int asked = std::stoi(sentinels[0].info("total_commands_processed"));
+  int own_commands = 0;
+  EXPECT_EVENTUALLY(std::stoi(sentinels[0].info("total_commands_processed")) - ++own_commands >=
+                    asked + 6);  // Three rounds.
+  EXPECT_TRUE(lock.held());
+
+  sentinels[1].kill();
+  sentinels[2].kill();
+  EXPECT_EVENTUALLY(!lock.held());
+  EXPECT_TRUE(locks_on(client, new_primary));
+}
+
+TEST_F(StaleSentinel, WhatSilentOnesSaidBeforeTheClientWentIdleDoesNotCount) {
+  for (int count = 0; count < 3; ++count) naming(old_primary, 0);
+  const Client client = starting_with(0, {.timeout = 4s});
+  EXPECT_TRUE(locks_on(client, old_primary));
+  std::this_thread::sleep_for(1s);  // So that the answers are old.
+  for (const RedisServer& sentinel : sentinels) point(sentinel, new_primary);
+  sentinels[1].freeze();
+  sentinels[2].freeze();
+  EXPECT_TRUE(locks_on(client, new_primary));
+}
+
 TEST_F(StaleSentinel, TheFirstToAnswerAfterAnOutageDoesNotDecideAlone) {
   support::FaultProxy near{naming(old_primary, 1).port()};
   support::FaultProxy far{naming(new_primary, 2).port()};

@@ -56,6 +56,15 @@ TEST(RedlockRefuses, AReplica) {
                  {set.replica().address() + ": it is a replica of " + set.primary().address()});
 }
 
+TEST(RedlockRefuses, AReplicaOnlyWhileItIsUp) {
+  Nodes nodes{3};
+  nodes[2].call({"REPLICAOF", "127.0.0.1", std::to_string(nodes[0].port())});
+  const Client client = connect(nodes.urls(), {.timeout = kLongTimeout});
+  EXPECT_ERROR_SAYING(invalid_argument, "a replica", Lock::try_acquire(client, "job"));
+  nodes[2].kill();
+  EXPECT_EVENTUALLY(!support::error_from([&] { (void)Lock{client, "job"}; }));
+}
+
 TEST(RedlockRefuses, NodesOfACluster) {
   support::RedisCluster cluster;
   expect_refused({cluster.node(0).url(), cluster.node(1).url(), cluster.node(2).url()},

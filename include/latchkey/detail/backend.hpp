@@ -122,7 +122,7 @@ class Listener {
   virtual void report(Event event) = 0;
   /// Whether any call is under way, or any lock is held or awaited.
   [[nodiscard]] virtual bool in_use() const = 0;
-  /// Brackets clean-up that the back end does on its own, which shutting down then waits for.
+  /// Brackets work of the back end's own, such as clean-up, that shutting down should wait for.
   virtual void begin_cleanup() {}
   virtual void end_cleanup() {}
 

@@ -1,4 +1,4 @@
-#include "etcd/cluster.hpp"
+#include "etcd/membership.hpp"
 
 #include <algorithm>
 #include <map>
@@ -36,8 +36,8 @@ Vote count_votes(const std::vector<Member::Identity>& identities, ClusterId know
   return {known, unknown > 0 ? Vote::Result::pending : Vote::Result::disputed};
 }
 
-Cluster::Cluster(Loop& loop, Owner& owner, const Listener& listener, const Config& config,
-                 Duration timeout)
+Membership::Membership(Loop& loop, Owner& owner, const Listener& listener, const Config& config,
+                       Duration timeout)
     : loop_{loop},
       owner_{owner},
       listener_{listener},
@@ -54,11 +54,11 @@ Cluster::Cluster(Loop& loop, Owner& owner, const Listener& listener, const Confi
   }
 }
 
-bool Cluster::belongs(const Member& member) const {
+bool Membership::belongs(const Member& member) const {
   return single_address() || (id_ != 0 && member.identity().cluster == id_);
 }
 
-bool Cluster::ready(bool needs_agreement) {
+bool Membership::ready(bool needs_agreement) {
   if (single_address()) return true;
   const bool has_member = std::any_of(members_.begin(), members_.end(),
                                       [this](const auto& member) { return belongs(*member); });
@@ -66,7 +66,7 @@ bool Cluster::ready(bool needs_agreement) {
   return survey_->up_to_date() && has_member && agreed_;
 }
 
-std::vector<Member*> Cluster::members() const {
+std::vector<Member*> Membership::members() const {
   std::vector<Member*> list;
   for (const auto& member : members_) {
     if (belongs(*member)) list.push_back(member.get());
@@ -78,16 +78,16 @@ std::vector<Member*> Cluster::members() const {
   return list;
 }
 
-void Cluster::avoid(const Member& member) {
+void Membership::avoid(const Member& member) {
   const std::vector<Member*> list = members();
   if (list.size() > 1 && list.front() == &member) in_use_ = list[1];
 }
 
-void Cluster::survey_again() {
+void Membership::survey_again() {
   if (survey_) survey_->invalidate();
 }
 
-bool Cluster::accept(Member& member, ClusterId replied) {
+bool Membership::accept(Member& member, ClusterId replied) {
   if (replied == 0 || replied == id_) return true;
   if (single_address()) {
     change_to(replied);
@@ -99,7 +99,7 @@ bool Cluster::accept(Member& member, ClusterId replied) {
   return false;
 }
 
-void Cluster::change_to(ClusterId id) {
+void Membership::change_to(ClusterId id) {
   const ClusterId old = std::exchange(id_, id);
   if (old == 0 || old == id) return;
   for (const auto& member : members_) {
@@ -110,7 +110,7 @@ void Cluster::change_to(ClusterId id) {
   owner_.on_cluster_changed();
 }
 
-void Cluster::on_new_addresses() {
+void Membership::on_new_addresses() {
   std::vector<std::shared_ptr<Member>> old = std::exchange(members_, {});
   for (const Survey::Entry& entry : survey_->entries()) {
     const auto same = std::find_if(old.begin(), old.end(), [&](const auto& member) {
@@ -128,12 +128,12 @@ void Cluster::on_new_addresses() {
   }
 }
 
-void Cluster::ask(std::size_t index, Survey::Answered done) {
+void Membership::ask(std::size_t index, Survey::Answered done) {
   // With several addresses, a silent one leaves the caller half of its time for the others.
   members_[index]->probe(loop_.now() + timeout_ / (members_.size() > 1 ? 2 : 1), std::move(done));
 }
 
-bool Cluster::enough_answers() const {
+bool Membership::enough_answers() const {
   std::map<ClusterId, std::size_t> votes;
   for (std::size_t index = 0; index < members_.size(); ++index) {
     if (!survey_->entries()[index].answered()) continue;
@@ -142,7 +142,7 @@ bool Cluster::enough_answers() const {
   return false;
 }
 
-void Cluster::decide(const std::optional<Fault>& failure) {
+void Membership::decide(const std::optional<Fault>& failure) {
   std::vector<Member::Identity> identities;
   identities.reserve(members_.size());
   for (const auto& member : members_) identities.push_back(member->identity());
@@ -165,7 +165,7 @@ void Cluster::decide(const std::optional<Fault>& failure) {
   owner_.on_survey(failure ? *failure : dispute());
 }
 
-Fault Cluster::dispute() const {
+Fault Membership::dispute() const {
   std::string cause = "the URL's addresses don't agree on one etcd cluster";
   const char* separator = ": ";
   for (const auto& member : members_) {

@@ -40,18 +40,19 @@ using NodeClaimPtr = std::shared_ptr<NodeClaim>;
 
 /// One node of a quorum: its identity, whether it answers in time, and the releases that have yet
 /// to reach it. Each fault that it passes on starts with its address.
-class Node final : private Listener {
+class QuorumNode final : private Listener {
  public:
   /// `peers` includes this node.
-  Node(Loop& loop, Listener& listener, const ClientOptions& options, const redis::Config& config,
-       std::shared_ptr<CredentialsSource> credentials, const std::deque<Node>& peers);
-  Node(const Node&) = delete;
-  Node& operator=(const Node&) = delete;
-  ~Node() = default;
+  QuorumNode(Loop& loop, Listener& listener, const ClientOptions& options,
+             const redis::Config& config, std::shared_ptr<CredentialsSource> credentials,
+             const std::deque<QuorumNode>& peers);
+  QuorumNode(const QuorumNode&) = delete;
+  QuorumNode& operator=(const QuorumNode&) = delete;
+  ~QuorumNode() = default;
 
   [[nodiscard]] const Backend& backend() const { return backend_; }
   [[nodiscard]] const std::string& address() const { return address_; }
-  /// Why it can't be part of this quorum. The next successful request clears it.
+  /// Why it can't be part of this quorum. Cleared when it works again, or is merely down.
   [[nodiscard]] const std::optional<Fault>& misconfiguration() const { return misconfiguration_; }
   /// A request is in flight, and the node has been silent for too long or failed last time.
   [[nodiscard]] bool stalled() const;
@@ -105,7 +106,7 @@ class Node final : private Listener {
   Loop& loop_;
   Listener& listener_;
   const ClientOptions& options_;
-  const std::deque<Node>& peers_;
+  const std::deque<QuorumNode>& peers_;
   redis::RedisBackend backend_;
   const std::string address_ = backend_.address();
 

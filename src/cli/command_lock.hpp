@@ -11,11 +11,11 @@
 namespace latchkey::cli {
 
 /// Takes the lock that a command line asks for, and tells a person what is going on meanwhile.
-class Acquirer {
+class CommandLock {
  public:
   /// `options` are the arguments' own, with what the subcommand adds. Both references must outlive
   /// this object.
-  Acquirer(const Store& store, const Arguments& arguments, LockOptions options);
+  CommandLock(const Store& store, const Arguments& arguments, LockOptions options);
 
   /// Empty if the lock stays busy, or `stop` fires.
   Lock acquire(const std::stop_token& stop);

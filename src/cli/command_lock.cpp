@@ -1,4 +1,4 @@
-#include "cli/acquirer.hpp"
+#include "cli/command_lock.hpp"
 
 #include <unistd.h>
 
@@ -29,7 +29,7 @@ bool is_outage(const Error& error) {
 
 }  // namespace
 
-Acquirer::Acquirer(const Store& store, const Arguments& arguments, LockOptions options)
+CommandLock::CommandLock(const Store& store, const Arguments& arguments, LockOptions options)
     : store_{store},
       name_{arguments.name},
       arguments_{arguments.lock},
@@ -38,11 +38,11 @@ Acquirer::Acquirer(const Store& store, const Arguments& arguments, LockOptions o
   options_.owner = host_and_pid() + (options_.owner.empty() ? "" : " ") + options_.owner;
 }
 
-bool Acquirer::talkative() const {
+bool CommandLock::talkative() const {
   return arguments_.verbose || ::isatty(STDERR_FILENO) == 1;
 }
 
-Lock Acquirer::acquire(const std::stop_token& stop) {
+Lock CommandLock::acquire(const std::stop_token& stop) {
   start_ = detail::Clock::now();
   Lock lock = outlast_outage(stop);
   const bool granted = !lock.token().empty();
@@ -57,13 +57,13 @@ Lock Acquirer::acquire(const std::stop_token& stop) {
   return lock;
 }
 
-detail::Duration Acquirer::time_left() const {
+detail::Duration CommandLock::time_left() const {
   if (!arguments_.wait) return detail::forever;
   return detail::clamped(start_ + detail::clamped(*arguments_.wait) - detail::Clock::now());
 }
 
 // The library waits through an outage only once the server has said that the lock is busy.
-Lock Acquirer::outlast_outage(const std::stop_token& stop) {
+Lock CommandLock::outlast_outage(const std::stop_token& stop) {
   detail::Backoff backoff;
   for (bool first = true; !stop.stop_requested(); first = false) {
     try {
@@ -77,7 +77,7 @@ Lock Acquirer::outlast_outage(const std::stop_token& stop) {
   return {};
 }
 
-Lock Acquirer::announce_and_wait(const std::stop_token& stop) {
+Lock CommandLock::announce_and_wait(const std::stop_token& stop) {
   if (talkative()) {
     Lock lock = attempt(0ms, stop);
     if (!lock.token().empty() || stop.stop_requested()) return lock;
@@ -88,7 +88,7 @@ Lock Acquirer::announce_and_wait(const std::stop_token& stop) {
   return attempt(time_left(), stop);
 }
 
-Lock Acquirer::attempt(detail::Duration wait, const std::stop_token& stop) {
+Lock CommandLock::attempt(detail::Duration wait, const std::stop_token& stop) {
   const Resource resource = arguments_.shared    ? Resource::shared(name_)
                             : arguments_.permits ? Resource::permit(name_, *arguments_.permits)
                                                  : Resource{name_};
@@ -104,7 +104,7 @@ Lock Acquirer::attempt(detail::Duration wait, const std::stop_token& stop) {
                                stop);
 }
 
-std::string Acquirer::who_holds_it() const {
+std::string CommandLock::who_holds_it() const {
   try {
     return summary(name_, inspect(store_.client, name_));
   } catch (const Error&) {

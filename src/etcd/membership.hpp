@@ -28,7 +28,7 @@ Vote count_votes(const std::vector<Member::Identity>& identities, ClusterId know
 ///
 /// A Survey keeps both up to date. A URL with one numeric address needs none: whoever answers there
 /// is the cluster.
-class Cluster final : private Survey::Owner {
+class Membership final : private Survey::Owner {
  public:
   class Owner {
    public:
@@ -42,8 +42,8 @@ class Cluster final : private Survey::Owner {
     ~Owner() = default;
   };
 
-  Cluster(Loop& loop, Owner& owner, const Listener& listener, const Config& config,
-          Duration timeout);
+  Membership(Loop& loop, Owner& owner, const Listener& listener, const Config& config,
+             Duration timeout);
 
   /// 0 until it is known.
   [[nodiscard]] ClusterId id() const { return id_; }

@@ -1,4 +1,4 @@
-#include "redlock/node.hpp"
+#include "redlock/quorum_node.hpp"
 
 #include <algorithm>
 
@@ -15,17 +15,17 @@ std::string_view fact(const Facts& facts, std::string_view name) {
 
 }  // namespace
 
-Node::Node(Loop& loop, Listener& listener, const ClientOptions& options,
-           const redis::Config& config, std::shared_ptr<CredentialsSource> credentials,
-           const std::deque<Node>& peers)
+QuorumNode::QuorumNode(Loop& loop, Listener& listener, const ClientOptions& options,
+                       const redis::Config& config, std::shared_ptr<CredentialsSource> credentials,
+                       const std::deque<QuorumNode>& peers)
     : loop_{loop},
       listener_{listener},
       options_{options},
       peers_{peers},
       backend_{loop, *this, options, config, connect_options(config, std::move(credentials))} {}
 
-redis::ConnectOptions Node::connect_options(const redis::Config& config,
-                                            std::shared_ptr<CredentialsSource> credentials) {
+redis::ConnectOptions QuorumNode::connect_options(const redis::Config& config,
+                                                  std::shared_ptr<CredentialsSource> credentials) {
   redis::ConnectOptions options =
       redis::connect_options(loop_, config, options_, std::move(credentials));
   // This process may exit while a node is frozen. The node must still find the release when it
@@ -38,20 +38,21 @@ redis::ConnectOptions Node::connect_options(const redis::Config& config,
   return options;
 }
 
-bool Node::stalled() const {
+bool QuorumNode::stalled() const {
   return outstanding_ > 0 && (failing_ || loop_.now() - heard_at_ > slow_node_limit(options_));
 }
 
-void Node::on_end(Fault* fault) {
+void QuorumNode::on_end(Fault* fault) {
   --outstanding_;
   heard_at_ = loop_.now();
   failing_ = fault != nullptr && fault->transient;
-  if (fault == nullptr) return misconfiguration_.reset();
+  if (fault == nullptr || failing_) misconfiguration_.reset();
+  if (fault == nullptr) return;
   fault->cause.insert(0, address_ + ": ");
   if (fault->code == Errc::invalid_argument) misconfiguration_ = Fault{fault->code, fault->cause};
 }
 
-void Node::acquire(const NodeClaimPtr& part, Millis ttl, Done<bool> done) {
+void QuorumNode::acquire(const NodeClaimPtr& part, Millis ttl, Done<bool> done) {
   part->acquiring = true;
   part->claim->mode.ttl = ttl;
   part->longest = std::max(part->longest, ttl);
@@ -71,7 +72,7 @@ void Node::acquire(const NodeClaimPtr& part, Millis ttl, Done<bool> done) {
   backend_.acquire(part->claim, {}, tracked<Answer>(std::move(on_answer)));
 }
 
-void Node::renew(const NodeClaimPtr& part, Renewal renewal, Done<bool> done) {
+void QuorumNode::renew(const NodeClaimPtr& part, Renewal renewal, Done<bool> done) {
   if (part->acquiring) {
     part->deferred_renewals.emplace_back(renewal, std::move(done));
     return;
@@ -88,7 +89,7 @@ void Node::renew(const NodeClaimPtr& part, Renewal renewal, Done<bool> done) {
 
 // It doesn't wait for an acquire that is out, but follows it down the same connection: a frozen
 // node then finds both when it wakes, even if this process has gone by then.
-void Node::release(const NodeClaimPtr& part, Done<bool> done) {
+void QuorumNode::release(const NodeClaimPtr& part, Done<bool> done) {
   part->released = true;
   if (!part->may_hold && !part->acquiring) {
     if (done) done(part->freed);
@@ -103,7 +104,7 @@ void Node::release(const NodeClaimPtr& part, Done<bool> done) {
   send_release({part, now + part->longest + options_.timeout}, std::move(done));
 }
 
-void Node::send_release(PendingRelease pending, Done<bool> done) {
+void QuorumNode::send_release(PendingRelease pending, Done<bool> done) {
   ++releases_in_flight_;
   const ClaimPtr claim = pending.part->claim;
   auto on_answer = [this, pending = std::move(pending),
@@ -140,7 +141,7 @@ void Node::send_release(PendingRelease pending, Done<bool> done) {
 
 // While the node fails, only one release at a time is retried, so an outage costs the same however
 // many are pending.
-void Node::retry_releases() {
+void QuorumNode::retry_releases() {
   const Time now = loop_.now();
   constexpr std::size_t most_in_flight = 512;
   while (!failed_releases_.empty() &&
@@ -152,13 +153,13 @@ void Node::retry_releases() {
   }
 }
 
-void Node::hold_shutdown(bool hold) {
+void QuorumNode::hold_shutdown(bool hold) {
   if (!hold) shutdown_timer_.cancel();
   if (std::exchange(holds_shutdown_, hold) == hold) return;
   hold ? listener_.begin_cleanup() : listener_.end_cleanup();
 }
 
-std::optional<Fault> Node::verify_server(redis::Reply reply) {
+std::optional<Fault> QuorumNode::verify_server(redis::Reply reply) {
   if (const auto fault = redis::fault_in(reply)) {
     return Fault{fault->transient ? fault->code : Errc::denied,
                  "Redlock needs INFO to tell its nodes apart, but " + fault->cause,
@@ -176,7 +177,7 @@ std::optional<Fault> Node::verify_server(redis::Reply reply) {
   if (fact(info, "run_id").empty())
     return misconfigured("not known to be one server: INFO has no run_id");
   run_id_ = fact(info, "run_id");
-  for (const Node& peer : peers_) {
+  for (const QuorumNode& peer : peers_) {
     // Of two names for one server, the first to be seen keeps its vote.
     if (&peer != this && peer.run_id_ == run_id_) {
       run_id_.clear();
@@ -186,10 +187,12 @@ std::optional<Fault> Node::verify_server(redis::Reply reply) {
   return std::nullopt;
 }
 
-void Node::report(Event event) {
+void QuorumNode::report(Event event) {
   if (event.kind != Event::Kind::restart_grace) {
     // Other warnings are raised once for each client, not for each node.
-    const auto has_warned = [&](const Node& peer) { return peer.warnings_.contains(event.kind); };
+    const auto has_warned = [&](const QuorumNode& peer) {
+      return peer.warnings_.contains(event.kind);
+    };
     if (std::any_of(peers_.begin(), peers_.end(), has_warned)) return;
     warnings_.insert(event.kind);
   }
@@ -197,7 +200,7 @@ void Node::report(Event event) {
 }
 
 // Even one node's loss can end a lease that had a bare majority, so none is ignored.
-void Node::check_leases() {
+void QuorumNode::check_leases() {
   const Time now = loop_.now();
   if (now < next_check_) return check_timer_.set(next_check_);
   check_timer_.cancel();
