@@ -194,17 +194,18 @@ TEST_F(Acl, ACredentialsCallbackThatThrowsIsAskedAgain) {
 }
 
 TEST_F(Acl, DestroyingTheClientWaitsForTheCredentialsCallback) {
-  const std::stop_source give_up;
+  std::atomic<bool> gave_up = false;
   std::atomic<bool> returned = false;
   const auto credentials = [&] {
-    give_up.request_stop();
-    std::this_thread::sleep_for(300ms);
+    EXPECT_EVENTUALLY(gave_up.load());
+    std::this_thread::sleep_for(50ms);  // Longer than a destructor that doesn't wait.
     returned = true;
     return latchkey::Credentials{};
   };
   {
-    const Client client{"redis://" + server.address(), patient({.credentials = credentials})};
-    EXPECT_FALSE(Lock::try_acquire_for(client, "job", 1h, {}, give_up.get_token()).held());
+    const Client client{"redis://" + server.address(), {.timeout = 2s, .credentials = credentials}};
+    EXPECT_TRUE(fails(Errc::unavailable, "", [&] { client.ping(); }));
+    gave_up = true;
   }
   EXPECT_TRUE(returned);
 }
