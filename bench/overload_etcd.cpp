@@ -24,7 +24,7 @@ double capacity_of(const std::string& url, std::chrono::milliseconds timeout) {
 void etcd_burst(benchmark::State& state) {
   const support::EtcdCluster etcd{{.nodes = 1, .quick = false}};
   const auto count = static_cast<double>(size_of(state));
-  const double capacity = capacity_of(etcd.url(), latchkey::ClientOptions{}.timeout);
+  const double capacity = capacity_of(etcd.url(), latchkey::detail::default_timeout);
   const latchkey::Client client = latchkey::etcd::connect(etcd.url());
   const Bystanders bystanders{client, latchkey::etcd::connect(etcd.url())};
 

@@ -18,8 +18,7 @@ namespace latchkey {
 /// A handle to one store: cheap to copy, thread-safe, and usable in a forked child. It connects on
 /// first use, and concurrent calls share a connection. Make one and keep it.
 ///
-/// It starts a background thread only for work that outlives a call. With a host name, Sentinel or
-/// Cluster that includes following the server while any lock is held or awaited.
+/// Its first lock starts one background thread, which renews and checks all of its locks.
 ///
 /// Destroying the last copy waits, for at most the timeout, for releases and callbacks that are
 /// under way in the background.

@@ -20,7 +20,7 @@ enum class Errc {
   invalid_argument = 1,  ///< A URL, name or option is malformed or past a limit.
   unavailable,           ///< No usable answer came in time.
   denied,                ///< A password, ACL or certificate was not accepted.
-  refused,               ///< The server answered no: out of memory, a key of the wrong type.
+  refused,               ///< The server says no: it is full, or a key has the wrong type.
   cancelled,             ///< The stop token fired while a call that must return a lock waited.
   unsupported,           ///< This store or this build can't honour the option.
   not_replicated,        ///< Fewer replicas than `LockOptions::replicas` confirmed in time.

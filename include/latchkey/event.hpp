@@ -28,11 +28,15 @@ struct Event {
     /// messages on. Once per client.
     polling,
     eviction_risk,   ///< The server's eviction policy can drop locks. Once per client.
-    restart_grace,   ///< Locks count as busy because the server has just started.
+    restart_grace,   ///< Calls wait, because the server has just started or been promoted.
     callback_threw,  ///< An exception left a completion callback, and was dropped.
     /// A mutex was unlocked on the wrong thread, or its thread exited or it was destroyed while it
-    /// was locked.
+    /// was locked; or a thread waits for a lock that it took itself.
     misuse,
+    /// The server denies a command that a default protection needs. Locks work without that
+    /// protection. Once per client for each cause.
+    unprotected,
+    replica_lagging,  ///< A replica has stopped confirming, and locks go on without it.
   };
 
   Kind kind = Kind::acquired;  ///< What happened.

@@ -27,11 +27,17 @@ class [[nodiscard]] Leadership {
   /// Fires when the leader's work should end: on loss, on resigning, or when the campaign's own
   /// token fires. In that last case the term goes on, so that the work can wind down under it.
   [[nodiscard]] std::stop_token stop_token() const noexcept {
-    return term_ ? term_->over.get_token() : std::stop_token{};
+    if (!term_) return {};
+    detail::LockAccess::note_asked(term_->lock);
+    return term_->over.get_token();
   }
 
   /// Fires `stop_token()`, and then hands over to the next candidate, as `Lock::release()` does.
-  ReleaseResult resign() noexcept { return term_ ? term_->end() : ReleaseResult::not_held; }
+  ReleaseResult resign() noexcept {
+    if (!term_) return ReleaseResult::not_held;
+    detail::LockAccess::note_asked(term_->lock);
+    return term_->end();
+  }
 
  private:
   friend class Election;
@@ -45,7 +51,7 @@ class [[nodiscard]] Leadership {
   struct Term {
     Term(Lock won, const std::stop_token& stop)
         : lock{std::move(won)},
-          on_loss{lock.lost(), ForwardStop{over}},
+          on_loss{detail::LockAccess::watch(lock), ForwardStop{over}},
           on_stop{stop, ForwardStop{over}} {}
     Term(const Term&) = delete;
     Term& operator=(const Term&) = delete;
@@ -53,7 +59,7 @@ class [[nodiscard]] Leadership {
 
     ReleaseResult end() noexcept {
       over.request_stop();
-      return lock.release();
+      return detail::LockAccess::release(lock);
     }
 
     Lock lock;

@@ -32,10 +32,11 @@ namespace detail {
 struct LockAccess;
 }
 
-/// A lease on a Resource, released on destruction.
+/// A lease on a Resource, renewed while it lives and released on destruction.
 ///
 /// - Waiters are served in order of arrival, across processes.
-/// - It is not reentrant: two Locks on one name exclude each other, even on one thread.
+/// - It is not reentrant: two Locks on one name exclude each other, even on one thread. A thread
+///   that waits for its own raises a `misuse` event.
 /// - It may outlive its Client. Any thread may call any member but assignment and the destructor,
 ///   also at the same time.
 /// - In a forked child an inherited Lock is inert: not held, and never released from there.
@@ -92,10 +93,13 @@ class [[nodiscard]] Lock {
     return *this;
   }
 
-  /// As `release()`; but for a lock that was acquired asynchronously, without waiting.
+  /// As `release()`; but for a lock that was acquired asynchronously, without waiting. If the lock
+  /// was lost, no member has told of that, and the client has no `on_event`, it writes one line to
+  /// standard error.
   ~Lock() {
     if (!ours()) return;
-    asynchronous_ ? client_->release_in_background(lease_) : static_cast<void>(release());
+    asynchronous_ ? client_->release_in_background(lease_)
+                  : static_cast<void>(client_->release(lease_));
   }
 
   /// Whether nothing was acquired, or this Lock was moved from. One that was released or lost is
@@ -119,7 +123,8 @@ class [[nodiscard]] Lock {
   /// Fires when the lease is lost or runs out, also while I/O hangs; not on `release()`. Callbacks
   /// run on a library thread, and may block or call the library. An empty Lock's never fires.
   [[nodiscard]] std::stop_token lost() const {
-    return lease_ ? client_->watch(ours() ? lease_.get() : nullptr) : std::stop_token{};
+    note_asked();
+    return watch();
   }
 
   /// This acquisition's UUID; empty for an empty Lock.
@@ -168,6 +173,7 @@ class [[nodiscard]] Lock {
 
   /// Blocks for at most the client's timeout. `token()` and `fence()` still answer afterwards.
   ReleaseResult release() noexcept {
+    note_asked();
     return ours() ? client_->release(lease_) : ReleaseResult::not_held;
   }
 
@@ -205,6 +211,14 @@ class [[nodiscard]] Lock {
   /// False if it is empty, or was inherited through fork.
   [[nodiscard]] bool ours() const noexcept {
     return lease_ && generation_ == detail::fork_generation();
+  }
+
+  void note_asked() const noexcept {
+    if (lease_) detail::note_asked(*lease_);
+  }
+
+  [[nodiscard]] std::stop_token watch() const {
+    return lease_ ? client_->watch(ours() ? lease_.get() : nullptr) : std::stop_token{};
   }
 
   [[nodiscard]] const detail::Claim& claim() const {
@@ -254,15 +268,26 @@ struct LockAccess {
   }
 
   static const Claim& claim(const Lock& lock) { return lock.claim(); }
-  static ClaimPtr share_claim(const Lock& lock) { return grants_of(*lock.lease_).front().claim; }
+
+  // For a recipe that holds a Lock on its user's behalf. Only `note_asked` counts as the user's
+  // having heard of a loss.
+  static void note_asked(const Lock& lock) noexcept { lock.note_asked(); }
+  static std::stop_token watch(const Lock& lock) { return lock.watch(); }
+  static bool was_lost(const Lock& lock) { return lock.lease_ && detail::was_lost(*lock.lease_); }
+  static ReleaseResult release(const Lock& lock) noexcept {
+    return lock.ours() ? lock.client_->release(lock.lease_) : ReleaseResult::not_held;
+  }
 
   static void abandon(const Lock& lock, std::string_view why) noexcept {
     if (lock.ours()) lock.client_->abandon(*lock.lease_, why);
   }
 
-  /// Ends the hold but leaves the key in the store until it expires.
-  static void leave_to_expire(Lock lock) {
-    if (lock.ours()) lock.client_->leave_to_expire(*lock.lease_);
+  /// Ends the hold but leaves the key in the store until it expires, or `ClientState::release` is
+  /// called on the result.
+  static LeasePtr leave_to_expire(Lock lock) {
+    if (!lock.ours()) return nullptr;
+    lock.client_->leave_to_expire(*lock.lease_);
+    return std::move(lock.lease_);
   }
 };
 

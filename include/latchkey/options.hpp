@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include <latchkey/event.hpp>
@@ -49,10 +50,12 @@ struct TlsOptions {
 struct LATCHKEY_DETAIL_ABI_TAG ClientOptions {
   /// Put before every name to make its key.
   std::string prefix = {};
-  /// Bounds one operation, with resolving, connecting and retries. A wait comes on top.
-  std::chrono::milliseconds timeout = std::chrono::seconds{2};
+  /// Bounds one operation, with resolving, connecting and retries. A wait comes on top, and so does
+  /// a server's `restart_grace`. Unset: the URL's, or 2 s.
+  std::optional<std::chrono::milliseconds> timeout = {};
   /// Runs on calling threads and on library threads, perhaps on several at once. It may call the
-  /// library. Exceptions that leave it are dropped.
+  /// library. Exceptions that leave it are dropped. Without it, a loss that the holder never asked
+  /// about is one line on standard error.
   std::function<void(const Event&)> on_event = {};
   /// How long a blocking call polls for a reply before it sleeps. Trades CPU for latency.
   std::chrono::nanoseconds spin = {};
@@ -62,22 +65,24 @@ struct LATCHKEY_DETAIL_ABI_TAG ClientOptions {
   std::function<Credentials()> credentials = {};
   /// For a URL with a TLS scheme.
   TlsOptions tls = {};
-  /// Locks count as busy on a server that has been up for less than this, and longer leases are
-  /// refused, so every lease that a restart forgot has run out. It protects only if all contenders
-  /// set it.
-  std::chrono::milliseconds restart_grace = {};
+  /// For this long after a Redis has restarted or been promoted, holders take their locks back and
+  /// other calls wait. Give all contenders the same one. Unset: the URL's, or 1 s; 0: no grace.
+  std::optional<std::chrono::milliseconds> restart_grace = {};
   /// Raise `Event::Kind::long_hold` for a lock that is still held after this long; 0: never.
   std::chrono::milliseconds long_hold = {};
   /// For etcd and ZooKeeper: added to every fence, so that fences go on rising after a move there.
   std::int64_t fence_base = 0;
+  /// Grant locks on a Redis that is evicting keys, and so may evict them too.
+  bool allow_eviction = false;
 };
 
 /// Options for one acquisition.
 struct LockOptions {
-  /// The length of the lease, from 10 ms to 365 days. It is no limit on waiting.
-  std::chrono::milliseconds ttl = std::chrono::seconds{30};
-  /// Renew every ttl/3 while the Lock lives.
-  bool watchdog = false;
+  /// The length of the lease, from 10 ms to 365 days: how long a dead holder keeps the lock. It is
+  /// no limit on waiting. Unset: 30 s, or 60 s on a Redis that can fail over.
+  std::optional<std::chrono::milliseconds> ttl = {};
+  /// Renew every ttl/3 while the Lock lives. False: the lease ends after `ttl`.
+  bool watchdog = true;
   /// Give the grant a number that rises with each holder: `Lock::fence()`.
   bool fencing = false;
   /// The lease never runs past this, whatever renews it; 0: no cap.
@@ -86,8 +91,9 @@ struct LockOptions {
   std::chrono::milliseconds margin = {};
   /// Shown to whoever inspects the lock. At most 64 KiB.
   std::string owner = {};
-  /// A grant or renewal counts only once this many replicas have it.
-  int replicas = 0;
+  /// A grant or renewal counts only once this many replicas have it. Unset: all that are online,
+  /// apart from those that have stopped answering.
+  std::optional<int> replicas = {};
 };
 
 }  // namespace latchkey

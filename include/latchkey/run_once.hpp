@@ -30,13 +30,15 @@ struct RunOnceOptions {
 enum class RunOnceResult {
   ran,      ///< This call ran the job.
   running,  ///< Another run is starting or under way. It may yet throw and give the period back.
-  done,  ///< The period's run has ended: it returned, threw and kept the period, or its host died.
+  done,     ///< The period's run has returned, with its lock held.
+  failed,   ///< The period's run threw, lost its lock, or its host died. The period is spent.
 };
 
 /// The enumerator's name, such as "running".
 constexpr std::string_view to_string(RunOnceResult result) noexcept {
   if (result == RunOnceResult::ran) return "ran";
-  return result == RunOnceResult::running ? "running" : "done";
+  if (result == RunOnceResult::running) return "running";
+  return result == RunOnceResult::done ? "done" : "failed";
 }
 
 namespace detail {
@@ -66,7 +68,7 @@ bool run_if_due(const Client& client, std::string_view name, Millis period, Job&
 ///   job returns false.
 ///
 /// After an Error of its own the job has not run. Throws `unsupported` if the store's leases are
-/// too coarse for the tolerance, and `invalid_argument` if the period outlasts `restart_grace`.
+/// too coarse for the tolerance.
 template <detail::periodic_job Job>
 bool run_once(const Client& client, detail::StringView name, std::chrono::milliseconds period,
               Job&& job, RunOnceOptions options = {}) {
@@ -94,7 +96,8 @@ template <detail::periodic_job Job>
   using Start = detail::PeriodicRun::Start;
   detail::PeriodicRun run{client, name, period, options.tolerance, std::move(options.lock)};
   if (const Start start = run.start_or_explain(); start != Start::started) {
-    return start == Start::done ? RunOnceResult::done : RunOnceResult::running;
+    if (start == Start::running) return RunOnceResult::running;
+    return start == Start::done ? RunOnceResult::done : RunOnceResult::failed;
   }
   run.run(std::forward<Job>(job), options.give_back_on_throw);
   return RunOnceResult::ran;

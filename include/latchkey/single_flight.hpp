@@ -55,8 +55,9 @@ class Flight {
                              [this](Done<Value> done) { values_.get(key_, std::move(done)); });
   }
 
-  /// Does nothing if the store no longer counts `builder` as the holder.
+  /// Does nothing if the store no longer counts `builder` as the holder, so a loss does no harm.
   void store(const Lock& builder, const std::string& value, Millis ttl) const {
+    LockAccess::note_asked(builder);
     state_.ask<bool>("cannot store", key_, [&](Done<bool> done) {
       values_.set_if_held(LockAccess::claim(builder), key_, value, ttl, std::move(done));
     });
@@ -95,12 +96,12 @@ class Flight {
   [[nodiscard]] bool await_builder(Duration wait) const {
     // Short, because a reader that dies while it holds the lock delays the next build this long.
     const Millis ttl =
-        std::min(request_.mode.ttl, std::max(state_.options().timeout, Millis{1000}));
+        std::min(request_.mode.ttl, std::max(timeout_of(state_.options()), Millis{1000}));
     AcquireRequest request = request_;
     request.mode = {.ttl = ttl, .sharing = Sharing::shared};
     request.policy = {.ttl = ttl};
-    const Lock reader = acquire(std::move(request), wait);
-    return !reader.empty();
+    request.default_ttl = false;
+    return acquire(std::move(request), wait).release() != ReleaseResult::not_held;
   }
 
   Lock acquire(AcquireRequest request, Duration wait) const {
@@ -167,8 +168,7 @@ requires std::constructible_from<std::string, std::invoke_result_t<Build>>
 /// also started afterwards. A build that is under way loses its lock, with a `lost` event: its own
 /// caller still gets its value, but that is not stored. Call it after changing the source.
 inline void single_flight_invalidate(const Client& client, detail::StringView name) {
-  // The shortest TTL, so that no `restart_grace` refuses a lock that is never taken.
-  detail::Flight{client, name, {.ttl = detail::min_ttl}, {}}.invalidate();
+  detail::Flight{client, name, {}, {}}.invalidate();
 }
 
 }  // namespace latchkey

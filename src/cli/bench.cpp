@@ -34,8 +34,6 @@ class Bench {
   explicit Bench(const Arguments& arguments)
       : arguments_{arguments.bench}, store_{open_store(arguments.store)} {
     options_.replicas = arguments.lock.options.replicas;
-    const auto grace = arguments.store.client.restart_grace;
-    if (grace > 0ms) options_.ttl = std::min(options_.ttl, grace);
   }
 
   Measurements measure() {

@@ -47,7 +47,7 @@ class Doctor {
  public:
   explicit Doctor(const Arguments& arguments)
       : json_{arguments.json},
-        ttl_{arguments.lock.options.ttl},
+        ttl_{arguments.lock.options.ttl.value_or(std::chrono::seconds{30})},
         store_{open_store(listening(arguments.store))},
         timeout_{detail::timeout_of(store_.client)} {}
 
@@ -148,7 +148,7 @@ class Doctor {
   bool try_locking() {
     try {
       Lock lock = take(false);
-      expect(lock.extend(LockOptions{}.ttl), "a new lock was gone at its renewal");
+      expect(lock.extend(std::chrono::seconds{30}), "a new lock was gone at its renewal");
       expect(lock.release() == ReleaseResult::released, "a release was not confirmed");
     } catch (const Error& error) {
       const bool denied = error.code() == Errc::denied;

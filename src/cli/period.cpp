@@ -26,7 +26,8 @@ std::optional<UsedPeriod> find_period(const Client& client, const std::string& n
 }
 
 bool reset_period(const Client& client, const UsedPeriod& period) {
-  return detail::break_key(*detail::Access::state(client), period.key, period.run.token, {});
+  return detail::break_key(*detail::Access::state(client), period.key, period.run.token,
+                           {.keep_out = false});
 }
 
 }  // namespace latchkey::cli

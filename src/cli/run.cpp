@@ -50,7 +50,9 @@ class Run {
     try {
       const Outcome outcome =
           supervise(command, lock, command_lock_.options(), run_.leave_running, signals_);
-      if (run_.retry_on_failure && (outcome.status != 0 || outcome.lost)) period_->give_back();
+      const bool failed = outcome.status != 0 || outcome.lost;
+      if (period_ && !failed) period_->succeed();
+      if (run_.retry_on_failure && failed) period_->give_back();
       return outcome;
     } catch (const Failure&) {
       if (run_.retry_on_failure) period_->give_back();
@@ -72,7 +74,7 @@ class Run {
       say(detail::quote(name_) + " has had its run for this " + format_duration(*run_.once_per));
     }
     cancellation.finish();
-    if (period_ && !lock.token().empty()) period_->keep();
+    if (period_ && !lock.token().empty() && !period_->keep()) return {};
     return lock;
   }
 

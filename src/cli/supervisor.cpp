@@ -186,7 +186,8 @@ class Supervisor {
 }  // namespace
 
 std::chrono::milliseconds stopping_margin(const LockOptions& options) {
-  const auto lease = options.max_hold > 0ms ? std::min(options.ttl, options.max_hold) : options.ttl;
+  const auto ttl = options.ttl.value_or(30s);
+  const auto lease = options.max_hold > 0ms ? std::min(ttl, options.max_hold) : ttl;
   return std::min<std::chrono::milliseconds>(lease / 5, 12s);
 }
 

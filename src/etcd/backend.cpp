@@ -16,7 +16,7 @@ class EtcdBackend final : public Backend {
   EtcdBackend(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config)
       : address_{config.address()},
         config_{config},
-        timeout_{options.timeout},
+        timeout_{timeout_of(options)},
         loop_{loop},
         gateway_{loop, listener, config, options,
                  [this, &listener] {
@@ -36,7 +36,7 @@ class EtcdBackend final : public Backend {
       throw Error{Errc::unsupported,
                   "etcd has no shared locks or permits; use an exclusive lock, or Redis"};
     }
-    if (mode.replicas != 0) {
+    if (mode.replicas > 0) {
       throw Error{Errc::unsupported,
                   "etcd takes no replicas option; leave it 0, since a majority has every grant"};
     }

@@ -31,7 +31,7 @@ Reply gone_reply() {
 Gateway::Gateway(Loop& loop, Listener& listener, const Config& config, const ClientOptions& options,
                  std::function<void()> on_cluster_changed)
     : loop_{loop},
-      timeout_{options.timeout},
+      timeout_{timeout_of(options)},
       on_cluster_changed_{std::move(on_cluster_changed)},
       membership_{loop, *this, listener, config, timeout_},
       url_credentials_{config.credentials},

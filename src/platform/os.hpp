@@ -41,6 +41,9 @@ void keep_alive(const Descriptor& socket);
 /// Starts a thread that takes none of the host's signals. Not joinable if the system refused.
 std::thread spawn(const char* name, std::function<void()> body) noexcept;
 
+/// One write, which raises no SIGPIPE. A failure is ignored.
+void write_to_stderr(const std::string& text) noexcept;
+
 std::string errno_text(int code);
 
 }  // namespace latchkey::detail

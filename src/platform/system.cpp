@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include <latchkey/detail/system.hpp>
+#include <latchkey/detail/thread.hpp>
 #include <latchkey/error.hpp>
 
 #include "platform/os.hpp"
@@ -67,6 +68,15 @@ std::thread spawn(const char* name, std::function<void()> body) noexcept {
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return thread;
+}
+
+// On a thread of its own, whose signals are blocked and end with it.
+void write_to_stderr(const std::string& text) noexcept {
+  const DeferCancellation deferred;
+  std::thread writer = spawn("latchkey-log", [&text] {
+    [[maybe_unused]] const auto written = ::write(STDERR_FILENO, text.data(), text.size());
+  });
+  if (writer.joinable()) writer.join();
 }
 
 Descriptor descriptor_or_throw(int fd) {

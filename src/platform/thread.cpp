@@ -1,5 +1,6 @@
 #include <pthread.h>
 
+#include <atomic>
 #include <new>
 #include <utility>
 #include <vector>
@@ -46,6 +47,13 @@ DeferCancellation::DeferCancellation() noexcept {
 
 DeferCancellation::~DeferCancellation() {
   pthread_setcancelstate(before_, nullptr);
+}
+
+std::uint32_t this_thread_number() noexcept {
+  static constinit std::atomic<std::uint32_t> last{0};
+  thread_local constinit std::uint32_t number = 0;
+  while (number == 0) number = ++last;
+  return number;
 }
 
 void add_thread_exit_listener(std::weak_ptr<ThreadExitListener> listener) {

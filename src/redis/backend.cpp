@@ -28,7 +28,7 @@ std::optional<Fault> scripts_disabled(const Response& response) {
 Client connect(std::string_view url, ClientOptions options) {
   Config config = Config::parse(url, options);
   prepare(config);
-  options.timeout = config.timeout;
+  options = config.added_to(std::move(options));
   return Access::make_client(
       std::move(options),
       [config = std::move(config)](Loop& loop, Listener& listener, const ClientOptions& checked) {
@@ -54,7 +54,7 @@ void prepare(Config& config) {
 
 ConnectOptions connect_options(Loop& loop, const Config& config, const ClientOptions& options,
                                std::shared_ptr<CredentialsSource> credentials) {
-  return {.timeout = options.timeout,
+  return {.timeout = timeout_of(options),
           .tls = tls_source(loop, config.tls_context),
           .credentials = config.credentials,
           .credentials_source = std::move(credentials),
@@ -81,6 +81,10 @@ void RedisBackend::validate_key(std::string_view key) const {
 
 std::string RedisBackend::side_key(std::string_view kind, std::string_view key) const {
   return redis::side_key(options_.prefix, slot_of(key), kind, key);
+}
+
+std::string RedisBackend::shared_side_key(std::string_view kind, std::string_view key) const {
+  return redis::side_key(std::string{key} + ':', slot_of(key), kind);
 }
 
 std::vector<std::string> RedisBackend::possible_side_keys(std::string_view kind,

@@ -38,6 +38,8 @@ class RedisBackend final : public Backend, Backend::Transfers {
   void validate(const Mode& /*mode*/, std::size_t /*keys*/) const override {}
   void validate_key(std::string_view key) const override;
   [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override;
+  [[nodiscard]] std::string shared_side_key(std::string_view kind,
+                                            std::string_view key) const override;
   [[nodiscard]] std::vector<std::string> possible_side_keys(std::string_view kind,
                                                             std::string_view key) const override;
   [[nodiscard]] const void* server_of(const Claim& claim) const override {
@@ -118,9 +120,9 @@ class RedisBackend final : public Backend, Backend::Transfers {
 template <class T>
 void RedisBackend::confirm(const Response& response, const Mode& mode, Millis ttl, T success,
                            const Done<T>& done) {
-  if (mode.replicas == 0) return done(success);
+  if (mode.replicas <= 0) return done(success);
   // Half, to leave time for taking the key back, or for using it.
-  const Time deadline = loop_.now() + Duration{std::min(options_.timeout, ttl)} / 2;
+  const Time deadline = loop_.now() + Duration{std::min(timeout_of(options_), ttl)} / 2;
   response.connection->confirm(mode.replicas, deadline, [success, done](Result<bool> result) {
     Fault* fault = std::get_if<Fault>(&result);
     fault != nullptr ? done(std::move(*fault)) : done(success);

@@ -208,10 +208,13 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
   TlsOptions tls = url.take_tls(options.tls, secure);
   if (secure) config.tls = std::move(tls);
   const auto timeout = take_timeout(url);
-  config.timeout =
-      timeout && options.timeout == ClientOptions{}.timeout ? *timeout : options.timeout;
+  config.timeout = options.timeout ? options.timeout : timeout;
+  const auto restart_grace = take_restart_grace(url);
+  config.restart_grace = options.restart_grace ? options.restart_grace : restart_grace;
+  config.allow_eviction =
+      url.take_flag({"allow_eviction"}).value_or(false) || options.allow_eviction;
   drop_tuning(url);
-  url.expect_no_more(std::string{"db, timeout"} + std::string{secure ? tls_parameters : ""} +
+  url.expect_no_more(std::string{"db, timeout, restart_grace, allow_eviction"} + std::string{secure ? tls_parameters : ""} +
                      (config.service.empty() ? "" : ", sentinel_username, sentinel_password") +
                      ", and other clients' parameters as in docs/urls.md");
 
@@ -219,6 +222,14 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
     bad_url("it has a password, and so has ClientOptions::credentials");
   }
   return config;
+}
+
+ClientOptions Config::added_to(ClientOptions options) const {
+  // Of Redlock's URLs, the longest time counts.
+  options.timeout = std::max(options.timeout, timeout);
+  options.restart_grace = std::max(options.restart_grace, restart_grace);
+  options.allow_eviction = options.allow_eviction || allow_eviction;
+  return options;
 }
 
 std::string Config::address() const {

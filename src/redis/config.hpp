@@ -21,11 +21,17 @@ struct Config {
   std::optional<TlsOptions> tls;
   std::string service;
   std::optional<Credentials> sentinel_credentials;
-  Millis timeout{};  ///< The options', or if that is the default, the URL's.
+  // These three are the options', or where those are unset, the URL's.
+  std::optional<Millis> timeout;
+  std::optional<Millis> restart_grace;
+  bool allow_eviction = false;
   std::shared_ptr<const TlsContext> tls_context;  ///< Set by `prepare`.
 
   /// Throws `invalid_argument`. Opens no file and no socket.
   static Config parse(std::string_view text, const ClientOptions& options);
+
+  /// `options`, with what the URL adds to them.
+  [[nodiscard]] ClientOptions added_to(ClientOptions options) const;
 
   /// For messages: no credentials.
   [[nodiscard]] std::string address() const;

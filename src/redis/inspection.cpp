@@ -19,7 +19,7 @@ class Inspection : public std::enable_shared_from_this<Inspection> {
         router_{router},
         key_{std::move(key)},
         prefixes_{possible_prefixes(key_, options.prefix.size())},
-        last_page_by_{loop.now() + Duration{options.timeout} / 2},
+        last_page_by_{loop.now() + Duration{timeout_of(options)} / 2},
         done_{std::move(done)} {}
 
   void send(const std::vector<std::string>& arguments = {std::to_string(max_named_waiters)}) {

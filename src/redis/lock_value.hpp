@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/text.hpp>
 #include <latchkey/lock_info.hpp>
 
 // A lock is a plain string in Redis, so only its form tells it from data.
@@ -22,13 +22,7 @@ inline std::string value_of(const LockInfo::Holder& holder) {
 /// A holder's or a group's value. Its first `token_size + 1` bytes are enough.
 inline bool is_latchkey_value(std::string_view value) {
   if (value.starts_with("latchkey:shared ") || value.starts_with("latchkey:permits:")) return true;
-  constexpr std::string_view form = "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx";
-  const std::string_view token = value.substr(0, value.find(' '));
-  return std::equal(form.begin(), form.end(), token.begin(), token.end(), [](char want, char got) {
-    if (want != 'x' && want != 'y') return got == want;
-    return std::string_view{want == 'x' ? "0123456789abcdef" : "89ab"}.find(got) !=
-           std::string_view::npos;
-  });
+  return is_uuid(value.substr(0, value.find(' ')));
 }
 
 /// What other libraries store: one random word, such as a UUID, hex or base64.

@@ -39,7 +39,7 @@ bool Node::in_use() const {
 }
 
 DataConnection& Node::connection(Traffic::Kind kind, int replicas) {
-  const Key key{kind, replicas};
+  const Key key{kind, std::max(replicas, 0)};
   if (const auto found = connections_.find(key); found != connections_.end()) return found->second;
   Connection::Hooks hooks{
       .on_ready =
@@ -83,7 +83,7 @@ DataConnection* Node::substitute(const Traffic& traffic, bool any_replicas) {
   DataConnection* found = nullptr;
   for (auto& [key, each] : connections_) {
     if (!each.ready() || each.delay() >= traffic.timeout) continue;
-    if (key.second == traffic.replicas) return &each;
+    if (key.second == std::max(traffic.replicas, 0)) return &each;
     if (any_replicas && found == nullptr) found = &each;
   }
   return found;

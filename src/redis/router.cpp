@@ -15,7 +15,7 @@ Router::Router(Loop& loop, Listener& listener, const ClientOptions& client, Conf
                ConnectOptions options)
     : loop_{loop},
       listener_{listener},
-      restart_grace_{client.restart_grace},
+      restart_grace_{client.restart_grace.value_or(Millis{})},
       config_{std::move(config)},
       options_{std::move(options)},
       channel_{client.prefix + "latchkey:wake:" + client_id_} {

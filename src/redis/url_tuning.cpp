@@ -136,8 +136,19 @@ std::optional<Millis> take_timeout(Url& url) {
     if (!may_be_for_a_pool) longest = std::max(longest, *length);
   }
   // Zero and less mean "no limit" or "the default". Every call here has a limit.
-  if (request == Seconds::zero() && connecting <= ClientOptions{}.timeout) return std::nullopt;
+  if (request == Seconds::zero() && connecting <= default_timeout) return std::nullopt;
   return std::max(Millis{1}, std::chrono::round<Millis>(std::max(request, connecting)));
+}
+
+std::optional<Millis> take_restart_grace(Url& url) {
+  const std::string text = lower_case(url.take({"restart_grace"}).value_or(""));
+  if (text.empty()) return std::nullopt;
+  // Only zero may go without a unit.
+  const auto length = length_of(text, -one_second);
+  if (!length || *length < Seconds::zero() || text.starts_with('-') || *length > max_ttl) {
+    bad_url("restart_grace is not a time of at most 365 days with a unit, such as 5s or 0s");
+  }
+  return std::chrono::ceil<Millis>(std::chrono::round<Duration>(*length));
 }
 
 void drop_tuning(Url& url) {

@@ -13,6 +13,8 @@ namespace latchkey::detail::redis {
 /// covers connecting, so a limit on connecting alone can raise it but not lower it.
 std::optional<Millis> take_timeout(Url& url);
 
+std::optional<Millis> take_restart_grace(Url& url);
+
 /// Takes the settings of pools, retries, buffers and protocols, which mean nothing here. Throws for
 /// one that latchkey can't honour and that matters.
 void drop_tuning(Url& url);

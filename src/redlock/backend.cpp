@@ -45,6 +45,10 @@ class RedlockBackend final : public Backend {
   [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override {
     return nodes_.front().backend().side_key(kind, key);
   }
+  [[nodiscard]] std::string shared_side_key(std::string_view kind,
+                                            std::string_view key) const override {
+    return nodes_.front().backend().shared_side_key(kind, key);
+  }
   [[nodiscard]] std::vector<std::string> possible_side_keys(std::string_view kind,
                                                             std::string_view key) const override {
     return nodes_.front().backend().possible_side_keys(kind, key);
@@ -58,7 +62,7 @@ class RedlockBackend final : public Backend {
             "has no fencing: its nodes share no counter, so no number is sure to rise with each "
             "holder; use etcd (latchkey::etcd::connect)");
     require(mode.sharing == Sharing::exclusive, "has no shared locks or permits; use one Redis");
-    require(mode.replicas == 0, "takes no replicas option: its nodes never fail over");
+    require(mode.replicas <= 0, "takes no replicas option: its nodes never fail over");
     require(keys == 1, "locks one name at a time; for Resource::all use one Redis or etcd");
   }
 
@@ -150,7 +154,7 @@ class RedlockBackend final : public Backend {
   }
 
   [[nodiscard]] std::shared_ptr<Scan> scan(KeyFilter filter) override {
-    return make_scan(loop_, nodes_, Duration{options_.timeout} / 2, std::move(filter));
+    return make_scan(loop_, nodes_, Duration{timeout_of(options_)} / 2, std::move(filter));
   }
 
   void ping(Done<bool> done) override {
@@ -183,7 +187,7 @@ class RedlockBackend final : public Backend {
   }
 
   void describe(Done<NodeReports> done) override {
-    describe_all(loop_, nodes_, Duration{options_.timeout} / 2, std::move(done));
+    describe_all(loop_, nodes_, Duration{timeout_of(options_)} / 2, std::move(done));
   }
 
  private:

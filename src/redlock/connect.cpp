@@ -57,10 +57,9 @@ std::vector<redis::Config> node_configs(const std::vector<std::string>& urls,
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is public, and settled.
 latchkey::Client latchkey::redlock::connect(std::vector<std::string> urls, ClientOptions options) {
   std::vector<detail::redis::Config> nodes = detail::redlock::node_configs(urls, options);
-  options.timeout = nodes.front().timeout;
   for (detail::redis::Config& node : nodes) {
     detail::redis::prepare(node);
-    options.timeout = std::max(options.timeout, node.timeout);
+    options = node.added_to(std::move(options));
   }
   return detail::Access::make_client(std::move(options),
                                      detail::redlock::backend_factory(std::move(nodes)));

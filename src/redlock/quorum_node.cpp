@@ -101,7 +101,7 @@ void QuorumNode::release(const NodeClaimPtr& part, Done<bool> done) {
     shutdown_timer_.set(now + slow_node_limit(options_));
   }
   ++part->releases;
-  send_release({part, now + part->longest + options_.timeout}, std::move(done));
+  send_release({part, now + part->longest + timeout_of(options_)}, std::move(done));
 }
 
 void QuorumNode::send_release(PendingRelease pending, Done<bool> done) {

@@ -18,7 +18,7 @@ namespace latchkey::detail::redlock {
 
 /// How long a node may stay silent before the others go on without it.
 inline Duration slow_node_limit(const ClientOptions& options) {
-  return Duration{options.timeout} / 20;
+  return Duration{timeout_of(options)} / 20;
 }
 
 /// What one node has of a claim.

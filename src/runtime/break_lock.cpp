@@ -32,11 +32,6 @@ LockInfo look(ClientState& client, const std::string& key) {
                               [&](auto done) { client.backend().inspect(key, std::move(done)); });
 }
 
-LockInfo::Holder placeholder_for(const LockInfo::Holder& holder) {
-  return {random_uuid().replace(0, placeholder_mark.size(), placeholder_mark),
-          "broken: " + printable(holder.token)};
-}
-
 bool break_as_seen(ClientState& client, const std::string& key, const LockInfo& info,
                    std::string_view token, BreakOptions options) {
   const auto refusal = [&](std::string cause) {
@@ -52,11 +47,11 @@ bool break_as_seen(ClientState& client, const std::string& key, const LockInfo& 
   }
   const LockInfo::Holder* holder = find_holder(client, key, info, token);
   if (holder == nullptr) return false;
-  if (options.keep_out && !info.looks_like_lock && !info.remaining) {
-    throw refusal("it never expires, so others would be kept out for ever");
-  }
+  // What never expires has no lease to wait for.
+  if (!info.looks_like_lock && !info.remaining) options.keep_out = false;
+  if (options.keep_out && token.starts_with(placeholder_mark)) return true;
 
-  const LockInfo::Holder placeholder = placeholder_for(*holder);
+  const LockInfo::Holder placeholder = placeholder_for(holder->token);
   int copies = 0;
   const bool broken = client.ask<bool>(cannot_break, key, [&](Done<bool> done) {
     ++copies;
@@ -81,6 +76,13 @@ bool break_as_seen(ClientState& client, const std::string& key, const LockInfo& 
 }
 
 }  // namespace
+
+LockInfo::Holder placeholder_for(std::string_view token) {
+  // Another library's token may have any form. Its holder knows nothing of placeholders.
+  const std::string uuid = is_uuid(token) ? std::string{token} : random_uuid();
+  return {std::string{placeholder_mark} + uuid.substr(placeholder_mark.size()),
+          "broken: " + printable(token)};
+}
 
 bool break_key(ClientState& client, const std::string& key, std::string_view token,
                BreakOptions options) {

@@ -4,6 +4,7 @@
 #include <latchkey/detail/acquisition.hpp>
 #include <latchkey/detail/extension.hpp>
 
+#include "platform/os.hpp"
 #include "runtime/process_runtime.hpp"
 
 namespace latchkey::detail {
@@ -63,8 +64,8 @@ class AcquireCall final : public Call {
               std::unique_ptr<AcquireHandler> handler = nullptr)
       : Call{client}, request_{std::move(request)}, handler_{std::move(handler)} {
     engine_.backend().validate(request_.mode, request_.keys.size());
-    // With replicas, the background thread hears of a broken connection and has the lease checked.
-    if (request_.policy.watchdog || request_.mode.replicas > 0) runtime_.loop().need_background();
+    runtime_.loop().need_background();  // It renews the lease, and hears of a broken connection.
+    if (!handler_) request_.policy.thread = this_thread_number();
     if (!counted_.fits) {
       throw client.error("cannot acquire", request_.keys.front(),
                          outage("this client has " + std::to_string(max_calls) +
@@ -133,7 +134,7 @@ class AcquireCall final : public Call {
   }
 
   void emit(Event::Kind kind, const char* message = "") const {
-    if (!client_->options().on_event) return;
+    if (!client_->options().on_event || request_.policy.silent) return;
     client_->emit({.kind = kind,
                    .name = std::string{name_of(client_->options(), request_.keys.front())},
                    .message = message,
@@ -143,7 +144,8 @@ class AcquireCall final : public Call {
   Counted counted_{runtime_.room_for_calls()};
   AcquireRequest request_;
   std::unique_ptr<AcquireHandler> handler_;
-  std::string token_ = random_uuid();  // Made outside the loop, since it takes a system call.
+  // Made outside the loop, since it takes a system call.
+  std::string token_ = make_token(client_->options());
   Time began_{};
   Acquisition* running_ = nullptr;
   bool cancelled_ = false;
@@ -159,7 +161,7 @@ class ReleaseCall final : public Call {
 
   ReleaseResult finish() {
     if (closing_ == Lease::Closing::closed_before) return ReleaseResult::not_held;
-    if (closing_ == Lease::Closing::lost) return ReleaseResult::lost;  // The lease has reported it.
+    if (closing_ == Lease::Closing::lost) return loss();  // The lease has raised the event.
     if (const Fault* fault = std::get_if<Fault>(&result_)) {
       emit(Event::Kind::release_failed, "cannot confirm the release of", fault->cause);
       return ReleaseResult::unknown;
@@ -169,10 +171,22 @@ class ReleaseCall final : public Call {
       return ReleaseResult::released;
     }
     emit(Event::Kind::lost, "lost", "the store no longer had it at the release");
-    return ReleaseResult::lost;
+    return loss();
   }
 
  private:
+  [[nodiscard]] ReleaseResult loss() const {
+    if (!handler_ && lease_->unheeded() && !lease_->silent()) {
+      const Event event = lease_->event(
+          Event::Kind::lost, "lost",
+          "its holder never noticed, and may have worked beside another; check held() or lost(), "
+          "or set on_event",
+          ended_);
+      write_to_stderr("latchkey: " + event.message + '\n');
+    }
+    return ReleaseResult::lost;
+  }
+
   void start() override {
     if (lease_) closing_ = lease_->close();
     if (closing_ == Lease::Closing::closed_before) return end();
@@ -189,7 +203,8 @@ class ReleaseCall final : public Call {
   }
 
   void emit(Event::Kind kind, std::string_view action, std::string_view why) const {
-    if (client_->options().on_event) client_->emit(lease_->event(kind, action, why, ended_));
+    if (!client_->options().on_event || lease_->silent()) return;
+    client_->emit(lease_->event(kind, action, why, ended_));
   }
 
   LeasePtr lease_;
@@ -204,12 +219,12 @@ class ExtendCall final : public Call {
   ExtendCall(ClientState& client, LeasePtr lease, Millis ttl,
              std::unique_ptr<ExtendHandler> handler = nullptr)
       : Call{client}, lease_{std::move(lease)}, ttl_{ttl}, handler_{std::move(handler)} {
-    if (lease_) check_ttl(client.options(), name_of(client.options(), key()), ttl);
+    if (lease_) check_duration("the TTL", name_of(client.options(), key()), ttl);
   }
 
   /// Whether the lease is held. Throws if it is, and the store hasn't confirmed the extension.
   bool finish() {
-    if (!lease_ || !lease_->held()) return false;
+    if (!lease_ || remaining_of(*lease_) == Duration::zero()) return false;
     if (const Fault* fault = std::get_if<Fault>(&result_)) {
       throw client_->error("cannot extend", key(), *fault);
     }
@@ -248,7 +263,17 @@ class ExtendCall final : public Call {
 }  // namespace
 
 Duration remaining_of(const Lease& lease) noexcept {
-  return lease.remaining();
+  const Duration remaining = lease.remaining();
+  if (remaining == Duration::zero()) lease.note_asked();
+  return remaining;
+}
+
+bool was_lost(const Lease& lease) noexcept {
+  return lease.was_lost();
+}
+
+void note_asked(const Lease& lease) noexcept {
+  lease.note_asked();
 }
 
 const std::vector<Grant>& grants_of(const Lease& lease) noexcept {
@@ -306,10 +331,7 @@ void ClientState::abandon(Lease& lease, std::string_view why) noexcept {
 
 std::stop_token ClientState::watch(Lease* lease) {
   std::optional<std::stop_token> token;
-  if (lease != nullptr) {
-    runtime().loop().need_background();
-    runtime().loop().run([&] { token = lease->watch(); });
-  }
+  if (lease != nullptr) runtime().loop().run([&] { token = lease->watch(); });
   if (token) return *token;
   std::stop_source fired;
   fired.request_stop();
@@ -317,7 +339,7 @@ std::stop_token ClientState::watch(Lease* lease) {
 }
 
 void ClientState::leave_to_expire(Lease& lease) {
-  runtime().loop().run([&lease] { lease.close(); });
+  runtime().loop().run([&lease] { lease.leave_to_expire(); });
 }
 
 }  // namespace latchkey::detail

@@ -37,7 +37,7 @@ struct ProcessRuntime::Registry {
     Registry& registry = of_this_process();
     const Time began = Clock::now();
     const std::lock_guard guard{registry.mutex};
-    for (auto* each : registry.runtimes) each->finish_cleanups(began + each->options_->timeout);
+    for (auto* each : registry.runtimes) each->finish_cleanups(began + timeout_of(*each->options_));
   }
 
   unsigned generation = fork_generation();
@@ -73,7 +73,7 @@ void ProcessRuntime::run_until(Completion& completion, FunctionRef step) {
 
 void ProcessRuntime::drain() noexcept {
   const DeferCancellation deferred;
-  const Time deadline = Clock::now() + options_->timeout;
+  const Time deadline = Clock::now() + timeout_of(*options_);
   finish_cleanups(deadline);
   Completion at_once{.raised = true};
   run_until(at_once, [] {});  // Delivers the events that are left.
@@ -148,7 +148,7 @@ Result<std::any> ClientState::query(std::function<void(Done<std::any>)> send) {
   };
   here.run_until(completion, [&] {
     here.engine()
-        .make<Query<std::any>>(std::move(send), Clock::now() + options_->timeout, done)
+        .make<Query<std::any>>(std::move(send), Clock::now() + timeout_of(*options_), done)
         ->start();
   });
   return result;

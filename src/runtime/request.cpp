@@ -9,15 +9,26 @@ ClientOptions validated(ClientOptions options) {
   const auto require = [](bool condition, const char* why) {
     if (!condition) reject(std::string{"bad ClientOptions: "} + why);
   };
-  require(options.timeout > Millis::zero(), "timeout must be positive");
+  require(timeout_of(options) > Millis::zero(), "timeout must be positive");
   require(options.spin >= Duration::zero(), "spin is negative");
   require(options.long_hold >= Millis::zero(), "long_hold is negative");
-  require(options.restart_grace >= Millis::zero() && options.restart_grace <= max_ttl,
+  require(restart_grace_of(options) >= Millis::zero() && restart_grace_of(options) <= max_ttl,
           "restart_grace must be from 0 to 365 days");
   require(options.prefix.size() <= max_name_size, "prefix is longer than 64 KiB");
-  options.timeout = std::chrono::floor<Millis>(clamped(options.timeout));
+  options.timeout = std::chrono::floor<Millis>(clamped(timeout_of(options)));
   options.spin = clamped(options.spin);
   return options;
+}
+
+std::string make_token(const ClientOptions& options) {
+  constexpr std::size_t fourth_group = 19;
+  std::string token = random_uuid();
+  if (restart_grace_of(options) >= default_restart_grace) {
+    grace_mark.copy(&token[fourth_group], grace_mark.size());
+  } else if (token.compare(fourth_group, grace_mark.size(), grace_mark) == 0) {
+    token[fourth_group] = 'a';
+  }
+  return token;
 }
 
 std::string key_for(const Backend& backend, const ClientOptions& client, std::string name) {
@@ -34,15 +45,6 @@ void check_duration(std::string_view what, std::string_view name, Millis length)
   if (length >= min_ttl && length <= max_ttl) return;
   reject(std::string{what} + " for " + quote(name) + " is " + std::to_string(length.count()) +
          " ms; it must be from 10 ms to 365 days");
-}
-
-void check_ttl(const ClientOptions& client, std::string_view name, Millis ttl) {
-  check_duration("the TTL", name, ttl);
-  if (client.restart_grace > Millis::zero() && ttl > client.restart_grace) {
-    reject("the TTL for " + quote(name) + " is " + in_millis(ttl) +
-           ", longer than restart_grace (" + in_millis(client.restart_grace) +
-           "), so the lease could outlast the grace");
-  }
 }
 
 void check_value(std::string_view name, std::string_view value) {
@@ -64,15 +66,16 @@ AcquireRequest make_request(const Backend& backend, const ClientOptions& client,
     if (!condition) reject("cannot lock " + quote(name) + ": " + why);
   };
 
-  check_ttl(client, name, options.ttl);
+  const Millis ttl = options.ttl.value_or(backend.default_ttl());
+  check_duration("the TTL", name, ttl);
   const bool capped = options.max_hold != Millis::zero();
   require(!capped || options.max_hold >= min_ttl, "max_hold must be 0 or at least 10 ms");
-  mode.ttl = capped ? std::min(options.ttl, options.max_hold) : options.ttl;
+  mode.ttl = capped ? std::min(ttl, options.max_hold) : ttl;
   require(options.margin >= Millis::zero(), "margin is negative");
   require(clamped(options.margin) < mode.ttl - drift(mode.ttl),
           "margin leaves nothing of the lease; lower it, or raise ttl and max_hold");
   require(options.owner.size() <= max_name_size, "owner is longer than 64 KiB");
-  require(options.replicas >= 0, "replicas is negative");
+  require(options.replicas.value_or(0) >= 0, "replicas is negative");
   require(mode.sharing != Sharing::permit || mode.permits > 0, "it needs at least 1 permit");
   if (mode.sharing == Sharing::permit && options.fencing) {
     throw Error{Errc::unsupported,
@@ -80,12 +83,12 @@ AcquireRequest make_request(const Backend& backend, const ClientOptions& client,
                     ": its holders overlap, so no order of fences separates them"};
   }
   mode.fencing = options.fencing;
-  mode.replicas = options.replicas;
+  mode.replicas = options.replicas.value_or(every_replica);
 
   for (std::string& each : names) each = key_for(backend, client, std::move(each));
-  const LeasePolicy policy{options.ttl, capped ? clamped(options.max_hold) : forever,
+  const LeasePolicy policy{ttl, capped ? clamped(options.max_hold) : forever,
                            options.margin, options.watchdog};
-  return {std::move(names), std::move(options.owner), mode, policy, wait};
+  return {std::move(names), std::move(options.owner), mode, policy, wait, !options.ttl};
 }
 
 }  // namespace latchkey::detail

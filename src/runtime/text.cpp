@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <string>
 #include <string_view>
@@ -93,6 +94,10 @@ std::string_view to_string(Event::Kind kind) noexcept {
       return "callback_threw";
     case Event::Kind::misuse:
       return "misuse";
+    case Event::Kind::unprotected:
+      return "unprotected";
+    case Event::Kind::replica_lagging:
+      return "replica_lagging";
   }
   return "unknown";
 }
@@ -109,6 +114,15 @@ std::string_view to_string(ReleaseResult result) noexcept {
       break;
   }
   return "unknown";
+}
+
+bool detail::is_uuid(std::string_view text) {
+  constexpr std::string_view form = "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx";
+  return std::equal(form.begin(), form.end(), text.begin(), text.end(), [](char want, char got) {
+    if (want != 'x' && want != 'y') return got == want;
+    return std::string_view{want == 'x' ? "0123456789abcdef" : "89ab"}.find(got) !=
+           std::string_view::npos;
+  });
 }
 
 std::string detail::printable(std::string_view text, std::size_t limit) {

@@ -23,7 +23,7 @@ class ZooKeeperBackend final : public Backend {
           Errc::unsupported,
           "ZooKeeper locks can't be shared or have permits; use an exclusive lock, or Redis"};
     }
-    if (mode.replicas != 0) {
+    if (mode.replicas > 0) {
       throw Error{
           Errc::unsupported,
           "ZooKeeper takes no replicas option; leave it 0, since a majority has every grant"};

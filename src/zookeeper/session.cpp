@@ -11,7 +11,7 @@ Session::Session(Loop& loop, Listener& listener, Owner& owner, const Config& con
     : loop_{loop},
       owner_{owner},
       config_{config},
-      timeout_{options.timeout},
+      timeout_{timeout_of(options)},
       tls_{tls_source(loop, config.tls)},
       credentials_source_{credentials_source(loop, listener, options)} {}
 

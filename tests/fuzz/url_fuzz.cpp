@@ -18,7 +18,7 @@ std::string checked_parse(std::string_view url) {
   try {
     const Config config = Config::parse(url, {});
     require(!config.endpoints.empty() && config.database >= 0, "there is something to connect to");
-    require(config.timeout.count() > 0, "there is time for a call");
+    require(!config.timeout || config.timeout->count() > 0, "there is time for a call");
     const std::string lower = latchkey::detail::lower_case(url);
     const auto says = [&lower](const char* word) { return lower.find(word) != std::string::npos; };
     require(!config.tls || config.tls->verify || says("ssl_cert_reqs") || says("verify"),

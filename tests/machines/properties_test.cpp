@@ -113,7 +113,7 @@ class Workload {
     latchkey::LockOptions options{.ttl = Millis{world.pick(30, 900)}, .watchdog = world.chance(50)};
     if (world.chance(30)) options.max_hold = Millis{world.pick(30, 1500)};
     const Millis first =
-        options.max_hold > 0ms ? std::min(options.ttl, options.max_hold) : options.ttl;
+        options.max_hold > 0ms ? std::min(*options.ttl, options.max_hold) : *options.ttl;
     if (world.chance(30)) options.margin = first * world.pick(1, 70) / 100;
     const Duration wait = world.chance(25) ? Duration{} : world.span({}, 3s);
 

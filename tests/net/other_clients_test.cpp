@@ -28,7 +28,7 @@ std::string settings_of(const std::string& url) {
   if (const auto& tls = config.tls) {
     text += " tls " + tls->ca_file + '|' + tls->server_name + (tls->verify ? "" : " unverified");
   }
-  return text + " timeout " + std::to_string(config.timeout.count());
+  return text + " timeout " + std::to_string(config.timeout.value_or(2s).count());
 }
 
 /// Each pair is another client's spelling, and latchkey's own.
@@ -125,7 +125,7 @@ TEST(OtherClients, Timeouts) {
       {"connect_timeout=100ms", 2s},
       {"socket_timeout=0.5&socket_connect_timeout=1", 1s}};
   for (const auto& [query, timeout] : table) {
-    EXPECT_EQ(Config::parse("redis://h?" + query, {}).timeout.count(), timeout.count()) << query;
+    EXPECT_EQ(Config::parse("redis://h?" + query, {}).timeout.value_or(2s).count(), timeout.count()) << query;
   }
   EXPECT_EQ(Config::parse("h,syncTimeout=7000", {}).timeout, 7s);
   EXPECT_EQ(Config::parse("redis://h?timeout=5s", {.timeout = 1s}).timeout, 1s);

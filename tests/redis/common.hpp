@@ -102,7 +102,7 @@ inline void expect_hand_over(const Client& client, const Client& observer, const
   EXPECT_TRUE(is_busy(client, second, options));
   auto waiter = wait_for(client, second, options);
   EXPECT_EVENTUALLY(latchkey::inspect(observer, name).waiters == 1);
-  EXPECT_TRUE(holder.extend(options.ttl));
+  EXPECT_TRUE(holder.extend(options.ttl.value_or(std::chrono::seconds{30})));
   EXPECT_EQ(holder.release(), ReleaseResult::released);
   Lock next = waiter.get();
   EXPECT_EQ(next.release(), ReleaseResult::released);

@@ -45,6 +45,7 @@ class Acquisition final : public Operation {
     const Time time = now();
     wait_until_ = time + request_.wait;
     answer_by_ = time + engine().timeout();
+    end_by_ = wait_until_ + engine().timeout();
     token_ = std::move(token);
     acquire_next();
   }
@@ -58,8 +59,11 @@ class Acquisition final : public Operation {
     }
   }
 
-  /// Grants that wait for the rest of their round have no lease that could be told.
-  void lose(const std::string& /*why*/) override {
+  void lose(const std::string& /*why*/) override { check(); }
+
+  /// A key that was granted while others are still unanswered has no Lease yet to check it. So the
+  /// round is repeated.
+  void check() override {
     if (!grants_.empty() && worst_outcome_ == Outcome::granted) {
       worst_outcome_ = Outcome::needs_new_token;
     }
@@ -83,6 +87,13 @@ class Acquisition final : public Operation {
     return count == 1 || (count <= few_keys ? round_ > 0 : contested_.contains(index));
   }
 
+  [[nodiscard]] Millis ttl() const {
+    return request_.default_ttl ? engine().backend().default_ttl() : request_.policy.ttl;
+  }
+  [[nodiscard]] Millis first_ttl() const {
+    return std::min(ttl(), std::chrono::floor<Millis>(request_.policy.max_hold));
+  }
+
   void acquire_next() {
     if (contested(acquires_.size())) return acquire_key(wait_until_);
     ++unfinished_;  // One that is out of time ends as it starts, and must not decide for the rest.
@@ -95,10 +106,13 @@ class Acquisition final : public Operation {
   void acquire_key(Time wait_until) {
     const std::size_t index = acquires_.size();
     const bool last = index + 1 == request_.keys.size();
-    auto claim = engine().backend().make_claim(
-        {request_.keys[index], last ? std::move(token_) : token_, request_.owner, request_.mode});
-    const KeyAcquire::Limits limits{wait_until, answer_by_, wait_until_ + engine().timeout(),
-                                    request_.policy.margin};
+    Claim wanted{request_.keys[index], last ? std::move(token_) : token_, request_.owner,
+                 request_.mode};
+    wanted.mode.ttl = first_ttl();
+    auto claim = engine().backend().make_claim(std::move(wanted));
+    const Time latest = wait_until_ + engine().timeout() + restart_grace_of(engine().options());
+    const KeyAcquire::Limits limits{
+        wait_until, answer_by_, end_by_, latest, request_.policy.margin, request_.policy.thread};
     const auto done = [this, index](KeyAcquire::Result result) {
       on_key_result(index, std::move(result));
     };
@@ -109,6 +123,7 @@ class Acquisition final : public Operation {
 
   void on_key_result(std::size_t index, KeyAcquire::Result result) {
     acquires_[index] = nullptr;
+    end_by_ = std::max(end_by_, result.answer_by);
     if (result.outcome == Outcome::busy && contested_.size() < few_keys * (round_ + 1)) {
       contested_.insert(index);
     }
@@ -131,7 +146,7 @@ class Acquisition final : public Operation {
   void decide(bool waited) {
     if (state_ == State::cancelling) return fail(cancellation());
     if (worst_outcome_ == Outcome::failed) return fail(std::move(fault_));
-    answer_by_ = wait_until_ + engine().timeout();
+    answer_by_ = end_by_;
 
     if (worst_outcome_ == Outcome::granted && all_held()) {
       if (acquires_.size() == request_.keys.size()) return succeed();
@@ -150,7 +165,7 @@ class Acquisition final : public Operation {
     release_then(Fault{Errc::unavailable,
                        "it was granted, but the lease was over before the call could return it; "
                        "the TTL (" +
-                           in_millis(request_.mode.ttl) + ") is too short for this connection"});
+                           in_millis(first_ttl()) + ") is too short for this connection"});
   }
 
   [[nodiscard]] bool all_held() const {
@@ -160,7 +175,7 @@ class Acquisition final : public Operation {
 
   /// Gives the newest grants a lease with a watchdog, for as long as the later keys take.
   void keep_renewed() {
-    const LeasePolicy policy{.ttl = request_.mode.ttl,
+    const LeasePolicy policy{.ttl = first_ttl(),
                              .margin = request_.policy.margin,
                              .watchdog = true,
                              .silent = true};
@@ -184,12 +199,13 @@ class Acquisition final : public Operation {
   void succeed() {
     // Keys that were kept are owed a whole TTL, and `max_hold` counts from now.
     const bool kept = !kept_.empty();
-    const bool may_outlast = std::any_of(kept_.begin(), kept_.end(),
-                                         [](const auto& each) { return each->may_outlast(); });
     const Time since = kept ? now() : earliest(grants_, &Grant::sent);
-    LeasePtr lease = engine().make<Lease>(request_.policy, take_grants(), since);
+    LeasePolicy policy = request_.policy;
+    policy.ttl = ttl();
+    LeasePtr lease = engine().make<Lease>(policy, take_grants(), since);
     lease->start();
-    if (kept) lease->top_up(may_outlast);
+    // The default TTL rises when the first connection shows that the server can fail over.
+    if (kept || lease->grants().front().claim->mode.ttl < first_ttl()) lease->top_up();
     retire();
     report(std::move(lease));
   }
@@ -198,7 +214,7 @@ class Acquisition final : public Operation {
     release(nullptr);
     worst_outcome_ = Outcome::granted;
     acquires_.clear();
-    token_ = random_uuid();
+    token_ = make_token(engine().options());
     ++round_;
     acquire_next();
   }
@@ -219,7 +235,7 @@ class Acquisition final : public Operation {
   }
 
   void release(Done<bool> done) {
-    release_all(engine(), take_grants(), now() + request_.mode.ttl, answer_by_, std::move(done));
+    release_all(engine(), take_grants(), now() + first_ttl(), answer_by_, std::move(done));
   }
 
   void report(Result<LeasePtr> result) {
@@ -232,6 +248,7 @@ class Acquisition final : public Operation {
   State state_ = State::acquiring;
   Time wait_until_{};
   Time answer_by_{};
+  Time end_by_{};  // The wait and the timeout, and any restart grace that it has met.
   int late_grants_ = 0;
   std::size_t round_ = 0;
   std::set<std::size_t> contested_;  // Indexes of keys.

@@ -16,7 +16,7 @@ inline std::string address_of(const Client& client) {
 
 /// It may have come from the URL.
 inline Duration timeout_of(const Client& client) {
-  return Access::state(client)->options().timeout;
+  return timeout_of(Access::state(client)->options());
 }
 
 /// Returns once `on_event` has had every event so far, or after the client's timeout.

@@ -18,6 +18,9 @@
 
 namespace latchkey::detail {
 
+/// For `Mode::replicas`: as many as the server has.
+inline constexpr int every_replica = -1;
+
 /// How a key is to be held.
 struct Mode {
   Millis ttl{};  ///< The first lease's length.
@@ -25,7 +28,7 @@ struct Mode {
   /// way.
   std::shared_ptr<const std::string> predecessor = {};
   int permits = 0;
-  int replicas = 0;
+  int replicas = 0;  ///< That must confirm a grant or a renewal; or `every_replica`.
   Sharing sharing = Sharing::exclusive;
   bool fencing = false;
 };
@@ -82,6 +85,10 @@ struct Renewal {
   /// Only a check: `ttl` is what is left of the lease that was granted. A store that may have less
   /// left, because the key moved to a server with another clock, restores it.
   bool check = false;
+  /// A routine check, which every held lock gets about once a second. It need only read whether the
+  /// claim still has the key, and should cost the store as little as it can.
+  bool routine = false;
+  Time lease_end{};  ///< Until then the claim is the rightful holder, whatever the store says.
   Duration age{};  ///< How long the lock has been held, for a store that shows that to `inspect`.
 };
 
@@ -119,6 +126,8 @@ struct Capacity {
   Duration request_time = std::chrono::microseconds{10};
   /// The probes for all keys together come no closer than this, on average.
   Duration probe_spacing = std::chrono::microseconds{23};
+  /// The same for the routine checks of all held keys.
+  Duration check_spacing = std::chrono::microseconds{75};
 };
 
 /// What a back end may tell the layer above it.
@@ -176,6 +185,13 @@ class Backend {
                                                                     std::string_view key) const {
     return {side_key(kind, key)};
   }
+  /// As `side_key`, but the same for all clients, however they split `key` into prefix and name.
+  [[nodiscard]] virtual std::string shared_side_key(std::string_view kind,
+                                                    std::string_view key) const {
+    return side_key(kind, key);
+  }
+  /// For locks that set no TTL. It may rise once the store has been reached, and never falls.
+  [[nodiscard]] virtual Millis default_ttl() const { return std::chrono::seconds{30}; }
   /// The longest that an abandoned lease of `ttl` may keep others out.
   [[nodiscard]] virtual Millis longest_lease(Millis ttl) const { return ttl; }
   [[nodiscard]] virtual Capacity capacity() const { return {}; }
@@ -188,13 +204,14 @@ class Backend {
   virtual void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) = 0;
   /// Never shortens the lease.
   virtual void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) = 0;
-  /// Takes the claim out of the key and the queue. False: it didn't hold the key.
+  /// Takes the claim out of the key and the queue, and removes its placeholder if it was broken.
+  /// False: it didn't hold the key.
   virtual void release(const ClaimPtr& claim, Done<bool> done) = 0;
   /// Releases someone else's hold, as `inspect` described it. False: it is no longer there.
   virtual void break_lock(const std::string& key, LockInfo::Kind kind,
                           const LockInfo::Holder& holder, Done<bool> done) = 0;
-  /// The same, but `placeholder` takes the hold for the time that it has left. A store that can't
-  /// do that in one step fails with `unsupported`.
+  /// The same, but others stay out until that holder's release, or until its lease would have
+  /// ended. Meanwhile its checks and renewals fail, and `inspect` shows `placeholder`.
   virtual void replace_holder(const std::string& key, LockInfo::Kind kind,
                               const LockInfo::Holder& holder, const LockInfo::Holder& placeholder,
                               Done<bool> done) = 0;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -116,7 +117,7 @@ class Engine final : public Listener {
   Admission& admission_for(const Claim* claim, Priority priority) {
     const void* server = claim != nullptr ? backend_->server_of(*claim) : nullptr;
     const int replicas =
-        claim != nullptr && priority == Priority::renewal ? claim->mode.replicas : 0;
+        claim != nullptr && priority == Priority::renewal ? std::max(claim->mode.replicas, 0) : 0;
     return admissions_.try_emplace({server, replicas}, scheduler_, capacity_, timeout())
         .first->second;
   }
@@ -126,17 +127,33 @@ class Engine final : public Listener {
   /// When to probe, given the pause that the store asks for. With very many keys the pause grows,
   /// and the time is rounded so that their probes share writes.
   [[nodiscard]] Time probe_time(Time now, Duration pause) const {
-    constexpr Millis step{10};
-    const Duration for_all = capacity_.probe_spacing * static_cast<Duration::rep>(waiters_.keys());
-    const Time time = now + std::max(pause, for_all);
-    return for_all < step ? time : time - time.time_since_epoch() % step;
+    return within_budget(now, pause, capacity_.probe_spacing, waiters_.keys());
   }
+
+  /// The same for the routine check of a held key, whose last request left at `last`.
+  [[nodiscard]] Time check_time(Time last) const {
+    return within_budget(last, check_interval, capacity_.check_spacing, held_keys_);
+  }
+  /// Nobody is waiting to hear about a marker, so those get a much smaller budget.
+  [[nodiscard]] Time marker_check_time(Time last) const {
+    return within_budget(last, check_interval, 64 * capacity_.check_spacing, markers_.size());
+  }
+  void add_held_keys(std::size_t count) { held_keys_ += count; }
+  void remove_held_keys(std::size_t count) { held_keys_ -= count; }
+
+  /// A marker is a lease that no user holds, and that is kept only to be restored after a restart.
+  /// Past the limit, the one that ends first is given up.
+  void add_marker(Time end, Operation& lease) {
+    markers_.emplace(end, &lease);
+    if (markers_.size() > max_markers) markers_.extract(markers_.begin()).value().second->lose({});
+  }
+  void remove_marker(Time end, Operation& lease) { markers_.erase({end, &lease}); }
 
   [[nodiscard]] Scheduler& scheduler() const { return scheduler_; }
   [[nodiscard]] EventSink& events() const { return events_; }
   [[nodiscard]] Backend& backend() const { return *backend_; }
   [[nodiscard]] const ClientOptions& options() const { return options_; }
-  [[nodiscard]] Duration timeout() const { return options_.timeout; }
+  [[nodiscard]] Duration timeout() const { return timeout_of(options_); }
   Waiters& waiters() { return waiters_; }
 
   [[nodiscard]] std::size_t operations() const { return live_.size(); }
@@ -190,6 +207,17 @@ class Engine final : public Listener {
  private:
   friend class Operation;
 
+  /// Short enough that a holder hears of a loss within a second.
+  static constexpr Millis check_interval{750};
+  static constexpr std::size_t max_markers = 10'000;
+
+  static Time within_budget(Time from, Duration pause, Duration spacing, std::size_t keys) {
+    constexpr Millis step{10};
+    const Duration for_all = spacing * static_cast<Duration::rep>(keys);
+    const Time time = from + std::max(pause, for_all);
+    return for_all < step ? time : time - time.time_since_epoch() % step;
+  }
+
   Scheduler& scheduler_;
   EventSink& events_;
   const ClientOptions& options_;
@@ -199,6 +227,8 @@ class Engine final : public Listener {
   Admission::Rank last_rank_ = 0;
   std::vector<std::shared_ptr<Operation>> live_;
   std::vector<std::shared_ptr<Operation>> retired_;
+  std::size_t held_keys_ = 0;
+  std::set<std::pair<Time, Operation*>> markers_;
   std::size_t pending_cleanups_ = 0;
   std::uint64_t cleanups_begun_ = 0;
   std::unique_ptr<Backend> backend_;

@@ -19,6 +19,7 @@ struct Fault {
   std::string cause = {};     ///< Printable, with the remedy if there is one. Never a password.
   bool transient = false;     ///< The same request may succeed if it is sent again.
   bool may_have_run = false;  ///< The store may have acted on it.
+  Time grace_end = {};        ///< If set: the store grants nothing until its restart grace ends.
 };
 
 inline Fault outage(std::string cause, bool may_have_run = false) {

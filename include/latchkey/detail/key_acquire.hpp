@@ -20,7 +20,7 @@ namespace latchkey::detail {
 ///   in_flight    busy, with time to wait                    waiting
 ///   in_flight    busy without, or granted too late          releasing, or ended if nothing is left
 ///   in_flight    undecided                                  queued
-///   in_flight    a transient fault                          retrying
+///   in_flight    a transient fault, or a restart grace      retrying
 ///   in_flight    wake()                                     woken: if busy, it asks again at once
 ///   in_flight    cancel(), or the time runs out             abandoned
 ///   waiting      wake(), a probe is due, or the wait ends   queued
@@ -45,13 +45,16 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     Grant grant = {};
     Fault fault = {};
     bool waited = false;  ///< Granted after having been busy.
+    Time answer_by{};     ///< Its limit at the end, which a restart grace may have put off.
   };
 
   struct Limits {
     Time wait_until{};  ///< The first attempt from then on is the last that may find it busy.
     Time answer_by{};   ///< Fail then, unless the store has said busy.
     Time end_by{};      ///< How far a backlog at a working store may put that off.
+    Time latest{};      ///< How far a restart grace may put off both.
     Duration margin{};
+    std::uint32_t thread = 0;  ///< As in `LeasePolicy`.
   };
 
   KeyAcquire(Engine& engine, ClaimPtr claim, Limits limits, std::function<void(Result)> done)
@@ -154,7 +157,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     retry_ = {};
     if (before == State::abandoned) return clean_up();
 
-    if (!answer.granted && attempt_.wait) engine().waiters().join(*this, *claim_);
+    if (!answer.granted && attempt_.wait) engine().waiters().join(*this, *claim_, limits_.thread);
     if (is_first()) queue()->probe_at = engine().probe_time(time, answer.probe_after);
     if (answer.granted) return on_granted(time);
     if (!attempt_.wait) return answer.undecided ? ask(priority_) : release_then({Outcome::busy});
@@ -170,17 +173,25 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     if (grant.end - limits_.margin <= time) return release_then({Outcome::late});
     stop_waiting();
     end();
-    std::exchange(done_, nullptr)({Outcome::granted, std::move(grant), {}, attempt_.contended});
+    report({Outcome::granted, std::move(grant), {}, attempt_.contended});
   }
 
   void on_fault(Fault fault) {
-    admission()->note_fault(fault);
+    const Time grace_end = fault.grace_end;
+    grace_end == Time{} ? admission()->note_fault(fault) : allow_for_grace(grace_end);
     const Duration pause = engine().scheduler().jitter(retry_.failed(std::move(fault)));
     if (!attempt_.contended) priority_ = Priority::new_call;
     if (std::exchange(state_, State::retrying) == State::abandoned) return clean_up();
     if (retry_.fault().code == Errc::not_replicated) return release_then(failure(retry_.fault()));
     if (!retry_.fault().transient) return give_up(failure(retry_.fault()));
-    set_timer(std::min(limits_.answer_by, now() + pause));
+    set_timer(std::min(limits_.answer_by, grace_end == Time{} ? now() + pause : grace_end));
+  }
+
+  /// The call waits the grace out, since "busy" would make a job skip its run on a new server.
+  void allow_for_grace(Time grace_end) {
+    const Time later = std::min(grace_end + engine().timeout(), limits_.latest);
+    limits_.answer_by = std::max(limits_.answer_by, later);
+    limits_.end_by = std::max(limits_.end_by, later);
   }
 
   void wait() { set_timer(std::min(limits_.wait_until, is_first() ? queue()->probe_at : never)); }
@@ -223,6 +234,11 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     } else if (state_ != State::releasing) {
       clean_up();
     }
+    report(std::move(result));
+  }
+
+  void report(Result result) {
+    result.answer_by = limits_.answer_by;
     std::exchange(done_, nullptr)(std::move(result));
   }
 
@@ -233,7 +249,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     state_ = State::releasing;
     release([this, result = std::move(result)](const detail::Result<bool>&) {
       end();
-      if (done_) std::exchange(done_, nullptr)(result);
+      if (done_) report(result);
     });
   }
 

@@ -22,7 +22,7 @@
 namespace latchkey::detail {
 
 /// Granted keys under one deadline: renews them, notices their loss, and releases them. This is the
-/// watchdog; a lease with nothing to renew or announce sets no timer and so needs no thread.
+/// watchdog.
 ///
 ///   State       Event                                        Next
 ///   held        the deadline passes, or a key is gone        lost: announces it
@@ -30,10 +30,10 @@ namespace latchkey::detail {
 ///   held        close()                                      closed
 ///   lost        close()                                      closed_after_loss
 ///
-/// While it is held, it sends renewals and checks of its own:
+/// While it is held, it sends renewals, and in between routine checks that only read:
 ///
 ///   Renewing     Event                                       Next
-///   idle         a renewal is due, or check()                queued
+///   idle         a renewal or a check is due, or check()     queued
 ///   queued       admitted                                    in_flight
 ///   in_flight    half of the remaining time passes           in_flight: sends a hedged request
 ///   in_flight    check()                                     in_flight: sends another request
@@ -53,7 +53,9 @@ class Lease final : public Operation {
         longest_ttl_{grants_.front().claim->mode.ttl} {}
 
   void start() {
-    if (policy_.watchdog) plan_renewal(since_);
+    engine().add_held_keys(grants_.size());
+    plan_renewal(since_);
+    plan_attempt(since_);
     const ClientOptions& options = engine().options();
     will_warn_ = options.on_event && options.long_hold > Millis::zero() && !policy_.silent;
     update_timer();
@@ -74,19 +76,24 @@ class Lease final : public Operation {
             .held = time - since_};
   }
 
-  /// Whether a request without an answer may keep the keys in the store past the deadline.
-  [[nodiscard]] bool may_outlast() const { return unconfirmed_write_ || in_flight_ > 0; }
+  /// The holder has heard of a loss, or has arranged to. From any thread.
+  void note_asked() const noexcept { asked_.store(true, std::memory_order_relaxed); }
+  /// Whether a loss would go unheard, were it not written to standard error. From any thread.
+  [[nodiscard]] bool unheeded() const noexcept {
+    return !asked_.load(std::memory_order_relaxed) && !engine().options().on_event;
+  }
+  [[nodiscard]] bool silent() const { return policy_.silent; }
+  /// From any thread. Unlike `!held()`, it is false after a release in good time.
+  [[nodiscard]] bool was_lost() const noexcept { return !held() && state_ != State::closed; }
 
   /// Among renewals, the earliest deadline goes first.
   [[nodiscard]] Admission::Rank rank() const {
     return (end_ - policy_.margin).time_since_epoch().count();
   }
 
-  /// Renews at once for a whole TTL, also without a watchdog. It is for grants that are taken over
-  /// from other leases; `may_outlast` is what those said.
-  void top_up(bool may_outlast) {
+  /// Renews at once for a whole TTL, also without a watchdog.
+  void top_up() {
     needs_top_up_ = true;
-    unconfirmed_write_ = may_outlast;
     renew_at_ = now();
     update_timer();
   }
@@ -96,26 +103,39 @@ class Lease final : public Operation {
     expire_if_due();
     if (lost()) return std::nullopt;
     if (!on_loss_.stop_possible()) on_loss_ = std::stop_source{};
-    update_timer();
     return on_loss_.get_token();
   }
 
   /// Lets the lease run out. That is still reported as a loss.
   void stop_renewing() {
     policy_.watchdog = false;
-    watch();
+    renewal_due_ = never;
+  }
+
+  /// Makes it a marker, which no user holds. Until it runs out, it is still restored after a
+  /// restart.
+  void leave_to_expire() {
+    expire_if_due();
+    if (state_ != State::held) return static_cast<void>(close());
+    stop_renewing();
+    policy_.silent = is_marker_ = true;
+    will_warn_ = false;
+    engine().remove_held_keys(grants_.size());
+    engine().add_marker(since_ + policy_.ttl, *this);
+    if (renewing_ == Renewing::idle) plan_attempt(since_);
+    update_timer();
   }
 
   /// One attempt to make the lease last `ttl` from now, within `max_hold`. A `ttl` of zero only
   /// checks. False: it is lost.
-  void renew(Millis ttl, Duration timeout, Done<bool> done) {
+  void renew(Millis ttl, Duration timeout, Done<bool> done, bool routine = false) {
     const Time sent = now();
     expire_if_due();
     if (state_ != State::held) {
       return engine().scheduler().defer([done = std::move(done)] { done(false); });
     }
 
-    const Renewal renewal = make_renewal(ttl, timeout, sent);
+    const Renewal renewal = make_renewal(ttl, timeout, sent, routine);
     longest_ttl_ = std::max(longest_ttl_, renewal.ttl);
     ++in_flight_;
     const auto all = std::make_shared<AllOf>(grants_.size(), std::move(done));
@@ -130,6 +150,7 @@ class Lease final : public Operation {
   void check() override {
     if (state_ != State::held) return;
     first_valid_attempt_ = attempts_ + 1;  // Earlier ones may have gone to the old primary.
+    routine_ = false;
     if (renewing_ == Renewing::idle) return queue_attempt();
     if (renewing_ == Renewing::in_flight && in_flight_ < max_in_flight_for_check) {
       renew_at_ = std::min(renew_at_, now() + retry_.backoff.next());
@@ -166,6 +187,8 @@ class Lease final : public Operation {
     expire_if_due();
     state_ = lost() ? State::closed_after_loss : State::closed;
     deadline_.end();
+    is_marker_ ? engine().remove_marker(since_ + policy_.ttl, *this)
+               : engine().remove_held_keys(grants_.size());
     set_timer(never);
     leave_admission();
     if (in_flight_ == 0) retire();
@@ -196,23 +219,22 @@ class Lease final : public Operation {
   [[nodiscard]] bool at_max_hold() const { return expiry_ + Millis{1} >= hold_limit(); }
 
   /// A lease that has reached `max_hold` is only checked.
-  [[nodiscard]] Renewal make_renewal(Millis ttl, Duration timeout, Time sent) const {
+  [[nodiscard]] Renewal make_renewal(Millis ttl, Duration timeout, Time sent, bool routine) const {
     const Millis allowed = std::chrono::floor<Millis>(hold_limit() - sent);
     const bool check = ttl == Millis::zero() || at_max_hold();
     if (check) ttl = std::chrono::floor<Millis>(expiry_ - sent);
-    return {std::max(std::min(ttl, allowed), Millis{1}), timeout, check, sent - since_};
+    return {std::max(std::min(ttl, allowed), Millis{1}), timeout, check, routine, end_, sent - since_};
   }
 
   /// One key's answer to `renew`.
   void on_answer(AllOf& all, Grant& grant, Time sent, const Renewal& renewal,
                  const Result<Renewed>& result) {
     const Renewed* renewed = std::get_if<Renewed>(&result);
-    if (renewed == nullptr) {
-      unconfirmed_write_ = unconfirmed_write_ || std::get<Fault>(result).may_have_run;
-    } else if (renewed->held) {
+    if (renewed != nullptr && renewed->held) {
       grant.confirm(sent, renewal, renewed->limit);
-    } else {
-      lose("the store no longer has it: it was deleted, evicted, or lost in a restart or failover");
+    } else if (renewed != nullptr) {
+      lose("the store no longer has it: it was broken, deleted or evicted, or was not taken back "
+           "in time after a restart or failover");
     }
     const bool last =
         all.count(renewed != nullptr ? Result<bool>{renewed->held} : std::get<Fault>(result));
@@ -225,7 +247,10 @@ class Lease final : public Operation {
   void update_deadline() {
     const Time end = earliest(grants_, &Grant::end);
     if (deadline_.move_to(end - policy_.margin, now())) {
-      if (end < end_ && policy_.watchdog) renew_at_ = std::min(renew_at_, latest_renewal());
+      if (end < end_ && policy_.watchdog) {
+        renewal_due_ = std::min(renewal_due_, latest_renewal());
+        renew_at_ = std::min(renew_at_, renewal_due_);
+      }
       end_ = end;
       expiry_ = earliest(grants_, &Grant::expiry);
     }
@@ -236,6 +261,7 @@ class Lease final : public Operation {
   void on_timer() override {
     expire_if_due();
     const Time time = now();
+    if (state_ == State::lost && is_marker_) return static_cast<void>(close());
     if (state_ == State::lost) {
       // A renewal may have run unseen. Not before the expiry: the holder may use its margin to
       // stop.
@@ -247,8 +273,18 @@ class Lease final : public Operation {
       will_warn_ = false;
       report(Event::Kind::long_hold, "still holding", "for " + in_millis(time - since_));
     }
+    if (policy_.watchdog && policy_.thread != 0) look_for_self_wait();
     if (time >= renew_at_) renewing_ == Renewing::in_flight ? hedge(time) : queue_attempt();
     update_timer();
+  }
+
+  void look_for_self_wait() const {
+    for (const Grant& grant : grants_) {
+      if (!engine().waiters().waits_for_itself(policy_.thread, *grant.claim)) continue;
+      report(Event::Kind::misuse, "waiting for",
+             "this thread took that lock itself and still holds it, so the wait ends only if "
+             "another thread releases it; to lock it twice, use RecursiveMutex");
+    }
   }
 
   void queue_attempt() {
@@ -280,14 +316,16 @@ class Lease final : public Operation {
     if (state_ != State::held) return;
     renewing_ = Renewing::in_flight;
     renew_at_ = hedge_time(time);
-    const Millis ttl = policy_.watchdog || needs_top_up_ ? policy_.ttl : Millis::zero();
-    renew(ttl, std::min(engine().timeout(), renew_at_ - time),
-          [this, attempt = ++attempts_, time](const Result<bool>& result) {
-            on_attempt_ended(attempt, time, std::get_if<Fault>(&result));
-          });
+    const bool routine = std::exchange(routine_, false) && !needs_top_up_ && time < renewal_due_;
+    const bool extends = !routine && (policy_.watchdog || needs_top_up_);
+    const auto done = [this, attempt = ++attempts_, extends, time](const Result<bool>& result) {
+      on_attempt_ended(attempt, time, extends, std::get_if<Fault>(&result));
+    };
+    renew(extends ? policy_.ttl : Millis::zero(), std::min(engine().timeout(), renew_at_ - time),
+          done, routine);
   }
 
-  void on_attempt_ended(std::uint32_t attempt, Time sent, const Fault* fault) {
+  void on_attempt_ended(std::uint32_t attempt, Time sent, bool extended, const Fault* fault) {
     fault != nullptr ? admission()->note_fault(*fault) : admission()->note_answer(sent, now());
     if (state_ != State::held || renewing_ == Renewing::idle) return;
     if (fault != nullptr) {
@@ -298,10 +336,12 @@ class Lease final : public Operation {
     } else if (attempt >= first_valid_attempt_) {
       leave_admission();
       renewing_ = Renewing::idle;
-      needs_top_up_ = false;
       retry_ = {};
-      renew_at_ = never;
-      if (policy_.watchdog) plan_renewal(sent);
+      if (extended) {
+        needs_top_up_ = false;
+        plan_renewal(sent);
+      }
+      plan_attempt(sent);
     } else if (renewing_ != Renewing::queued) {
       // Too old to count as the check that is wanted.
       renew_at_ = std::min(renew_at_, attempt == attempts_ ? now() : hedge_time(now()));
@@ -320,11 +360,18 @@ class Lease final : public Operation {
   }
 
   void plan_renewal(Time last) {
+    if (!policy_.watchdog) return;
     const Duration interval = Duration{policy_.ttl} / 3;
     const Time due = std::min(last + interval, latest_renewal());
     // Rounded down, so that leases which are due at about the same time go out in one write.
     const Duration step = std::min<Duration>(interval / 64, Millis{10});
-    renew_at_ = due - due.time_since_epoch() % step;
+    renewal_due_ = due - due.time_since_epoch() % step;
+  }
+
+  void plan_attempt(Time last) {
+    routine_ = true;
+    renew_at_ = std::min(renewal_due_,
+                         is_marker_ ? engine().marker_check_time(last) : engine().check_time(last));
   }
 
   /// A slow request has failed after its hedge was sent, for a reason that the warning lacked.
@@ -354,13 +401,12 @@ class Lease final : public Operation {
     leave_admission();
     if (on_loss_.stop_possible()) engine().events().announce_loss(on_loss_);
     report(Event::Kind::lost, "lost", why);
-    set_timer(expiry_);
+    set_timer(is_marker_ ? now() : expiry_);
   }
 
   void update_timer() {
     if (state_ != State::held) return;
-    const bool watched = policy_.watchdog || on_loss_.stop_possible() || unconfirmed_write_;
-    set_timer(std::min({renew_at_, warn_at(), watched ? end_ - policy_.margin : never}));
+    set_timer(std::min({renew_at_, warn_at(), end_ - policy_.margin}));
   }
 
   void report(Event::Kind kind, std::string_view action, const std::string& why) const {
@@ -377,7 +423,8 @@ class Lease final : public Operation {
   Time expiry_ = earliest(grants_, &Grant::expiry);
   Deadline deadline_{end_ - policy_.margin};
   Millis longest_ttl_;  // Of all requests that were sent.
-  Time renew_at_ = never;
+  Time renewal_due_ = never;
+  Time renew_at_ = never;  // The next request, of any kind.
   std::stop_source on_loss_{std::nostopstate};
   Retry retry_;
   std::uint32_t first_valid_attempt_ = 0;
@@ -385,8 +432,10 @@ class Lease final : public Operation {
   std::atomic<State> state_ = State::held;
   Renewing renewing_ = Renewing::idle;
   bool needs_top_up_ = false;
-  bool will_warn_ = false;          // Of a long hold.
-  bool unconfirmed_write_ = false;  // So the keys must be released once the lease is lost.
+  bool routine_ = false;    // Nothing has gone wrong since the last answer.
+  bool will_warn_ = false;  // Of a long hold.
+  bool is_marker_ = false;
+  mutable std::atomic<bool> asked_ = false;
 };
 
 }  // namespace latchkey::detail

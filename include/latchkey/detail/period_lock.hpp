@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,8 +14,13 @@
 
 namespace latchkey::detail {
 
-/// Records that a period has had its run: a lock on a side key, which is left to expire shortly
+/// Records that a period has had its run, in locks on side keys that are left to expire shortly
 /// before the next period. Unless it is kept, destroying it gives the period back.
+///
+/// - The *marker* is taken first, and decides which caller runs the job.
+/// - The *shared marker* does the same among clients that split the key differently into prefix and
+///   name, and so have different markers. Its owner is the marker's token.
+/// - The *unfinished* key has that token in its name, and is released when the run has succeeded.
 class PeriodLock {
  public:
   static constexpr std::string_view side_key_kind = "once";
@@ -23,40 +29,62 @@ class PeriodLock {
   /// the period.
   PeriodLock(const Client& client, std::string_view name, Millis period,
              std::optional<Millis> tolerance, const LockOptions& options)
-      : state_{Access::state(client)} {
-    const Millis ttl = length(*state_, name, period, tolerance);
-    AcquireRequest request = Access::request(
-        client, name, {.ttl = ttl, .owner = options.owner, .replicas = options.replicas}, {});
-    request.keys.front() = key_of(*state_, request.keys.front());
-    lock_ = LockAccess::acquire(client, std::move(request), {}, false);
+      : client_{client},
+        request_{Access::request(client, name,
+                                 {.ttl = length(state(), name, period, tolerance),
+                                  .watchdog = false,
+                                  .owner = options.owner,
+                                  .replicas = options.replicas},
+                                 {})},
+        key_{request_.keys.front()} {
+    request_.keys.front() = key_of(state(), key_);
+    lock_ = LockAccess::acquire(client, request_, {}, false);
   }
 
   /// False: the period is someone else's.
-  [[nodiscard]] bool taken() const noexcept { return kept_ || !lock_.empty(); }
+  [[nodiscard]] bool taken() const noexcept { return marker_ || !lock_.empty(); }
 
-  /// Marks the period as used. Only if it was taken, and only once.
-  void keep() {
-    kept_ = LockAccess::share_claim(lock_);
+  /// Marks the period as used, by a run that has failed unless `succeed` follows. False: a client
+  /// with another prefix has used it. Only once, if it was taken, and with the job's lock held.
+  [[nodiscard]] bool keep() {
+    const std::string run{lock_.token()};
+    const Millis ttl = request_.mode.ttl;
+    Lock unfinished = take(unfinished_key(state(), key_, run), {}, ttl);
+    if (const std::string shared = shared_key(state(), key_); shared != request_.keys.front()) {
+      // It ends with the marker, or it would cost the next run its turn.
+      const auto left = std::chrono::floor<Millis>(lock_.remaining() + drift(ttl));
+      Lock lock = take(shared, run, std::clamp(left, min_ttl, ttl));
+      if (lock.empty()) return false;
+      shared_marker_ = LockAccess::leave_to_expire(std::move(lock));
+    }
+    unfinished_ = LockAccess::leave_to_expire(std::move(unfinished));
     const bool held = lock_.held();
-    LockAccess::leave_to_expire(std::move(lock_));
+    marker_ = LockAccess::leave_to_expire(std::move(lock_));
     // Every hold must end with an event. One that has run out has already raised `lost`.
-    if (held) state_->emit({.kind = Event::Kind::released, .name = marker_name()});
+    if (held) state().emit({.kind = Event::Kind::released, .name = marker_name()});
+    return true;
   }
+
+  /// Records that the run has ended well. Before the job's lock is released.
+  void succeed() noexcept { remove(unfinished_, "cannot record the end of the run"); }
 
   /// Undoes `keep`. A later run's marker is left alone. False, after a `release_failed` event, if
   /// the store hasn't confirmed it within the timeout.
   bool give_back() noexcept {
-    if (!kept_ || generation_ != fork_generation()) return false;
-    Backend& backend = state_->backend();
-    const auto result =
-        state_->try_ask<bool>([&](Done<bool> done) { backend.release(kept_, std::move(done)); });
-    const Fault* fault = std::get_if<Fault>(&result);
-    if (fault == nullptr) return true;
-    const Error error = state_->error("cannot give back the period", kept_->key, *fault);
-    state_->emit({.kind = Event::Kind::release_failed,
-                  .name = marker_name(),
-                  .message = std::string{error.message()}});
-    return false;
+    constexpr std::string_view action = "cannot give back the period";
+    if (!marker_) return false;
+    const bool shared_removed = remove(shared_marker_, action);
+    return remove(marker_, action) && shared_removed && remove(unfinished_, action);
+  }
+
+  static std::string shared_key(ClientState& state, std::string_view key) {
+    return state.backend().shared_side_key(side_key_kind, key);
+  }
+
+  /// `run` is the marker's token.
+  static std::string unfinished_key(ClientState& state, std::string_view key,
+                                    const std::string& run) {
+    return state.backend().shared_side_key("unfinished:" + run, key);
   }
 
   /// The marker's key, for the job whose lock is at `key`.
@@ -74,11 +102,6 @@ class PeriodLock {
       reject(subject + ": the tolerance must be from 0 to the period less 10 ms");
     }
     const Millis ttl = period - tolerance;
-    const Millis grace = state.options().restart_grace;
-    if (grace > Millis::zero() && ttl > grace) {
-      reject(subject + ": a restart would forget the last run for longer than restart_grace (" +
-             in_millis(grace) + ") covers; use a client without restart_grace");
-    }
     const Backend& backend = state.backend();
     if (const Millis longest = backend.longest_lease(ttl); longest > ttl && longest >= period) {
       throw Error{Errc::unsupported,
@@ -90,14 +113,38 @@ class PeriodLock {
   }
 
  private:
+  [[nodiscard]] ClientState& state() const { return *Access::state(client_); }
+
   [[nodiscard]] std::string marker_name() const {
-    return std::string{name_of(state_->options(), kept_->key)};
+    return std::string{name_of(state().options(), request_.keys.front())};
   }
 
-  std::shared_ptr<ClientState> state_;
+  [[nodiscard]] Lock take(std::string key, std::string owner, Millis ttl) const {
+    AcquireRequest request{{std::move(key)}, std::move(owner), request_.mode, {.ttl = ttl}};
+    request.mode.ttl = ttl;
+    request.policy.silent = true;
+    return LockAccess::acquire(client_, std::move(request), {}, false);
+  }
+
+  bool remove(const LeasePtr& lease, std::string_view action) const noexcept {
+    if (!lease || generation_ != fork_generation()) return !lease;
+    if (state().release(lease) != ReleaseResult::unknown) return true;
+    const Error error = state().error(
+        action, key_, outage("the store has not confirmed it; it is retried in the background"));
+    state().emit({.kind = Event::Kind::release_failed,
+                  .name = marker_name(),
+                  .message = std::string{error.message()}});
+    return false;
+  }
+
+  Client client_;
+  AcquireRequest request_;  // For the marker.
+  std::string key_;         // The job's.
   unsigned generation_ = fork_generation();
-  Lock lock_;
-  ClaimPtr kept_;
+  Lock lock_;  // The marker, until it is kept.
+  LeasePtr marker_;
+  LeasePtr shared_marker_;
+  LeasePtr unfinished_;
 };
 
 }  // namespace latchkey::detail

@@ -42,13 +42,12 @@ class PeriodicRun {
     PeriodLock marker{client_, name_, period_, tolerance_, options_};
     if (!marker.taken()) return false;
     lock_ = LockAccess::acquire(client_, request_, {}, false);
-    if (!lock_) return false;
-    marker.keep();
+    if (!lock_ || !marker.keep()) return false;
     marker_.emplace(std::move(marker));
     return true;
   }
 
-  enum class Start { started, running, done };
+  enum class Start { started, running, done, failed };
 
   /// As `start`, but says why not.
   ///
@@ -58,14 +57,14 @@ class PeriodicRun {
   /// run has ended without giving it back.
   Start start_or_explain() {
     const std::string& key = request_.keys.front();
-    const std::string marker_key = PeriodLock::key_of(state(), key);
     const std::string starting_key = state().backend().side_key("starting", key);
 
-    std::optional<std::string> marker = holder_of(marker_key);
-    if (marker) {
+    if (const std::optional<std::string> run = last_run()) {
       if (holder_of(starting_key) || holder_of(key)) return Start::running;
-      const std::optional<std::string> again = holder_of(marker_key);
-      if (again) return again == marker ? Start::done : Start::running;
+      const bool failed = holder_of(PeriodLock::unfinished_key(state(), key, *run)).has_value();
+      const std::optional<std::string> again = last_run();
+      if (again && again != run) return Start::running;
+      if (again) return failed ? Start::failed : Start::done;
     }
     AcquireRequest request = request_;
     request.keys.front() = starting_key;
@@ -88,18 +87,28 @@ class PeriodicRun {
       if (give_back_on_throw) marker_->give_back();
       throw;
     }
+    if (!LockAccess::was_lost(lock_)) marker_->succeed();
   }
 
  private:
   [[nodiscard]] ClientState& state() const { return *Access::state(client_); }
 
-  /// The token that holds `key`; none if it is free.
-  [[nodiscard]] std::optional<std::string> holder_of(const std::string& key) const {
+  /// The token of the marker of this period's run; none if a run is due.
+  [[nodiscard]] std::optional<std::string> last_run() const {
+    const std::string own = PeriodLock::key_of(state(), request_.keys.front());
+    const std::string shared = PeriodLock::shared_key(state(), request_.keys.front());
+    if (const auto marker = holder_of(own)) return marker->token;
+    const auto marker = shared != own ? holder_of(shared) : std::nullopt;
+    return marker ? std::optional{marker->owner} : std::nullopt;
+  }
+
+  /// None if `key` is free.
+  [[nodiscard]] std::optional<LockInfo::Holder> holder_of(const std::string& key) const {
     Backend& backend = state().backend();
     auto info = state().ask<LockInfo>(
         "cannot inspect", key, [&](Done<LockInfo> done) { backend.inspect(key, std::move(done)); });
     if (info.kind == LockInfo::Kind::free) return std::nullopt;
-    return info.holders.empty() ? std::string{} : std::move(info.holders.front().token);
+    return info.holders.empty() ? LockInfo::Holder{} : std::move(info.holders.front());
   }
 
   const Client& client_;

@@ -32,8 +32,11 @@ using LeasePtr = std::shared_ptr<Lease>;
 using BackendFactory =
     std::function<std::unique_ptr<Backend>(Loop&, Listener&, const ClientOptions&)>;
 
-// As `Lease::remaining` and `Lease::grants`.
+/// As `Lease::remaining`. A caller that gets zero has heard of the loss.
 Duration remaining_of(const Lease& lease) noexcept;
+// As the members of Lease.
+bool was_lost(const Lease& lease) noexcept;
+void note_asked(const Lease& lease) noexcept;
 const std::vector<Grant>& grants_of(const Lease& lease) noexcept;
 
 /// A user's completion handler. Unlike `std::function`, it may hold something that only moves.
@@ -70,6 +73,7 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
 
   /// Null: busy, or cancelled and not `must_hold`.
   LeasePtr acquire(AcquireRequest request, std::stop_token stop, bool must_hold);
+  /// A loss that the holder has not asked about is written to standard error.
   ReleaseResult release(const LeasePtr& lease) noexcept;
   /// These two return at once, and `done` runs on a callback thread. A null lease is `not_held`.
   void async_acquire(AcquireRequest request, std::stop_token stop,
@@ -83,7 +87,7 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
   void abandon(Lease& lease, std::string_view why) noexcept;
   /// A token that fires on loss. It has fired already if `lease` is null.
   std::stop_token watch(Lease* lease);
-  /// Ends the hold, but leaves the keys in the store until they expire.
+  /// As `Lease::leave_to_expire`.
   void leave_to_expire(Lease& lease);
 
   /// This process's holds and waits. No I/O.

@@ -12,6 +12,9 @@ namespace latchkey::detail {
 /// \xNN, a backslash is doubled, and anything past `limit` bytes becomes "...".
 std::string printable(std::string_view text, std::size_t limit = 200);
 
+/// Whether it is a version 4 UUID in lower case, as every token is.
+bool is_uuid(std::string_view text);
+
 inline std::string quote(std::string_view text) {
   return std::string{'"'}.append(printable(text)).append(1, '"');
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 // What the library needs to know of its callers' threads.
@@ -17,6 +18,9 @@ class DeferCancellation {
  private:
   int before_ = 0;
 };
+
+/// Never 0. Unlike a thread's id, it is not used again when the thread has exited.
+std::uint32_t this_thread_number() noexcept;
 
 class ThreadExitListener {
  public:

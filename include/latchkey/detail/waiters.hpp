@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <list>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -52,6 +54,7 @@ class Waiters {
     Queue* queue_ = nullptr;
     std::list<Waiter*>::iterator in_queue_;
     Rejoining rejoining_ = Rejoining::no;
+    std::uint32_t thread_ = 0;
   };
 
   explicit Waiters(Scheduler& scheduler) : read_interest_{scheduler} {}
@@ -59,8 +62,11 @@ class Waiters {
   /// How many keys have waiters.
   [[nodiscard]] std::size_t keys() const { return queues_.size(); }
 
-  void join(Waiter& waiter, const Claim& claim) {
+  /// `thread` is the number of the thread that it blocks, or 0.
+  void join(Waiter& waiter, const Claim& claim, std::uint32_t thread) {
     if (waiter.queue_ != nullptr) return;
+    waiter.thread_ = thread;
+    if (thread != 0) blocked_[thread] = {&claim};
     waiter.queue_ = &queues_[claim.key];
     waiter.in_queue_ = waiter.queue_->waiters.insert(waiter.queue_->waiters.end(), &waiter);
     by_token_[claim.token] = &waiter;
@@ -74,6 +80,7 @@ class Waiters {
     if (queue.next_to_rejoin == waiter.in_queue_) ++queue.next_to_rejoin;
     queue.waiters.erase(waiter.in_queue_);
     by_token_.erase(claim.token);
+    if (waiter.thread_ != 0) blocked_.erase(waiter.thread_);
     read_interest_.set(!by_token_.empty());
     if (queue.waiters.empty()) {
       queues_.erase(claim.key);
@@ -81,6 +88,16 @@ class Waiters {
     }
     if (waiter.rejoining_ == Rejoining::woken) rejoin_next(queue, Priority::join);
     if (was_first) queue.waiters.front()->reschedule();
+  }
+
+  /// Notes that `thread` took `held`. True, once for each wait, if that thread is now blocked on a
+  /// key of which it has taken every place.
+  bool waits_for_itself(std::uint32_t thread, const Claim& held) {
+    const auto found = blocked_.find(thread);
+    if (found == blocked_.end() || found->second.claim->key != held.key) return false;
+    auto& [claim, own] = found->second;
+    return own.insert(held.token).second &&
+           std::cmp_equal(own.size(), std::max(held.mode.permits, 1));
   }
 
   /// The waiter is sending a request.
@@ -127,6 +144,11 @@ class Waiters {
   using Rejoining = Waiter::Rejoining;
   static constexpr int woken_at_first = 64;
 
+  struct Blocked {
+    const Claim* claim = nullptr;
+    std::set<std::string> own_tokens = {};  // Of that thread's holds on the same key.
+  };
+
   static void rejoin_from(Queue& queue, std::list<Waiter*>::iterator first, Priority priority) {
     queue.next_to_rejoin = first;
     for (int woken = 0; woken < woken_at_first; ++woken) rejoin_next(queue, priority);
@@ -141,6 +163,7 @@ class Waiters {
 
   std::unordered_map<std::string, Queue> queues_;
   std::unordered_map<std::string_view, Waiter*> by_token_;
+  std::unordered_map<std::uint32_t, Blocked> blocked_;  // By thread.
   ReadInterest read_interest_;
 };
 
