@@ -68,7 +68,7 @@ else()
 endif()
 
 if(LATCHKEY_WITH_TLS)
-  target_sources(latchkey PRIVATE net/tls_openssl.cpp)
+  target_sources(latchkey PRIVATE net/tls_files.cpp net/tls_openssl.cpp)
   target_link_libraries(latchkey PRIVATE OpenSSL::SSL)
 else()
   target_sources(latchkey PRIVATE net/tls_none.cpp)

@@ -31,7 +31,7 @@ class TlsContext {
  public:
   virtual ~TlsContext() = default;
 
-  /// Reads the files. Throws `invalid_argument`, or `unsupported` in a build without TLS.
+  /// Reads the files. Throws `invalid_argument`, or `unsupported` without the right OpenSSL.
   ///
   /// A server that is reached by its IP address may also show a certificate for one of `url_hosts`:
   /// Cluster nodes and sentinels announce addresses, but are certified for the name that users

@@ -9,6 +9,7 @@
 #include <latchkey/detail/request.hpp>
 
 #include "net/tls.hpp"
+#include "net/tls_files.hpp"
 #include "platform/os.hpp"
 
 namespace latchkey::detail {
@@ -106,6 +107,11 @@ class OpenSslSession final : public TlsSession {
                        X509_verify_cert_error_string(SSL_get_verify_result(ssl_.get())) +
                        "; see tls.ca_file (ssl_ca_certs) and tls.server_name (ssl_server_name)"};
     }
+    if (reason == SSL_R_TLSV1_ALERT_PROTOCOL_VERSION || reason == SSL_R_UNSUPPORTED_PROTOCOL) {
+      return Fault{Errc::denied,
+                   "the server has no TLS version that is allowed here; the lowest is 1.2, or "
+                   "MinProtocol in OpenSSL's configuration"};
+    }
     if (reason > SSL_AD_REASON_OFFSET && reason != SSL_R_TLSV1_ALERT_INTERNAL_ERROR) {
       return Fault{Errc::denied, "the server refused the TLS connection (" + text +
                                      "); it may need a client certificate that it trusts"};
@@ -148,27 +154,17 @@ class OpenSslContext final : public TlsContext {
         url_hosts_{std::move(url_hosts)} {
     SSL_CTX* context = context_.get();
     if (context == nullptr) throw Error{Errc::unsupported, "cannot set up TLS: " + take_reason()};
-    const auto require = [](int result, const char* what, const std::string& file) {
-      if (result != 1)
-        reject(std::string{"cannot use the TLS "} + what + ' ' + quote(file) + ": " +
-               take_reason());
-    };
-    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    // OpenSSL's configuration may have set a higher one.
+    if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION) {
+      SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    }
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_verify(context, options.verify ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, nullptr);
     // Otherwise OpenSSL would ask for an encrypted key's pass phrase on the terminal.
     SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });
 
-    const std::string& ca = options.ca_file;
-    require(ca.empty() ? SSL_CTX_set_default_verify_paths(context)
-                       : SSL_CTX_load_verify_locations(context, ca.c_str(), nullptr),
-            "CA file", ca);
-    if (options.cert_file.empty()) return;
-    const std::string& key = options.key_file.empty() ? options.cert_file : options.key_file;
-    require(SSL_CTX_use_certificate_chain_file(context, options.cert_file.c_str()), "certificate",
-            options.cert_file);
-    require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM), "key", key);
-    require(SSL_CTX_check_private_key(context), "key", key);
+    trust(options.ca_file);
+    if (!options.cert_file.empty()) identify(options.cert_file, options.key_file);
   }
 
   [[nodiscard]] std::unique_ptr<TlsSession> connect(const std::string& host) const override {
@@ -188,16 +184,60 @@ class OpenSslContext final : public TlsContext {
   }
 
  private:
+  void trust(const std::string& ca_file) {
+    SSL_CTX* context = context_.get();
+    if (ca_file.empty()) {
+      if (SSL_CTX_set_default_verify_paths(context) != 1) throw std::bad_alloc{};
+      return;
+    }
+    if (SSL_CTX_load_verify_locations(context, ca_file.c_str(), nullptr) != 1) {
+      reject_tls_file(TlsFile::authorities, ca_file, take_reason());
+    }
+    // Whatever is in the file is trusted, whether or not it is a root.
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+  }
+
+  void identify(const std::string& cert_file, const std::string& key_file) {
+    SSL_CTX* context = context_.get();
+    if (SSL_CTX_use_certificate_chain_file(context, cert_file.c_str()) != 1) {
+      reject_tls_file(TlsFile::certificate, cert_file, take_reason());
+    }
+    const std::string& key = key_file.empty() ? cert_file : key_file;
+    if (SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) != 1 &&
+        ERR_GET_LIB(ERR_peek_error()) != ERR_LIB_X509) {
+      reject_tls_file(TlsFile::key, key, take_reason());
+    }
+    // A mismatch fails above if the key is of the certificate's type, and otherwise only here.
+    const bool matches = SSL_CTX_check_private_key(context) == 1;
+    ERR_clear_error();
+    if (!matches) {
+      reject("cannot use the TLS key " + quote(key) +
+             ": it doesn't match the first certificate in " + quote(cert_file) +
+             "; give that certificate's key, and put its issuers after it");
+    }
+  }
+
   std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context_;
   TlsOptions options_;
   std::vector<std::string> url_hosts_;
   std::array<std::filesystem::file_time_type, 3> modified_ = modification_times(options_);
 };
 
+/// Major versions have the same function names, but other constants and error codes.
+void check_openssl() {
+  constexpr int major_shift = 28;
+  if (OpenSSL_version_num() >> major_shift == OPENSSL_VERSION_NUMBER >> major_shift) return;
+  throw Error{Errc::unsupported, std::string{"this latchkey was compiled for " OPENSSL_VERSION_TEXT
+                                             ", but the program is linked with "} +
+                                     OpenSSL_version(OPENSSL_VERSION) +
+                                     "; link the same major version, or rebuild latchkey"};
+}
+
 }  // namespace
 
 std::shared_ptr<const TlsContext> TlsContext::create(const TlsOptions& options,
                                                      std::vector<std::string> url_hosts) {
+  check_openssl();
   // Releases and renewals may still be using OpenSSL while exit handlers run.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_LOAD_SSL_STRINGS, nullptr);
   ERR_clear_error();

@@ -1,4 +1,6 @@
+#include <cstdlib>
 #include <filesystem>
+#include <iostream>
 
 #include "common.hpp"
 #include "support/fake_server.hpp"
@@ -106,16 +108,107 @@ TEST_F(Tls, AMissingOrUntrustedClientCertificateIsDenied) {
       locking(client_of(server, {.ca_file = ca, .cert_file = certificate, .key_file = key}))));
 }
 
-TEST_F(Tls, UnusableFilesAreNamedBeforeAnyConnection) {
-  const support::Port port;
-  const auto with = [&](const latchkey::TlsOptions& tls) {
-    return [&port, tls] { const Client client{"rediss://" + port.address(), {.tls = tls}}; };
+TEST_F(Tls, UnusableFilesGetTheirCauseAndRemedyAndNoSecretIsRepeated) {
+  const support::TempDir dir;
+  const auto written = [&dir](const std::string& name, const std::string& text) {
+    support::write_file(dir.file(name), text);
+    return dir.file(name);
   };
-  const std::string& certificate = authority.client().certificate;
-  EXPECT_TRUE(fails(Errc::invalid_argument, "No such file", with({.ca_file = ca + ".missing"})));
-  EXPECT_TRUE(fails(Errc::invalid_argument, "TLS key", with({.cert_file = certificate})));
-  EXPECT_TRUE(fails(Errc::invalid_argument, "mismatch",
-                    with({.cert_file = certificate, .key_file = authority.server().key})));
+  const auto made = [&dir](const std::string& name, std::vector<std::string> argv) {
+    argv.insert(argv.begin(), "openssl");
+    argv.insert(argv.end(), {"-out", dir.file(name)});
+    EXPECT_EQ(support::run(argv).status, 0) << name;
+    return dir.file(name);
+  };
+  const std::string& own = authority.client().certificate;
+  const std::string& key = authority.client().key;
+  const std::string key_text = support::read_file(key);
+  const std::string key_line = key_text.substr(key_text.find('\n') + 1, 64);
+  const std::string der = made("der", {"x509", "-in", own, "-outform", "der"});
+  const std::string p12 =
+      made("p12", {"pkcs12", "-export", "-in", own, "-inkey", key, "-passout", "pass:"});
+  const auto with_key = [&own](const std::string& file) {
+    return latchkey::TlsOptions{.cert_file = own, .key_file = file};
+  };
+  const std::vector<std::pair<latchkey::TlsOptions, std::string>> table{
+      {{.ca_file = dir.file("secret")}, "(ssl_ca_certs): No such file"},
+      {{.cert_file = dir.file("secret")}, "(ssl_certfile): No such file"},
+      {with_key(dir.file("secret")), "(ssl_keyfile): No such file"},
+      {with_key(key_line), "(ssl_keyfile): No such file"},
+      {{.ca_file = key_text}, "give the file's path"},
+      {{.cert_file = support::read_file(own) + key_text}, "give the file's path"},
+      {with_key(key_text), "give the file's path"},
+      {{.ca_file = dir.path()}, "directory"},
+      {{.ca_file = written("empty", "")}, "is empty"},
+      {with_key(written("bare", key_line)), "not PEM"},
+      {with_key(written("cut", key_text.substr(0, 100))), "is it whole"},
+      {{.ca_file = der}, "openssl x509 -inform der"},
+      {{.cert_file = der, .key_file = key}, "openssl x509 -inform der"},
+      {with_key(made("key.der", {"pkey", "-in", key, "-outform", "der"})), "pkey -inform der"},
+      {{.cert_file = p12}, "openssl pkcs12"},
+      {with_key(made("pkcs8", {"pkey", "-in", key, "-aes128", "-passout", "pass:secret"})),
+       "decrypt it"},
+      {with_key(made("old", {"ec", "-in", key, "-aes128", "-passout", "pass:secret"})),
+       "decrypt it"},
+      {{.cert_file = own}, "no private key; name the key's file"},
+      {{.cert_file = key, .key_file = own}, "swapped"},
+      {{.ca_file = key}, "no certificate"},
+      {with_key(authority.server().key), "doesn't match"},
+      {with_key(made("other type", {"genpkey", "-algorithm", "ed25519"})), "doesn't match"},
+      {{.cert_file = written("chain", support::read_file(ca) + support::read_file(own)),
+        .key_file = key},
+       "issuers after it"}};
+  const support::Port port;
+  for (const auto& row : table) {
+    const auto construct = [&] {
+      const Client client{"rediss://" + port.address(), {.tls = row.first}};
+    };
+    EXPECT_TRUE(fails(Errc::invalid_argument, row.second, construct));
+    if (const auto error = support::error_from(construct)) {
+      EXPECT_THAT(error->what(), testing::Not(testing::HasSubstr(key_line.substr(0, 16))));
+    }
+  }
+}
+
+TEST_F(Tls, AnIntermediateAuthorityIsTrustedWithoutItsRoot) {
+  const support::Certificates intermediate{&authority};
+  const support::Certificates sibling{&authority};
+  const RedisServer server{{.tls = &intermediate}};
+  EXPECT_FALSE(is_busy(client_of(server, {.ca_file = intermediate.ca()}), "job"));
+  EXPECT_TRUE(
+      fails(Errc::denied, "not accepted", locking(client_of(server, {.ca_file = sibling.ca()}))));
+  EXPECT_TRUE(fails(
+      Errc::denied, "mismatch",
+      locking(client_of(server, {.ca_file = intermediate.ca(), .server_name = "other.invalid"}))));
+}
+
+/// Pings a server that has only `offered`, under a system whose lowest version is `lowest`.
+/// OpenSSL reads its configuration once, so this needs a new process.
+[[noreturn]] void report_handshake(const std::string& lowest, const std::string& offered) {
+  {
+    const support::Certificates authority;
+    const RedisServer server{
+        {.args = {"--tls-protocols", offered, "--tls-ciphers", "DEFAULT:@SECLEVEL=0"},
+         .tls = &authority}};
+    const support::TempDir dir;
+    support::write_file(dir.file("openssl.cnf"),
+                        "openssl_conf=init\n[init]\nssl_conf=ssl\n[ssl]\nsystem_default=system\n"
+                        "[system]\nCipherString=DEFAULT:@SECLEVEL=0\nMinProtocol=" +
+                            lowest + '\n');
+    ::setenv("OPENSSL_CONF", dir.file("openssl.cnf").c_str(), 1);
+    const auto error = support::error_from([&] { Client{server.url(), patient()}.ping(); });
+    std::cerr << (error ? error->what() : "connected");
+  }
+  std::_Exit(0);
+}
+
+TEST(TlsVersions, TheSystemsMinimumIsOnlyEverRaised) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const testing::ExitedWithCode ended{0};
+  EXPECT_EXIT(report_handshake("TLSv1.3", "TLSv1.2"), ended, "no TLS version that is allowed");
+  EXPECT_EXIT(report_handshake("TLSv1.3", "TLSv1.3"), ended, "connected");
+  EXPECT_EXIT(report_handshake("TLSv1", "TLSv1.1"), ended, "no TLS version that is allowed");
+  EXPECT_EXIT(report_handshake("TLSv1", "TLSv1.2"), ended, "connected");
 }
 
 TEST_F(Tls, TheWrongKindOfPortIsNamedAsACause) {

@@ -19,12 +19,24 @@ KeyPair make_certificate(const std::string& stem, const std::vector<std::string>
   return files;
 }
 
+KeyPair make_authority(const std::string& stem, const KeyPair* issuer) {
+  std::vector<std::string> details{
+      "-subj",   issuer != nullptr ? "/O=latchkey test intermediate" : "/O=latchkey test authority",
+      "-addext", "basicConstraints=critical,CA:TRUE",
+      "-addext", "keyUsage=critical,keyCertSign"};
+  if (issuer != nullptr) {
+    details.insert(details.end(), {"-CA", issuer->certificate, "-CAkey", issuer->key});
+  }
+  return make_certificate(stem, details);
+}
+
 }  // namespace
 
-Certificates::Certificates()
-    : authority_{make_certificate(dir_.file("ca"), {"-subj", "/O=latchkey test authority",
-                                                    "-addext", "basicConstraints=critical,CA:TRUE",
-                                                    "-addext", "keyUsage=critical,keyCertSign"})},
+Certificates::Certificates() : Certificates{nullptr} {}
+
+Certificates::Certificates(const Certificates* issuer)
+    : authority_{make_authority(dir_.file("ca"),
+                                issuer != nullptr ? &issuer->authority_ : nullptr)},
       server_{issue("DNS:localhost,IP:127.0.0.1,IP:::1")},
       client_{issue("DNS:client.invalid")} {}
 

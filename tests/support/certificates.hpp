@@ -17,6 +17,8 @@ struct KeyPair {
 class Certificates {
  public:
   Certificates();
+  /// An intermediate authority, which `issuer` has signed.
+  explicit Certificates(const Certificates* issuer);
 
   /// The path of the authority's own certificate.
   const std::string& ca() const { return authority_.certificate; }
