@@ -16,7 +16,7 @@ void check_server_name(const TlsOptions& tls) {
     return letter || (c >= '0' && c <= '9') || c == '.' || c == '-' || c == '_' || c == ':';
   };
   if (!std::all_of(tls.server_name.begin(), tls.server_name.end(), in_a_host)) {
-    reject("bad ClientOptions: tls.server_name " + quote(tls.server_name) + " is not a host name");
+    reject("tls.server_name (ssl_server_name) is not a host name");
   }
 }
 
@@ -29,8 +29,7 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
   if (!secure && url.scheme != "etcd") {
     bad_url(url.scheme.empty()
                 ? "the scheme is missing; write etcd://host:port, or etcds:// for TLS"
-                : "the scheme " + quote(url.scheme) +
-                      " is not for etcd; use etcd, or etcds for TLS");
+                : "the scheme is not for etcd; use etcd, or etcds for TLS");
   }
   if (!url.path.empty()) {
     bad_url("etcd takes no path; write several endpoints as etcd://a:2379,b:2379");
@@ -40,16 +39,13 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
   config.endpoints = url.endpoints(2379);
   config.fence_base = take_fence_base(url, options.fence_base);
   const TlsOptions tls = url.take_tls(options.tls, secure);
-  url.expect_no_more(
-      std::string{"fence_base"} +
-      (secure ? ", ssl_ca_certs, ssl_certfile, ssl_keyfile, ssl_cert_reqs, ssl_server_name" : ""));
+  url.expect_no_more(std::string{"fence_base"}.append(secure ? tls_parameters : ""));
   check_server_name(tls);
   config.server_name = tls.server_name;
   if (secure) config.tls = TlsContext::create(tls);
 
-  if (url.credentials &&
+  if (!options.credentials && url.credentials &&
       !(url.credentials->username.empty() && url.credentials->password.empty())) {
-    if (options.credentials) bad_url("it has a password, and so has ClientOptions::credentials");
     if (url.credentials->username.empty()) {
       bad_url("etcd has no default user; write user:password@");
     }

@@ -85,6 +85,14 @@ std::optional<Credentials> take_credentials(std::string_view& text, bool socket_
                      decoded(info.substr(colon + 1), "the password")};
 }
 
+bool fits_dns(std::string_view host) {
+  if (host.size() > 254) return false;
+  while (!host.empty()) {
+    if (next_part(host, '.').size() > 63) return false;
+  }
+  return true;
+}
+
 Endpoint parse_endpoint(std::string_view text, std::uint16_t default_port) {
   Endpoint endpoint{{}, default_port};
   if (text.starts_with('[')) {
@@ -112,6 +120,7 @@ Endpoint parse_endpoint(std::string_view text, std::uint16_t default_port) {
     if (endpoint.host.find_first_not_of(host_characters) != absent) {
       bad_url("the host may have only letters, digits, dots, hyphens and underscores");
     }
+    if (!fits_dns(endpoint.host)) bad_url("the host is too long for a name; is it a token?");
   }
   if (text.empty()) return endpoint;
   const auto port = text.starts_with(':') ? parse_number(text.substr(1)) : std::nullopt;
@@ -124,11 +133,12 @@ bool mentions(std::string_view name, std::string_view word) {
   return name.find(word) != absent;
 }
 
-/// A name is shown only if it is a plain word, and can't be the rest of a password: one that lacks
-/// its =, or that has an unescaped separator.
-std::string label_for(std::string_view name, const std::vector<Url::Parameter>& earlier) {
+/// A name is shown only if it is a plain word, and can't be a part of a password: one that lacks
+/// its =, has an unescaped separator, or has no name and ends in base64's padding.
+std::string label_for(std::string_view name, std::string_view value,
+                      const std::vector<Url::Parameter>& earlier) {
   const auto secret = [](std::string_view text) {
-    return mentions(text, "pass") || mentions(text, "pw") || mentions(text, "auth") ||
+    return mentions(text, "pas") || mentions(text, "pw") || mentions(text, "auth") ||
            mentions(text, "secret") || mentions(text, "token");
   };
   std::string place = "parameter number " + std::to_string(earlier.size() + 1);
@@ -136,14 +146,15 @@ std::string label_for(std::string_view name, const std::vector<Url::Parameter>& 
                   [&](const auto& each) { return secret(each.name); })) {
     return place + " (or the rest of a password, whose & must be %26)";
   }
-  const bool plain = name.size() <= 32 && name.find_first_not_of(word_characters) == absent;
-  return plain && (!secret(name) || name.ends_with("password")) ? "the parameter " + quote(name)
-                                                                : place;
+  const bool plain = name.size() <= 32 && name.find_first_not_of(word_characters) == absent &&
+                     trimmed(value).find_first_not_of('=') != absent;
+  return plain && (!secret(name) || name.ends_with("sword")) ? "the parameter " + quote(name)
+                                                             : place;
 }
 
 void add_parameter(Url& url, std::string_view name_as_typed, std::string_view value) {
   const std::string name = lower_case(trimmed(name_as_typed));
-  const std::string label = label_for(name, url.parameters);
+  const std::string label = label_for(name, value, url.parameters);
   std::string text =
       url.connection_string ? std::string{trimmed(value)} : decoded_text(value, label);
   if (text.find('\0') != absent) bad_url(label + " has a NUL byte");
@@ -192,14 +203,14 @@ bool is_connection_string(std::string_view text) {
 Url parse_connection_string(std::string_view text) {
   Url url;
   url.connection_string = true;
-  bool after_password = false;
+  bool after_login = false;
   while (!text.empty()) {
     std::string_view part = trimmed(next_part(text, ','));
     if (part.empty()) continue;
     if (part.find('=') == absent) {
-      if (after_password) {
+      if (after_login) {
         bad_url(
-            "a host follows the password; put hosts first, or write a password that has a comma in "
+            "a host follows the login; put hosts first, or write a password that has a comma in "
             "a redis:// URL");
       }
       url.hosts.append(url.hosts.empty() ? "" : ",").append(part);
@@ -207,7 +218,8 @@ Url parse_connection_string(std::string_view text) {
     }
     const std::string_view name = next_part(part, '=');
     add_parameter(url, name, part);
-    after_password = after_password || mentions(url.parameters.back().name, "pass");
+    const std::string& last = url.parameters.back().name;
+    after_login = after_login || mentions(last, "pass") || mentions(last, "user");
   }
   return url;
 }
@@ -221,7 +233,9 @@ Url parse_one(std::string_view text) {
   }
   if (text.substr(0, text.find('?')).find("://") != absent) {
     if (url.scheme.empty())
-      bad_url("there is more than a scheme before ://; are there quotes around it?");
+      bad_url(
+          "there is more than a scheme before ://; are there quotes, or an invisible byte order "
+          "mark?");
     bad_url(std::string{"it has :// twice; list hosts after one scheme, as in "} +
             (url.scheme == "http"    ? "etcd"
              : url.scheme == "https" ? "etcds"
@@ -278,6 +292,12 @@ Url parse_sentinel_list(std::string_view text) {
 
 void bad_url(const std::string& why) {
   reject("bad URL: " + why);
+}
+
+bool may_hold_a_secret(std::string_view part) {
+  const std::string text = lower_case(part);
+  return text.find_first_of("=\r\n") != absent || text.find('@', text.find(':')) != absent ||
+         mentions(text, "password:") || mentions(text, "password ");
 }
 
 std::optional<std::int64_t> parse_number(std::string_view text) {

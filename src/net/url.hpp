@@ -49,13 +49,14 @@ struct Url {
   std::optional<std::string> take(Names names);
   /// The same, for one that is true or false.
   std::optional<bool> take_flag(Names names);
-  /// Takes the TLS parameters, and gives them joined with `options`. Throws if they disagree, or
-  /// if any is set and the scheme is not `secure`.
+  /// Takes the TLS parameters, and gives `options` with what they leave unset filled in. Unless the
+  /// connection is `secure`, it throws if the options or any remaining parameter speak of TLS.
   TlsOptions take_tls(TlsOptions options, bool secure);
   /// Throws if a parameter has not been taken.
   void expect_no_more(std::string_view known) const;
 
  private:
+  void expect_no_tls(const TlsOptions& options) const;
   std::optional<bool> take_verification();
 };
 
@@ -64,6 +65,10 @@ inline constexpr std::string_view tls_parameters =
     ", ssl_ca_certs, ssl_certfile, ssl_keyfile, ssl_cert_reqs, ssl_server_name";
 
 [[noreturn]] void bad_url(const std::string& why);
+
+/// For a part that messages show, such as a path: whether it reads like a misplaced parameter or
+/// login.
+bool may_hold_a_secret(std::string_view part);
 
 /// A whole string of decimal digits.
 std::optional<std::int64_t> parse_number(std::string_view text);

@@ -11,6 +11,26 @@ bool is_one_of(std::string_view word, Url::Names words) {
   return std::find(words.begin(), words.end(), word) != words.end();
 }
 
+/// Every client's TLS parameters have one of these words in their names.
+bool is_about_tls(std::string_view name) {
+  const Url::Names words{"ssl", "tls", "cert", "verify"};
+  return std::any_of(words.begin(), words.end(), [name](std::string_view word) {
+    return name.find(word) != std::string_view::npos;
+  });
+}
+
+/// Whether a wrong separator has made a TLS parameter a part of this value, as in `p;ssl=true`.
+bool has_tls_parameter(std::string_view value) {
+  for (std::size_t end = value.find('='); end != std::string_view::npos;
+       end = value.find('=', end + 1)) {
+    const std::string_view before = trimmed(value.substr(0, end));
+    const std::size_t separator = before.find_last_of(";,?& \t\r\n");
+    if (separator != std::string_view::npos && is_about_tls(lower_case(before.substr(separator))))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<std::string> Url::take(Names names) {
@@ -68,25 +88,41 @@ std::optional<bool> Url::take_verification() {
   return verify;
 }
 
-TlsOptions Url::take_tls(TlsOptions options, bool secure) {
-  const auto join = [this](Names names, std::string& option) {
-    const auto value = take(names);
-    if (!value) return;
-    if (!option.empty() && option != *value) {
-      bad_url(std::string{*names.begin()} + " and ClientOptions::tls disagree");
-    }
-    option = *value;
+void Url::expect_no_tls(const TlsOptions& options) const {
+  const auto refuse = [this](const std::string& what) {
+    const bool redis = scheme != "etcd" && scheme != "zk";
+    bad_url(what + " is for TLS, but the scheme is one without TLS; remove it, or " +
+            (redis ? "write rediss:// or ssl=true" : "write " + scheme + "s://"));
   };
-  join({"ssl_ca_certs"}, options.ca_file);
-  join({"ssl_certfile"}, options.cert_file);
-  join({"ssl_keyfile"}, options.key_file);
-  join({"ssl_server_name", "sslhost"}, options.server_name);
-  if (const auto verify = take_verification()) {
-    if (*verify && !options.verify) bad_url("ssl_cert_reqs and ClientOptions::tls disagree");
-    options.verify = *verify;
+  if (options != TlsOptions{}) refuse("ClientOptions::tls");
+  for (const Parameter& each : parameters) {
+    if (is_about_tls(each.name)) refuse(each.label);
+    if (has_tls_parameter(each.value)) {
+      bad_url(each.label + " has a TLS parameter in its value; separate them with " +
+              (connection_string ? "a comma" : "&"));
+    }
   }
-  if (!secure && options != TlsOptions{}) {
-    bad_url("TLS settings are given, but the scheme is one without TLS");
+}
+
+TlsOptions Url::take_tls(TlsOptions options, bool secure) {
+  if (!secure) expect_no_tls(options);
+  const auto fill = [](std::string& option, const std::optional<std::string>& parameter) {
+    if (option.empty()) option = parameter.value_or("");
+  };
+  fill(options.ca_file, take({"ssl_ca_certs"}));
+  fill(options.server_name, take({"ssl_server_name", "sslhost"}));
+  const auto certificate = take({"ssl_certfile"});
+  const auto key = take({"ssl_keyfile"});
+  fill(options.cert_file, certificate);
+  // A key goes with its certificate.
+  if (certificate.value_or("").empty() || certificate == options.cert_file) {
+    fill(options.key_file, key);
+  }
+  if (const auto verify = take_verification()) {
+    if (*verify && !options.verify) {
+      bad_url("it asks to verify the certificate, but ClientOptions::tls turns that off");
+    }
+    options.verify = *verify;
   }
   if (options.cert_file.empty() && !options.key_file.empty()) {
     bad_url("a TLS key is given without its certificate");

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "net/reserved_keys.hpp"
+#include "redis/reply.hpp"
 #include "redis/url_tuning.hpp"
 
 namespace latchkey::detail::redis {
@@ -51,7 +52,7 @@ Scheme scheme_named(const std::string& name) {
     bad_url(start + " is not for Redis; if this is etcd, write " +
             (name == "http" ? "etcd://" : "etcds://") + " in its place");
   }
-  bad_url(start + " is unknown; use redis, rediss, unix, redis+sentinel or rediss+sentinel");
+  bad_url("the scheme is unknown; use redis, rediss, unix, redis+sentinel or rediss+sentinel");
 }
 
 // redis-plus-plus writes the database after the path. But a socket may be named by a number too.
@@ -74,6 +75,11 @@ Endpoint take_socket_path(Url& url) {
     } else {
       endpoint.host.append("/").append(segment);
     }
+  }
+  if (may_hold_a_secret(endpoint.host)) {
+    bad_url(
+        "the socket's path has a = or a password; write unix://:password@/run/redis.sock, and "
+        "start parameters with ?");
   }
   if (endpoint.host.size() >= sizeof sockaddr_un::sun_path) {
     bad_url("the socket's path is longer than 107 bytes");
@@ -114,13 +120,38 @@ std::string take_service(Url& url, std::optional<std::string> service) {
                 : "the service is missing; end the URL with ?master_name=mymaster");
   }
   // The service is shown in messages, so a password must not pass for a part of it.
-  if (service->find('=') != std::string::npos ||
-      lower_case(*service).find("password:") != std::string::npos) {
+  if (may_hold_a_secret(*service) || service->find(' ') != std::string::npos) {
     bad_url(
-        "the service has a = or a password; parameters start with ?, as in "
+        "the service has a =, a space or a password; parameters start with ?, as in "
         "/mymaster?sentinel_password=...");
   }
   return std::move(*service);
+}
+
+bool is_in(std::string_view host, Url::Names domains) {
+  if (host.ends_with('.')) host.remove_suffix(1);
+  return std::any_of(domains.begin(), domains.end(),
+                     [host](std::string_view domain) { return host.ends_with(domain); });
+}
+
+/// StackExchange.Redis infers TLS from Azure's host names, or from `defaults`, so strings that were
+/// written for it may lack `ssl=True`. Azure's port 6380 has only TLS, whatever the scheme says.
+bool azure_implies_tls(Url& url) {
+  const std::string defaults = lower_case(url.take({"defaults"}).value_or(""));
+  const auto endpoints = url.endpoints(6379);
+  return std::any_of(endpoints.begin(), endpoints.end(), [&](const Endpoint& each) {
+    const bool managed =
+        is_in(each.host, {".redis.azure.net", ".redis.chinacloudapi.cn", ".redis.usgovcloudapi.net",
+                          ".redis.sovcloud-api.de", ".redis.sovcloud-api.fr",
+                          ".redisenterprise.cache.azure.net"});
+    const bool cache =
+        defaults == "azure" ||
+        is_in(each.host, {".redis.cache.windows.net", ".redis.cache.chinacloudapi.cn",
+                          ".redis.cache.usgovcloudapi.net", ".redis.cache.cloudapi.de",
+                          ".redis.cache.sovcloud-api.de", ".redis.cache.sovcloud-api.fr"});
+    if (defaults == "amr" || (cache && each.port == 6380)) return true;
+    return url.scheme.empty() && (managed || (cache && each.port == 10000));
+  });
 }
 
 /// Joins the part before @ with the parameters that say the same. None if all are empty.
@@ -176,6 +207,7 @@ void check_prefix(std::string_view prefix) {
 }  // namespace
 
 Config Config::parse(std::string_view text, const ClientOptions& options) {
+  check_hiredis();
   check_prefix(options.prefix);
   if (options.fence_base != 0) {
     throw Error{Errc::unsupported,
@@ -186,9 +218,10 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
   const auto asks_for_tls = url.take_flag({"ssl", "tls"});
   if (scheme.secure && asks_for_tls == false)
     bad_url("the scheme is one with TLS, but ssl is false");
-  const bool secure = scheme.secure || asks_for_tls == true;
+  bool secure = asks_for_tls.value_or(scheme.secure);
 
   Config config;
+  config.declines_tls = asks_for_tls == false || scheme.kind == Scheme::Kind::socket;
   bool go_failover = false;
   if (scheme.kind == Scheme::Kind::socket) {
     if (secure) bad_url("a Unix socket takes no TLS");
@@ -198,37 +231,38 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
     const bool sentinel = service || scheme.kind == Scheme::Kind::sentinel;
     go_failover = service && scheme.kind == Scheme::Kind::server && !url.connection_string;
     if (const auto more = url.take({"addr"})) url.hosts.append(",").append(*more);
+    if (!secure && !config.declines_tls) secure = azure_implies_tls(url);
     config.endpoints = url.endpoints(sentinel && !go_failover          ? 26379
                                      : secure && url.connection_string ? 6380
                                                                        : 6379);
     if (sentinel) config.service = take_service(url, std::move(service));
   }
-  config.database = take_database(url);
-  take_logins(url, go_failover, config);
   TlsOptions tls = url.take_tls(options.tls, secure);
   if (secure) config.tls = std::move(tls);
-  const auto timeout = take_timeout(url);
-  config.timeout = options.timeout ? options.timeout : timeout;
-  const auto restart_grace = take_restart_grace(url);
-  config.restart_grace = options.restart_grace ? options.restart_grace : restart_grace;
-  config.allow_eviction =
-      url.take_flag({"allow_eviction"}).value_or(false) || options.allow_eviction;
+  config.database = take_database(url);
+  take_logins(url, go_failover, config);
+  config.timeout = take_timeout(url);
+  config.restart_grace = take_restart_grace(url);
+  config.allow_eviction = url.take_flag({"allow_eviction"}).value_or(false);
   drop_tuning(url);
-  url.expect_no_more(std::string{"db, timeout, restart_grace, allow_eviction"} + std::string{secure ? tls_parameters : ""} +
-                     (config.service.empty() ? "" : ", sentinel_username, sentinel_password") +
-                     ", and other clients' parameters as in docs/urls.md");
+  url.expect_no_more(
+      std::string{"db, timeout, restart_grace, allow_eviction"}
+          .append(secure ? tls_parameters : "")
+          .append(config.service.empty() ? "" : ", sentinel_username, sentinel_password")
+          .append(", and other clients' parameters as in docs/urls.md"));
 
-  if (config.credentials && !config.credentials->password.empty() && options.credentials) {
-    bad_url("it has a password, and so has ClientOptions::credentials");
-  }
+  // An option that is set wins.
+  if (options.credentials) config.credentials.reset();
+  if (options.timeout) config.timeout = options.timeout;
+  if (options.restart_grace) config.restart_grace = options.restart_grace;
+  if (options.allow_eviction) config.allow_eviction = true;
   return config;
 }
 
 ClientOptions Config::added_to(ClientOptions options) const {
-  // Of Redlock's URLs, the longest time counts.
-  options.timeout = std::max(options.timeout, timeout);
-  options.restart_grace = std::max(options.restart_grace, restart_grace);
-  options.allow_eviction = options.allow_eviction || allow_eviction;
+  options.timeout = std::max(options.timeout, timeout);  // Of Redlock's URLs, the longest counts.
+  options.restart_grace = restart_grace;
+  options.allow_eviction = allow_eviction;
   return options;
 }
 

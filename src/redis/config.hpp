@@ -19,6 +19,7 @@ struct Config {
   std::optional<Credentials> credentials;
   int database = 0;
   std::optional<TlsOptions> tls;
+  bool declines_tls = false;  ///< It says `ssl=false`, or is a Unix socket.
   std::string service;
   std::optional<Credentials> sentinel_credentials;
   // These three are the options', or where those are unset, the URL's.
@@ -27,7 +28,7 @@ struct Config {
   bool allow_eviction = false;
   std::shared_ptr<const TlsContext> tls_context;  ///< Set by `prepare`.
 
-  /// Throws `invalid_argument`. Opens no file and no socket.
+  /// Throws `invalid_argument` or `unsupported`. Opens no file and no socket.
   static Config parse(std::string_view text, const ClientOptions& options);
 
   /// `options`, with what the URL adds to them.

@@ -80,6 +80,25 @@ Facts parse_info(std::string_view text) {
   return facts;
 }
 
+void check_hiredis() {
+  const auto reads = [](std::string_view bytes, auto as_expected) {
+    ReplyReader reader;
+    reader.feed(bytes);
+    return as_expected(reader.next().value_or(Reply{}));
+  };
+  // The string first: another version's has the wrong length, so no pointer is followed.
+  if (reads("$3\r\nabc\r\n", [](Reply reply) { return reply.text() == "abc"; }) &&
+      reads("*2\r\n:1\r\n:7\r\n",
+            [](Reply reply) { return reply.size() == 2 && reply[1].integer() == 7; })) {
+    return;
+  }
+  const std::string version = std::to_string(HIREDIS_MAJOR) + '.' + std::to_string(HIREDIS_MINOR);
+  throw Error{Errc::unsupported,
+              "this latchkey was compiled for hiredis " + version +
+                  ", but the program is linked with an incompatible version; link that one, or "
+                  "rebuild latchkey with the program's"};
+}
+
 ReplyReader::ReplyReader()
     : reader_{redisReaderCreate(), redisReaderFree}, last_{nullptr, freeReplyObject} {
   if (!reader_) throw std::bad_alloc{};

@@ -42,6 +42,10 @@ Fault unexpected_reply();
 /// The `name:value` lines of INFO.
 Facts parse_info(std::string_view text);
 
+/// Throws `unsupported` if the linked hiredis lays out replies otherwise than the header that this
+/// was compiled with. hiredis has no call that gives its version.
+void check_hiredis();
+
 /// hiredis' parser, with limits on size and depth so that no server can exhaust memory or the
 /// stack.
 class ReplyReader {

@@ -56,7 +56,8 @@ constexpr std::array unsupported_parameters{
     Unsupported{"ssl_ca_data", "name a file of certificates in ssl_ca_certs"},
     Unsupported{"ssl_password", "the TLS key must not be encrypted"},
     Unsupported{"ssl_ciphers", "OpenSSL's configuration chooses the ciphers"},
-    Unsupported{"ssl_min_version", "the lowest version is always TLS 1.2"},
+    Unsupported{"ssl_min_version",
+                "the lowest version is TLS 1.2, or MinProtocol in OpenSSL's configuration"},
     Unsupported{"tunnel", "latchkey connects directly"}};
 
 struct TimeoutParameter {
@@ -98,22 +99,24 @@ std::optional<Seconds> unit_named(std::string_view name) {
 
 /// "2.5", "500ms" or "1m30s".
 std::optional<Seconds> length_of(std::string_view text, Seconds bare_unit) {
+  const double sign = text.starts_with('-') ? -1 : 1;
+  if (sign < 0) text.remove_prefix(1);
   Seconds total{};
   for (bool first = true; first || !text.empty(); first = false) {
     // Not from_chars: the libc++ of macOS has it for double only from version 26.
-    std::istringstream digits{std::string{text.substr(0, text.find_first_not_of("-0123456789."))}};
+    std::istringstream digits{std::string{text.substr(0, text.find_first_not_of("0123456789."))}};
     digits.imbue(std::locale::classic());
     double number = 0;
     if (!(digits >> number) || !digits.eof()) return std::nullopt;
     text.remove_prefix(digits.str().size());
-    if (first && text.empty()) return number * bare_unit;
+    if (first && text.empty()) return sign * number * bare_unit;
     const std::string_view name = text.substr(0, text.find_first_of("0123456789."));
     text.remove_prefix(name.size());
     const auto unit = unit_named(name);
     if (!unit) return std::nullopt;
     total += number * *unit;
   }
-  return total;
+  return sign * total;
 }
 
 }  // namespace
@@ -148,7 +151,7 @@ std::optional<Millis> take_restart_grace(Url& url) {
   if (!length || *length < Seconds::zero() || text.starts_with('-') || *length > max_ttl) {
     bad_url("restart_grace is not a time of at most 365 days with a unit, such as 5s or 0s");
   }
-  return std::chrono::ceil<Millis>(std::chrono::round<Duration>(*length));
+  return std::chrono::ceil<Millis>(std::chrono::round<std::chrono::microseconds>(*length));
 }
 
 void drop_tuning(Url& url) {

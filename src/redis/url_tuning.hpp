@@ -13,6 +13,7 @@ namespace latchkey::detail::redis {
 /// covers connecting, so a limit on connecting alone can raise it but not lower it.
 std::optional<Millis> take_timeout(Url& url);
 
+/// It needs a unit, unless it is zero.
 std::optional<Millis> take_restart_grace(Url& url);
 
 /// Takes the settings of pools, retries, buffers and protocols, which mean nothing here. Throws for

@@ -30,6 +30,18 @@ redis::Config node_config(const std::string& url, std::size_t index, const Clien
   return config;
 }
 
+/// One node's URL must not take a protection from the others, nor lack theirs by oversight.
+void check_alike(const redis::Config& one, const redis::Config& other) {
+  if (one.tls && !other.tls && !other.declines_tls) {
+    reject(one.address() + " uses TLS and " + other.address() +
+           " doesn't; write rediss:// for every Redlock node, or ssl=false for one without TLS");
+  }
+  if (one.restart_grace != other.restart_grace || one.allow_eviction != other.allow_eviction) {
+    reject(one.address() + " and " + other.address() +
+           " differ in restart_grace or allow_eviction; give every Redlock node's URL the same");
+  }
+}
+
 std::vector<redis::Config> node_configs(const std::vector<std::string>& urls,
                                         const ClientOptions& options) {
   std::vector<redis::Config> configs;
@@ -47,6 +59,9 @@ std::vector<redis::Config> node_configs(const std::vector<std::string>& urls,
   if (configs.size() < 3) {
     reject("Redlock needs at least three independent servers, and was given " +
            (listed.empty() ? "none" : "only " + listed) + "; for one, use latchkey::Client");
+  }
+  for (const redis::Config& one : configs) {
+    for (const redis::Config& other : configs) check_alike(one, other);
   }
   return configs;
 }

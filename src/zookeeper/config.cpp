@@ -41,6 +41,9 @@ void check_typed_chroot(std::string_view url) {
   if (url.find(' ', start) != std::string_view::npos) {
     bad_url("the chroot has a space; remove it, or write it as %20");
   }
+  if (start != std::string_view::npos && may_hold_a_secret(url.substr(start))) {
+    bad_url("the chroot has a = or a password; start parameters with ?, or write = as %3D");
+  }
 }
 
 }  // namespace
@@ -51,8 +54,7 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
   const bool secure = url.scheme == "zks";
   if (!secure && url.scheme != "zk") {
     bad_url(url.scheme.empty() ? "the scheme is missing; write zk://host:port, or zks:// for TLS"
-                               : "the scheme " + quote(url.scheme) +
-                                     " is not for ZooKeeper; use zk, or zks for TLS");
+                               : "the scheme is not for ZooKeeper; use zk, or zks for TLS");
   }
 
   Config config;
@@ -71,9 +73,8 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
       std::string{"session_timeout, fence_base"}.append(secure ? tls_parameters : ""));
   if (secure) config.tls = TlsContext::create(tls);
 
-  if (url.credentials &&
+  if (!options.credentials && url.credentials &&
       !(url.credentials->username.empty() && url.credentials->password.empty())) {
-    if (options.credentials) bad_url("it has a password, and so has ClientOptions::credentials");
     if (url.credentials->username.empty()) {
       bad_url("ZooKeeper has no default user; write user:password@");
     }

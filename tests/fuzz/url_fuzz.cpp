@@ -23,6 +23,8 @@ std::string checked_parse(std::string_view url) {
     const auto says = [&lower](const char* word) { return lower.find(word) != std::string::npos; };
     require(!config.tls || config.tls->verify || says("ssl_cert_reqs") || says("verify"),
             "verification is off only if the URL says so");
+    require(!config.restart_grace || config.restart_grace->count() >= 0,
+            "a grace is no less than 0");
     for (const auto& endpoint : config.endpoints) {
       require(!endpoint.host.empty() && endpoint.host.find('\0') == std::string::npos,
               "a host is a C string");
@@ -34,6 +36,14 @@ std::string checked_parse(std::string_view url) {
   } catch (const latchkey::Error& error) {
     require(error.code() == latchkey::Errc::invalid_argument, "a bad URL is invalid_argument");
     return error.what();
+  }
+}
+
+bool connects_without_tls(const std::string& url) {
+  try {
+    return !Config::parse(url, {}).tls;
+  } catch (const latchkey::Error&) {
+    return false;
   }
 }
 
@@ -54,5 +64,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     return checked_parse("redis://host?password:" + word + std::string{text});
   };
   require(after_name("swordfish") == after_name("tigerlily"), "no password shows in a name");
+
+  for (const char* wish : {"&ssl=true", "&ssl_cert_reqs=required", "&verifyPeer=FULL"}) {
+    require(!connects_without_tls("redis://host?" + std::string{text} + wish),
+            "nothing before it hides a wish for TLS");
+  }
   return 0;
 }

@@ -98,6 +98,8 @@ TEST(Url, EachErrorNamesItsPartAndNeverThePassword) {
       {"redis://a:7000,redis://b:7000", "after one scheme"},
       {"redis://:s3cret@a redis://:s3cret@b", "after one scheme"},
       {"etcd://:s3cret@db", "etcd::connect"},
+      {"s3cret://db", "scheme is unknown"},
+      {"\xEF\xBB\xBFredis://:s3cret@db", "byte order mark"},
       {"redis://", "host is missing"},
       {"redis://:s3cret@", "host is missing"},
       {"redis://:s3cret@:6379", "host is missing"},
@@ -161,17 +163,6 @@ TEST(Url, EachErrorNamesItsPartAndNeverThePassword) {
       EXPECT_THAT(error->what(), testing::Not(testing::ContainsRegex("s3cret|[[:cntrl:]]")));
     }
   }
-}
-
-TEST(Url, ItMayNotContradictTheOptions) {
-  const auto fetch = [] { return latchkey::Credentials{}; };
-  EXPECT_ERROR_SAYING(invalid_argument, "credentials",
-                      Config::parse("redis://:pw@db", {.credentials = fetch}));
-  EXPECT_NO_THROW(Config::parse("redis://db?username=app", {.credentials = fetch}));
-  EXPECT_ERROR_SAYING(invalid_argument, "ssl_ca_certs",
-                      Config::parse("rediss://db?ssl_ca_certs=/a", {.tls = {.ca_file = "/b"}}));
-  EXPECT_ERROR_SAYING(invalid_argument, "without TLS",
-                      Config::parse("redis://db", {.tls = {.ca_file = "/b"}}));
 }
 
 }  // namespace

@@ -1,7 +1,11 @@
 #include "redis/keys.hpp"
 
+#include <map>
+#include <optional>
+#include <random>
 #include <set>
 #include <string>
+#include <vector>
 
 #include <latchkey/client.hpp>
 #include <latchkey/detail/access.hpp>
@@ -55,6 +59,51 @@ TEST(SideKeys, ShareTheLocksSlotAndNeverCollide) {
       EXPECT_TRUE(all.insert(side).second) << side;
     }
   }
+}
+
+TEST(SideKeys, HoldForRandomNames) {
+  using namespace std::string_literals;
+  const std::vector<std::string> parts{
+      "{", "}", "{}", "{0}", ":", "latchkey:", "queue:", "a", " ", "\r\n", "*", "\xff", "\0"s, "é"};
+  std::mt19937 random{1};  // NOLINT(cert-msc*): the test is to be repeatable.
+  const auto text = [&](unsigned least, unsigned most) {
+    std::string out;
+    for (auto count = least + random() % (most - least + 1); count > 0; --count) {
+      out += parts[random() % parts.size()];
+    }
+    return out;
+  };
+  int accepted = 0;
+  for (int round = 0; round < 60; ++round) {
+    const std::string prefix = text(0, 3);
+    std::optional<latchkey::Client> client;
+    if (support::error_from(
+            [&] { client.emplace("db", latchkey::ClientOptions{.prefix = prefix}); })) {
+      EXPECT_THAT(prefix, testing::HasSubstr("{"));
+      continue;
+    }
+    const auto key_of = [&client](const std::string& name) {
+      return latchkey::detail::Access::request(*client, name, {}, {}).keys.front();
+    };
+    std::map<std::string, std::string> owners;
+    for (int each = 0; each < 50; ++each) {
+      const std::string name = text(1, 6);
+      const std::string key = prefix + name;
+      SCOPED_TRACE(testing::PrintToString(key));
+      if (key.find("latchkey:{") != std::string::npos) {
+        EXPECT_ERROR(invalid_argument, key_of(name));
+        continue;
+      }
+      ++accepted;
+      ASSERT_EQ(key_of(name), key);
+      const std::string side = side_key(prefix, slot_of(key), "queue", key);
+      ASSERT_EQ(slot_of(side), slot_of(key));
+      ASSERT_EQ(owners.try_emplace(side, key).first->second, key);
+      ASSERT_TRUE(side.starts_with(prefix));
+      EXPECT_ERROR(invalid_argument, key_of(side.substr(prefix.size())));
+    }
+  }
+  EXPECT_GT(accepted, 1000);
 }
 
 TEST(SideKeys, CannotBeNamedOrBrokenByAUser) {
