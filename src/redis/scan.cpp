@@ -30,6 +30,47 @@ bool rules_out_the_key(const ServerError& error) {
   return says("\"WRONGTYPE ") || (says("\"NOPERM ") && says("permissions to access"));
 }
 
+using Keys = std::vector<std::string>;
+
+/// Sends `command_for` each key, and gives those whose reply `passes`.
+void filter_keys(Router& router, Keys keys, Command (*command_for)(const std::string&),
+                 bool (*passes)(Reply), Done<Keys> done) {
+  const auto all = std::make_shared<Keys>(std::move(keys));
+  const auto keep = [all, done = std::move(done)](Result<std::vector<bool>> passed) {
+    if (Fault* fault = std::get_if<Fault>(&passed)) return done(std::move(*fault));
+    Keys kept;
+    for (std::size_t index = 0; index < all->size(); ++index) {
+      if (std::get<0>(passed)[index]) kept.push_back(std::move((*all)[index]));
+    }
+    done(std::move(kept));
+  };
+  gather<bool>(all->size(), keep, [&](std::size_t index, Done<bool> one) {
+    const std::string& key = (*all)[index];
+    router.send(
+        {command_for(key), slot_of(key), [passes, one = std::move(one)](const Response& response) {
+           if (!response.error) return one(passes(response.reply));
+           rules_out_the_key(*response.error) ? one(false) : one(response.error->fault);
+         }});
+  });
+}
+
+/// A read counts as a use, which spoils a cache's choice of what to evict. From Redis 7.2, a
+/// connection can turn that off. If the server or the ACL refuses, the keys are read all the same.
+void filter_by_value(Router& router, Keys keys, Done<Keys> done) {
+  if (keys.empty()) return done(Keys{});
+  const auto set_no_touch = [&router, slot = slot_of(keys.front())](const char* state) {
+    router.send({{"CLIENT", "NO-TOUCH", state}, slot, [](const Response&) {}});
+  };
+  set_no_touch("ON");
+  filter_keys(
+      router, std::move(keys),
+      [](const std::string& key) {
+        return Command{"GETRANGE", key, "0", std::to_string(token_size)};
+      },
+      [](Reply reply) { return is_latchkey_value(reply.text().value_or("")); }, std::move(done));
+  set_no_touch("OFF");  // Locks share the connection, and their use should count.
+}
+
 /// In a Cluster, the slot map is read between two primaries. A slot counts as done if the primary
 /// had it both before and after its walk, so one that moves meanwhile is walked at its new home.
 ///
@@ -54,7 +95,7 @@ class RedisScan final : public Scan, public std::enable_shared_from_this<RedisSc
       });
     }
     send({"SCAN", cursor_, "MATCH", glob_for_prefix(filter_.prefix), "COUNT",
-          std::to_string(keys_per_step)},
+          std::to_string(keys_per_step), "TYPE", "string"},
          &RedisScan::on_keys, std::move(done));
   }
 
@@ -171,27 +212,17 @@ std::shared_ptr<Scan> make_scan(Loop& loop, Router& router, KeyFilter filter) {
 
 void locks_among(Router& router, std::vector<std::string> keys,
                  Done<std::vector<std::string>> done) {
-  const auto all = std::make_shared<std::vector<std::string>>(std::move(keys));
-  const auto keep_locks = [all, done = std::move(done)](Result<std::vector<bool>> is_lock) {
-    if (Fault* fault = std::get_if<Fault>(&is_lock)) return done(std::move(*fault));
-    std::vector<std::string> locks;
-    for (std::size_t index = 0; index < all->size(); ++index) {
-      if (std::get<0>(is_lock)[index]) locks.push_back(std::move((*all)[index]));
-    }
-    done(std::move(locks));
-  };
-  const std::string last_byte = std::to_string(token_size);
-  gather<bool>(all->size(), keep_locks, [&](std::size_t index, Done<bool> one) {
-    const std::string& key = (*all)[index];
-    router.send({{"GETRANGE", key, "0", last_byte},
-                 slot_of(key),
-                 [one = std::move(one)](const Response& response) {
-                   if (!response.error) {
-                     return one(is_latchkey_value(response.reply.text().value_or("")));
-                   }
-                   rules_out_the_key(*response.error) ? one(false) : one(response.error->fault);
-                 }});
-  });
+  // Every lock expires, and PTTL doesn't count as a use.
+  filter_keys(
+      router, std::move(keys),
+      [](const std::string& key) {
+        return Command{"PTTL", key};
+      },
+      [](Reply reply) { return reply.integer() >= 0; },
+      [&router, done = std::move(done)](Result<Keys> expiring) {
+        if (Fault* fault = std::get_if<Fault>(&expiring)) return done(std::move(*fault));
+        filter_by_value(router, std::get<Keys>(std::move(expiring)), done);
+      });
 }
 
 }  // namespace latchkey::detail::redis
