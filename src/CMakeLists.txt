@@ -35,12 +35,16 @@ latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
   redis/keys.cpp
   redis/locks.cpp
   redis/node.cpp
+  redis/reclaim.cpp
+  redis/replication.cpp
   redis/reply.cpp
   redis/reply_limits.cpp
   redis/router.cpp
+  redis/safeguards.cpp
   redis/scan.cpp
   redis/sentinel.cpp
   redis/server_error.cpp
+  redis/server_status.cpp
   redis/standalone.cpp
   redis/subscription.cpp
   redis/transfers.cpp

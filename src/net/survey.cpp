@@ -30,6 +30,11 @@ void Survey::invalidate() {
   next_round_ = next_lookup_ = trusted_until_ = {};
 }
 
+void Survey::ask_soon() {
+  if (state_ == State::idle) next_round_ = {};
+  up_to_date();
+}
+
 bool Survey::most_answered() const {
   const auto count = std::count_if(entries_.begin(), entries_.end(), std::mem_fn(&Entry::answered));
   return 2 * static_cast<std::size_t>(count) > entries_.size();

@@ -75,6 +75,9 @@ class Survey {
   /// The decision may be wrong, so the next `up_to_date` asks again and says false.
   void invalidate();
 
+  /// Starts a round as soon as it may, and goes on trusting the last decision.
+  void ask_soon();
+
   /// In the order of the hosts, and of `resolve` within each.
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   /// Whether more than half of the entries have answered.

@@ -14,15 +14,6 @@ namespace {
 constexpr Millis claim_lease{1000};
 constexpr Millis polling_interval{50};
 
-std::string kind_of(const Mode& mode) {
-  if (mode.sharing == Sharing::permit) return "permits:" + std::to_string(mode.permits);
-  return mode.sharing == Sharing::shared ? "shared" : "exclusive";
-}
-
-Answer busy_during_grace(const Response& response) {
-  return {.probe_after = std::min<Duration>(response.grace_left, probe_interval)};
-}
-
 }  // namespace
 
 ClaimPtr RedisBackend::make_claim(Claim claim) const {
@@ -47,20 +38,28 @@ void RedisBackend::acquire_by_set(const ClaimPtr& claim, Done<Answer> done) {
       may_hold = response.error->fault.may_have_run;
       return done(response.error->fault);
     }
-    if (response.grace_left > Duration::zero() || response.reply.is_nil()) {
+    if (response.reply.is_nil()) {
       may_hold = false;
-      return done(response.reply.is_nil() ? Answer{.probe_after = {}}
-                                          : busy_during_grace(response));
+      return done(Answer{.probe_after = {}});
     }
     if (response.reply.text() != "OK") return done(unexpected_reply());
-    confirm(response, claim->mode, claim->mode.ttl, Answer{.granted = true}, done);
+    on_granted(claim, response, {.granted = true}, done);
   };
   router_.send({.command = {"SET", claim->key, redis_claim(*claim).value(), "NX", "PX",
                             std::to_string(claim->mode.ttl.count())},
                 .slot = redis_claim(*claim).slot,
                 .done = std::move(on_reply),
                 .traffic = {.replicas = claim->mode.replicas},
-                .takes_lock = true});
+                .takes_lock = true,
+                .needs_fresh_status = claim->mode.marker});
+}
+
+void RedisBackend::on_granted(const ClaimPtr& claim, const Response& response, const Answer& answer,
+                              const Done<Answer>& done) {
+  RedisClaim& mine = redis_claim(*claim);
+  mine.fence = answer.fence;
+  mine.granted_by = response.status().incarnation;
+  replication_.confirm(response, mine.mode, mine.mode.ttl, answer, done);
 }
 
 // A GET, which costs the server a tenth of the script. The script follows unless it shows that
@@ -123,7 +122,6 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
       fault.transient |= attempt.contended && response.error->kind == ServerError::Kind::full;
       return done(std::move(fault));
     }
-    if (response.grace_left > Duration::zero()) return done(busy_during_grace(response));
 
     const bool had_ticket = redis_claim(*claim).ticket != 0;
     Result<Answer> result = answer_in(response.reply, redis_claim(*claim), attempt);
@@ -136,7 +134,7 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
       publishing_.until = next_publish_test_;
       warn_of_polling("publish from a script (+publish)");
     }
-    if (answer->granted) return confirm(response, claim->mode, claim->mode.ttl, *answer, done);
+    if (answer->granted) return on_granted(claim, response, *answer, done);
     const bool polls = publishing_.stands(loop_);
     answer->queued = stay && !polls;
     if (!live || polls) answer->probe_after = attempt.contended ? polling_interval : Millis::zero();

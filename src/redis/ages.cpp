@@ -44,7 +44,7 @@ void RedisBackend::renew_with_age(const ClaimPtr& claim, Renewal renewal, Done<R
       return renew(claim, renewal, done);
     }
     if (response.error) renewed.age_expiry = {};
-    on_renewal(claim, renewal, false, response, done);
+    on_extension(claim, renewal, false, true, response, done);
   };
   router_.send({.command = {scripts::extend,
                             {mine.key, side_key("age", mine.key)},

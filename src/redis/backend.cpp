@@ -60,8 +60,9 @@ ConnectOptions connect_options(Loop& loop, const Config& config, const ClientOpt
           .credentials_source = std::move(credentials),
           .database = config.database,
           .probe_key = side_key(options.prefix, 0, "ping"),
-          .ask_uptime = options.restart_grace > Millis::zero(),
-          .ask_eviction = static_cast<bool>(options.on_event)};
+          .restart_grace = restart_grace_of(options),
+          .needs_status = options.restart_grace > Millis::zero(),
+          .grace_key = side_key(options.prefix, 0, "grace")};
 }
 
 Command load_release_script() {
@@ -74,6 +75,11 @@ RedisBackend::RedisBackend(Loop& loop, Listener& listener, const ClientOptions& 
       listener_{listener},
       options_{options},
       router_{loop, listener, options, std::move(config), std::move(connect)} {}
+
+Millis RedisBackend::default_ttl() const {
+  // With stock settings, Sentinel takes 30 s to call a primary down.
+  return router_.can_fail_over() ? std::chrono::seconds{60} : Backend::default_ttl();
+}
 
 void RedisBackend::validate_key(std::string_view key) const {
   reject_if_reserved("key", key);
@@ -159,9 +165,7 @@ void RedisBackend::describe(Done<NodeReports> done) {
   const auto on_info = [this, report, on_write, done = std::move(done)](const Response& response) {
     if (router_.in_cluster()) return describe(done);  // The first connection has just shown that.
     if (const auto& error = response.error) {
-      const bool hidden = error->kind == ServerError::Kind::no_permission ||
-                          error->fault.cause.find("unknown command") != std::string::npos;
-      if (!hidden) return done(error->fault);
+      if (!error->forbidden()) return done(error->fault);
       report->withheld = error->fault.cause;
     }
     report->facts = parse_info(response.reply.text().value_or(""));

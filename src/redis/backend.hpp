@@ -10,6 +10,7 @@
 
 #include "redis/claim.hpp"
 #include "redis/lock_keys.hpp"
+#include "redis/replication.hpp"
 #include "redis/router.hpp"
 #include "redis/values.hpp"
 
@@ -45,6 +46,7 @@ class RedisBackend final : public Backend, Backend::Transfers {
   [[nodiscard]] const void* server_of(const Claim& claim) const override {
     return router_.last_known(redis_claim(claim).slot);
   }
+  [[nodiscard]] Millis default_ttl() const override;
   Values* values() override { return &values_; }
   Backend::Transfers* transfers() override { return this; }
   void ping(Done<bool> done) override;
@@ -84,16 +86,25 @@ class RedisBackend final : public Backend, Backend::Transfers {
                          Batching::Kind batch = Batching::Kind::none);
   void adopt(const ClaimPtr& claim, Done<Answer> done);
   void on_transfer(const ClaimPtr& claim, const Response& response, const Done<Answer>& done);
-  void on_renewal(const ClaimPtr& claim, const Renewal& renewal, bool as_group,
-                  const Response& response, const Done<Renewed>& done);
+  void on_granted(const ClaimPtr& claim, const Response& response, const Answer& answer,
+                  const Done<Answer>& done);
+  void check(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done);
+  void extend(const ClaimPtr& claim, Renewal renewal, bool may_reclaim, Done<Renewed> done);
+  void on_extension(const ClaimPtr& claim, const Renewal& renewal, bool as_group, bool may_reclaim,
+                    const Response& response, const Done<Renewed>& done);
+  void on_renewed(const ClaimPtr& claim, const Renewal& renewal, const Response& response,
+                  const Done<Renewed>& done);
+  [[nodiscard]] bool must_reclaim(const RedisClaim& claim) const;
+  void reclaim(const ClaimPtr& claim, Renewal renewal, const std::string& digest,
+               Done<Renewed> done);
+  void on_reclaim(const ClaimPtr& claim, const Renewal& renewal, const Response& response,
+                  const Done<Renewed>& done);
+  void release_forgotten(const RedisClaim& claim, Done<bool> done);
   bool age_is_due(const RedisClaim& claim, const Renewal& renewal);
   void renew_with_age(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done);
   void delete_age(RedisClaim& claim);
   void look_for_second_server(const Claim& claim, Node& node);
   void release_by_script(const ClaimPtr& claim, bool with_queue, Done<bool> done);
-  template <class T>
-  void confirm(const Response& response, const Mode& mode, Millis ttl, T success,
-               const Done<T>& done);
   [[nodiscard]] std::string queue_entry(const RedisClaim& claim) const;
   Subscription::State wake_ups(Slot slot);
   template <class T>
@@ -104,6 +115,7 @@ class RedisBackend final : public Backend, Backend::Transfers {
   Listener& listener_;
   const ClientOptions& options_;
   Router router_;
+  Replication replication_{loop_, listener_, router_, timeout_of(options_)};
   RedisValues values_{*this, router_};
   LockKeys keys_{options_.prefix};
   std::shared_ptr<Inventory> inventory_;  // Made by the first `describe`.
@@ -115,19 +127,6 @@ class RedisBackend final : public Backend, Backend::Transfers {
   int ages_written_ = 0;
   bool warned_of_polling_ = false;
 };
-
-// Passes a success on once the replicas that the lock asks for have it.
-template <class T>
-void RedisBackend::confirm(const Response& response, const Mode& mode, Millis ttl, T success,
-                           const Done<T>& done) {
-  if (mode.replicas <= 0) return done(success);
-  // Half, to leave time for taking the key back, or for using it.
-  const Time deadline = loop_.now() + Duration{std::min(timeout_of(options_), ttl)} / 2;
-  response.connection->confirm(mode.replicas, deadline, [success, done](Result<bool> result) {
-    Fault* fault = std::get_if<Fault>(&result);
-    fault != nullptr ? done(std::move(*fault)) : done(success);
-  });
-}
 
 // Only when the request works without the side keys is it known that they were to blame.
 template <class T>

@@ -8,6 +8,7 @@
 #include <latchkey/detail/backend.hpp>
 
 #include "redis/keys.hpp"
+#include "redis/restart_grace.hpp"
 
 namespace latchkey::detail::redis {
 
@@ -27,12 +28,22 @@ struct RedisClaim : Claim {
   /// An acquire may have run, so the key may hold this value, which `SET NX` would take for busy.
   bool may_hold = false;
   bool may_have_age = false;  ///< Its age key may be set.
+  bool released = false;      ///< A release has been sent.
+  bool may_be_reclaimed = false;  ///< A reclaim went unanswered, and may have run after the grace.
   Slot slot;
   int downgrades = 0;       ///< How many requests for one may have run.
   Time age_expiry{};        ///< Of its age key, if the last write of that worked.
   std::int64_t ticket = 0;  ///< Its place in the order of arrival; 0: none yet.
+  std::int64_t fence = 0;
+  Incarnation granted_by = 0;  ///< The last one that said that it holds the key.
   std::unique_ptr<std::string> token_and_owner;
 };
+
+/// As queue entries and groups name it.
+inline std::string kind_of(const Mode& mode) {
+  if (mode.sharing == Sharing::permit) return "permits:" + std::to_string(mode.permits);
+  return mode.sharing == Sharing::shared ? "shared" : "exclusive";
+}
 
 inline RedisClaim& redis_claim(Claim& claim) {
   return static_cast<RedisClaim&>(claim);

@@ -1,14 +1,19 @@
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "net/plurality.hpp"
 #include "redis/cluster_seeds.hpp"
+#include "redis/cluster_votes.hpp"
 #include "redis/topology.hpp"
 
 namespace latchkey::detail::redis {
 namespace {
 
 constexpr Millis refresh_spacing{50};
+/// While a primary doesn't answer, the map is read this often, so that holders reach its successor
+/// within the grace.
+constexpr Millis failover_poll{200};
 /// A Cluster counts as gone once every member has failed for this long. Less may be a cut
 /// connection. A minority of the seeds takes longer to be believed, since it may be a stranger.
 constexpr Millis gone_after{1000};
@@ -26,6 +31,7 @@ class Cluster final : public Topology {
                context.options,
                {[this](const auto& answers, const auto& failure) { on_seeds(answers, failure); },
                 [this] { return contact_ != nullptr && listener_.in_use(); }}} {
+    options_.grace_key.clear();  // Each node has its own.
     options_.extra_steps.push_back(
         {{"CLUSTER", "SLOTS"}, [this](Reply reply, ServerInfo& server) {
            server.other_cluster = !is_ours(reply, server);
@@ -42,11 +48,27 @@ class Cluster final : public Topology {
   Node* locate(Slot slot) override {
     if (!seeds_.survey().up_to_date() || contact_ == nullptr) return nullptr;
     if (stale_) refresh();
+    if (poll_timer_.at() == never) poll_timer_.set(loop_.now() + failover_poll);
     return last_known(slot);
   }
 
   [[nodiscard]] Node* last_known(Slot slot) const override {
     return !slots_.empty() && slots_[slot] != nullptr ? slots_[slot] : contact_;
+  }
+
+  [[nodiscard]] std::optional<Slot> grace_slot(const Node& node) const override {
+    const auto found = shards_.find(&node);
+    return found != shards_.end() ? std::optional{found->second.first_slot} : std::nullopt;
+  }
+
+  [[nodiscard]] int replicas_of(const Node& node) const override {
+    const auto found = shards_.find(&node);
+    return found != shards_.end() ? found->second.replicas : 0;
+  }
+
+  // If the ACL denies the map, there is nobody to ask.
+  bool vouches_for(const Node& node, Time since) override {
+    return primaries_.empty() || votes_.vouch(node, primaries_, since);
   }
 
   void on_moved(Slot slot, Node& node) override {
@@ -64,6 +86,21 @@ class Cluster final : public Topology {
 
  private:
   using Answer = ClusterSeeds::Answer;
+
+  struct Shard {
+    Slot first_slot = 0;
+    int replicas = 0;
+  };
+
+  void poll_for_failover() {
+    if (contact_ == nullptr || !listener_.in_use()) return;
+    poll_timer_.set(loop_.now() + failover_poll);
+    const auto silent = std::ranges::find_if(
+        primaries_, [](const Node* each) { return each->in_trouble(failover_poll); });
+    if (silent == primaries_.end()) return;
+    on_lost(**silent);
+    refresh();
+  }
 
   void on_lost(Node& node) override {
     stale_ = true;
@@ -167,6 +204,8 @@ class Cluster final : public Topology {
     our_seeds_.clear();
     members_.clear();
     slots_.clear();
+    shards_.clear();
+    primaries_.clear();
     contact_ = nullptr;
     vouched_for_ = false;
     dispute_.reset();
@@ -240,8 +279,14 @@ class Cluster final : public Topology {
     ids_ = answer.map.ids;
     members_ = answer.map.members;
     std::vector<Node*> slots(slot_count);
-    for (const auto& [first, last, primary] : answer.map.ranges) {
-      std::fill(slots.begin() + first, slots.begin() + last + 1, &node(primary));
+    shards_.clear();
+    primaries_.clear();
+    for (const auto& [first, last, address, replicas] : answer.map.ranges) {
+      Node* const primary = &node(address);
+      std::fill(slots.begin() + first, slots.begin() + last + 1, primary);
+      const auto [shard, is_new] = shards_.try_emplace(primary, Shard{first, replicas});
+      shard->second.first_slot = std::min(shard->second.first_slot, first);
+      if (is_new) primaries_.push_back(primary);
     }
     const bool changed = !slots_.empty() && slots != slots_;
     slots_ = std::move(slots);
@@ -269,6 +314,10 @@ class Cluster final : public Topology {
 
   std::vector<Endpoint> members_;  // Every primary and replica of the last map.
   std::vector<Node*> slots_;
+  std::vector<Node*> primaries_;
+  std::map<const Node*, Shard> shards_;
+  ClusterVotes votes_{loop_, router_};
+  Timer poll_timer_{loop_, [this] { poll_for_failover(); }};
   Node* contact_ = nullptr;  // For slots with no known owner. Null: no Cluster is known yet.
   Node* suspect_ = nullptr;  // The last node that failed.
   bool stale_ = false;

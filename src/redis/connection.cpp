@@ -23,7 +23,7 @@ void Connection::send(const Command& command, Handler handler, Batching batching
     });
   }
   const Time now = loop_.now();
-  check_role_again(now);
+  refresh_status(longest_status_age, now);
   // What doesn't answer HELLO is a proxy.
   if (server_.mode == ServerInfo::Mode::unknown || !options_.batch_writes) batching = {};
   if (server_.mode != ServerInfo::Mode::cluster) batching.slot = 0;
@@ -158,6 +158,7 @@ void Connection::close(Loss loss, const Fault& fault) {
   const std::deque<Sent> sent = std::exchange(sent_, {});
   const std::vector<Handler> unsent = batcher_.reset();
   unanswered_ = 0;
+  awaits_status_ = false;
   scripts_used_.clear();
   const auto waiting = std::exchange(waiting_, {});
   if (hooks_.on_lost) hooks_.on_lost(loss, fault);

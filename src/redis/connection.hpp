@@ -45,6 +45,9 @@ class Connection : private Stream::Owner, private Batcher::Owner {
     std::function<void(Loss, const Fault&)> on_lost = {};
     /// A message on a subscribed channel.
     std::function<void(std::string_view)> on_message = {};
+    /// If set, the connection reads the server's status, and keeps it up to date while it carries
+    /// requests. This follows each reading, and says whether the incarnation has changed.
+    std::function<void(bool)> on_status = {};
   };
 
   /// `options` must outlive it.
@@ -63,6 +66,9 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   void drop(const Fault& fault);
   /// The same, and connects to `address` from now on.
   void move_to(Address address, const Fault& fault);
+  /// Only if it is ready: asks for the status ahead of the next request, if the last is older than
+  /// this. So that request's reply comes with a recent status.
+  void refresh_status(Duration max_age);
   /// True once for each script, each time that it has connected.
   bool first_use(const Script* script) { return scripts_used_.insert(script).second; }
 
@@ -74,10 +80,16 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   [[nodiscard]] Duration delay() const;
   /// How long it took to get ready.
   [[nodiscard]] Duration setup_time() const { return setup_time_; }
+  /// When the last attempt to connect began.
+  [[nodiscard]] Time last_attempt() const { return last_attempt_; }
+  [[nodiscard]] bool awaits_status() const { return awaits_status_; }
   [[nodiscard]] const ServerInfo& server() const { return server_; }
   [[nodiscard]] const Address& address() const { return address_; }
 
  private:
+  /// A primary that is demoted keeps its connections, and may go on accepting writes.
+  static constexpr Millis longest_status_age{5000};
+
   enum class State { closed, preparing, handshaking, ready };
 
   /// A server that closes the connection on HELLO is tried in each of these ways in turn. HELLO is
@@ -95,7 +107,9 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   void begin_handshake(Greeting greeting);
   void send_steps(std::vector<HandshakeStep> steps);
   void on_steps_passed();
-  void check_role_again(Time now);
+  void on_connect_timer();
+  void send_setup();
+  void refresh_status(Duration max_age, Time now);
   bool verified();
 
   [[nodiscard]] bool idle() const { return sent_.empty() && batcher_.empty(); }
@@ -125,14 +139,15 @@ class Connection : private Stream::Owner, private Batcher::Owner {
 
   // Connecting.
   Time last_attempt_{};
-  Timer connect_timer_{loop_, [this] { prepare(); }};
+  Timer connect_timer_{loop_, [this] { on_connect_timer(); }};
   bool fetching_ = false;  // TLS files or credentials, perhaps for an attempt that has timed out.
   std::shared_ptr<const TlsContext> tls_;
   std::optional<Credentials> credentials_;
   Greeting greeting_ = Greeting::hello;
   ServerInfo server_;
   Duration setup_time_{};
-  Time role_checked_{};
+  Time status_at_{};
+  bool awaits_status_ = false;
   bool failing_ = false;
   bool ever_answered_ = false;
 

@@ -9,8 +9,7 @@ namespace {
 
 constexpr Millis reconnect_spacing{30};
 constexpr Millis reopen_spacing{1000};
-/// A primary that is demoted keeps its connections, and may go on accepting writes.
-constexpr Millis role_check_interval{5000};
+constexpr Millis redial_interval{300};
 
 }  // namespace
 
@@ -25,6 +24,16 @@ void Connection::when_ready(std::function<void(const Fault*)> then) {
 void Connection::open() {
   if (state_ != State::closed || (failing_ && loop_.now() < last_attempt_ + reopen_spacing)) return;
   when_ready([](const Fault*) {});
+}
+
+// The system repeats an unanswered SYN after a second at the earliest. A holder that waited for that
+// could miss the grace of a server whose host has just come back.
+void Connection::on_connect_timer() {
+  if (state_ == State::preparing) return prepare();
+  if (state_ != State::handshaking || stream_.connected()) return;
+  begin_handshake(greeting_);
+  if (state_ != State::handshaking) return;
+  connect_timer_.set(loop_.now() + std::max<Duration>(redial_interval, 4 * setup_time_));
 }
 
 void Connection::prepare() {
@@ -47,7 +56,10 @@ void Connection::fetch_credentials() {
     if (state_ != State::preparing) return;
     if (fault != nullptr) return drop(*fault);
     credentials_ = std::move(credentials);
-    connect_timer_.cancel();
+    // The first dial gets longer, in case the link has become slow.
+    const Duration patience = std::max(options_.timeout / 4, 4 * setup_time_);
+    const bool redials = hooks_.on_status && (failing_ || setup_time_ > Duration::zero());
+    connect_timer_.set(redials ? loop_.now() + patience : never);
     begin_handshake(Greeting::hello);
   };
   if (!options_.credentials_source) return then(options_.credentials, nullptr);
@@ -59,7 +71,7 @@ void Connection::fetch_credentials() {
 
 void Connection::begin_handshake(Greeting greeting) {
   if (greeting == Greeting::ping_only &&
-      (options_.database != 0 || options_.ask_uptime || !options_.extra_steps.empty())) {
+      (options_.database != 0 || options_.needs_status || !options_.extra_steps.empty())) {
     return drop({Errc::unsupported,
                  "this is a proxy that closes the connection on HELLO; it can't serve a database "
                  "number, restart_grace, a Cluster or Redlock"});
@@ -68,6 +80,7 @@ void Connection::begin_handshake(Greeting greeting) {
   greeting_ = greeting;
   server_ = {};
   server_.strict_proxy = greeting == Greeting::ping_only;
+  if (server_.strict_proxy) server_.status.withheld = "this proxy doesn't pass INFO on";
   sent_.clear();
   reader_ = std::make_shared<ReplyReader>();
   stream_.close();
@@ -76,8 +89,17 @@ void Connection::begin_handshake(Greeting greeting) {
 
   send_steps(login_steps(credentials_));
   if (greeting != Greeting::hello) return send_steps({ping_step(options_)});
+  send_setup();
+}
+
+void Connection::send_setup() {
   send_steps({hello_step(options_)});
   send_steps(setup_steps(options_));
+  if (!hooks_.on_status) return;
+  send_steps({status_step(options_)});
+  if (options_.restart_grace > Millis::zero() && !options_.grace_key.empty()) {
+    send_steps({grace_step(options_)});
+  }
 }
 
 void Connection::send_steps(std::vector<HandshakeStep> steps) {
@@ -97,14 +119,15 @@ void Connection::send_steps(std::vector<HandshakeStep> steps) {
 void Connection::on_steps_passed() {
   if (greeting_ == Greeting::ping_then_hello) {
     greeting_ = Greeting::hello_after_ping;
-    send_steps({hello_step(options_)});
-    return send_steps(setup_steps(options_));
+    return send_setup();
   }
   if (!verified()) return;
   state_ = State::ready;
   failing_ = false;
-  role_checked_ = loop_.now();
-  setup_time_ = role_checked_ - last_attempt_;
+  connect_timer_.cancel();
+  status_at_ = loop_.now();
+  setup_time_ = status_at_ - last_attempt_;
+  if (hooks_.on_status) hooks_.on_status(false);
   if (hooks_.on_ready) hooks_.on_ready();
   for (const auto& then : std::exchange(waiting_, {})) then(nullptr);
 }
@@ -115,16 +138,27 @@ bool Connection::verified() {
   return !fault;
 }
 
+void Connection::refresh_status(Duration max_age) {
+  refresh_status(max_age, loop_.now());
+}
+
 // It goes ahead of a request in the same write, so that request's reply counts only if this passes.
-// A Cluster's replica needs no check, because it redirects.
-void Connection::check_role_again(Time now) {
-  if (now - role_checked_ < role_check_interval) return;
-  role_checked_ = now;
-  if (server_.mode != ServerInfo::Mode::standalone || hooks_.on_message) return;
-  HandshakeStep step = hello_step(options_);
+// Without INFO, HELLO gives the role. A Cluster's replica needs no check, because it redirects.
+void Connection::refresh_status(Duration max_age, Time now) {
+  if (now - status_at_ < max_age || awaits_status_ || hooks_.on_message) return;
+  const bool has_status = server_.status.incarnation != 0;
+  if (!has_status && server_.mode != ServerInfo::Mode::standalone) return;
+  if (!has_status && now - status_at_ < longest_status_age) return;
+  awaits_status_ = true;
+  HandshakeStep step = has_status ? status_step(options_) : hello_step(options_);
   write(step.command, now, [this, read = std::move(step.read)](const Result<Reply>& result) {
     const Reply* reply = std::get_if<Reply>(&result);
-    if (reply != nullptr && !read(*reply, server_)) verified();
+    if (reply == nullptr) return;
+    awaits_status_ = false;
+    status_at_ = loop_.now();
+    const Incarnation before = server_.status.incarnation;
+    if (read(*reply, server_) || !verified() || !hooks_.on_status) return;
+    hooks_.on_status(server_.status.incarnation != before);
   });
 }
 

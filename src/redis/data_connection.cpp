@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "redis/server_error.hpp"
+
 namespace latchkey::detail::redis {
 
-void DataConnection::confirm(int replicas, Time deadline, Done<bool> done) {
+void DataConnection::confirm(int replicas, Time deadline, Done<int> done) {
   uncovered_.push_back({replicas, deadline, std::move(done)});
   if (!waiting_for_replicas_) send_wait();
 }
@@ -33,8 +35,8 @@ void DataConnection::on_wait(const Result<Reply>& result) {
     // The connection may be gone, and a WAIT on a new one would succeed at once: fail them all.
     Fault fault =
         reply == nullptr ? std::get<Fault>(result) : fault_in(*reply).value_or(unexpected_reply());
-    if (reply != nullptr && reply->error() && !fault.transient) {
-      fault = {Errc::not_replicated, "replicas needs WAIT, but " + fault.cause};
+    if (reply != nullptr && reply->error() && ServerError::parse(*reply->error()).forbidden()) {
+      fault = {Errc::not_replicated, "replicas confirm through WAIT, but " + fault.cause};
     }
     fault.may_have_run = true;
     std::move(uncovered_.begin(), uncovered_.end(), std::back_inserter(writes));
@@ -48,15 +50,10 @@ void DataConnection::on_wait(const Result<Reply>& result) {
   bool lagging = false;
   for (Write& write : writes) {
     lagging = lagging || *count < write.replicas;
-    if (*count >= write.replicas) {
-      write.done(true);
-    } else if (now < write.deadline) {
+    if (*count < write.replicas && now < write.deadline) {
       uncovered_.push_back(std::move(write));
     } else {
-      write.done(Fault{Errc::not_replicated,
-                       "only " + std::to_string(*count) + " of " + std::to_string(write.replicas) +
-                           " replicas confirmed it in time",
-                       false, true});
+      write.done(static_cast<int>(std::clamp<std::int64_t>(*count, 0, write.replicas)));
     }
   }
   waiting_for_replicas_ = false;

@@ -14,15 +14,16 @@ class DataConnection final : public Connection {
         clock_{loop},
         longest_wait_{options.timeout / 2} {}
 
-  /// Succeeds once so many replicas have every write that this connection has had a reply to. WAIT
-  /// knows only its own connection, so call this from that reply's handler.
-  void confirm(int replicas, Time deadline, Done<bool> done);
+  /// Says how many replicas have every write that this connection has had a reply to, as soon as
+  /// that is `replicas`, or else at the deadline. WAIT knows only its own connection, so call this
+  /// from that reply's handler. Fails with `not_replicated` if the server forbids WAIT.
+  void confirm(int replicas, Time deadline, Done<int> done);
 
  private:
   struct Write {
     int replicas;
     Time deadline;
-    Done<bool> done;
+    Done<int> done;
   };
 
   void send_wait();

@@ -72,6 +72,10 @@ std::optional<std::int64_t> config_epoch_in(Reply reply) {
   return parse_number(field_in(reply, "config-epoch"));
 }
 
+std::optional<std::int64_t> replica_count_in(Reply reply) {
+  return parse_number(field_in(reply, "num-slaves"));
+}
+
 std::optional<Endpoint> announced(std::string_view host, std::optional<std::int64_t> port,
                                   const Endpoint& announcer) {
   if (!port || *port < 1 || *port > 65535 || host.size() > 255) return std::nullopt;
@@ -116,7 +120,9 @@ SlotMap slot_map_in(Reply reply, const Endpoint& announcer) {
       const std::string_view id = range[at][2].text().value_or("");
       if (!id.empty() && map.ids.size() < max_cluster_size) map.ids.emplace(id.substr(0, 40));
       if (seen.emplace(node->host, node->port).second) map.members.push_back(*node);
-      if (at == 2) map.ranges.push_back({static_cast<Slot>(first), static_cast<Slot>(last), *node});
+      if (at > 2) continue;
+      const auto replicas = static_cast<int>(range.size() - 3);
+      map.ranges.push_back({static_cast<Slot>(first), static_cast<Slot>(last), *node, replicas});
     }
   }
   return map;

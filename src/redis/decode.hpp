@@ -32,6 +32,9 @@ Result<bool> yes_or_no(Reply reply);
 /// The epoch in the reply of SENTINEL MASTER.
 std::optional<std::int64_t> config_epoch_in(Reply reply);
 
+/// The number of replicas in the same reply.
+std::optional<std::int64_t> replica_count_in(Reply reply);
+
 /// An address as a server announces it. An empty host means the announcing server's.
 std::optional<Endpoint> announced(std::string_view host, std::optional<std::int64_t> port,
                                   const Endpoint& announcer);
@@ -50,6 +53,7 @@ struct SlotMap {
     Slot first = 0;
     Slot last = 0;
     Endpoint primary;
+    int replicas = 0;
 
     bool operator==(const Range&) const = default;
   };

@@ -1,5 +1,7 @@
 #include "redis/handshake.hpp"
 
+#include <lua_scripts.hpp>
+
 #include "net/url.hpp"
 #include "redis/server_error.hpp"
 
@@ -46,25 +48,23 @@ void read_hello(Reply reply, ServerInfo& info) {
   }
 }
 
-std::optional<Fault> read_uptime(Reply reply, ServerInfo& info) {
-  if (auto fault = fault_in(reply)) {
-    fault->cause = "restart_grace needs INFO, but " + fault->cause;
-    return fault;
+// Only a refusal of the command itself counts as no status. Any other error could pass, and must
+// not switch the protections off. A proxy's errors have no fixed form, though.
+std::optional<Fault> read_status(Reply reply, ServerInfo& info) {
+  const auto text = reply.error();
+  if (!text) {
+    const Facts facts = parse_info(reply.text().value_or(""));
+    info.status.read(facts, Clock::now());
+    if (const auto role = facts.find("role"); role != facts.end()) {
+      info.replica = role->second != "master";
+    }
+    return std::nullopt;
   }
-  const auto uptime = parse_number(parse_info(reply.text().value_or(""))["uptime_in_seconds"]);
-  if (!uptime) {
-    return Fault{Errc::unsupported, "restart_grace needs an uptime, and INFO gives none"};
-  }
-  // The server subtracts two whole seconds, so the truth may be almost one less.
-  info.started = Clock::now() - clamped(std::chrono::seconds{*uptime - 1});
-  return std::nullopt;
-}
-
-std::optional<Fault> read_eviction(Reply reply, ServerInfo& info) {
-  Facts facts = parse_info(reply.text().value_or(""));
-  if (facts["maxmemory"] != "0" && facts["maxmemory_policy"] != "noeviction") {
-    info.eviction_policy = facts["maxmemory_policy"];
-  }
+  const ServerError error = ServerError::parse(*text);
+  const bool from_proxy = info.mode == ServerInfo::Mode::unknown && !error.fault.transient;
+  if (!error.forbidden() && !from_proxy) return outage("INFO failed: " + error.fault.cause);
+  info.status = {};
+  info.status.withheld = "they need INFO, but " + error.fault.cause;
   return std::nullopt;
 }
 
@@ -105,14 +105,34 @@ HandshakeStep ping_step(const ConnectOptions& options) {
           }};
 }
 
+HandshakeStep status_step(const ConnectOptions& options) {
+  return {{"INFO"},
+          [needed = options.needs_status](Reply reply, ServerInfo& info) -> std::optional<Fault> {
+            if (auto fault = read_status(reply, info)) return fault;
+            if (!needed || info.status.withheld.empty()) return std::nullopt;
+            const auto error = fault_in(reply);
+            return Fault{error && error->code == Errc::denied ? Errc::denied : Errc::unsupported,
+                         "restart_grace needs INFO, but " +
+                             (error ? error->cause : info.status.withheld)};
+          }};
+}
+
+// After any error, the first lock asks again.
+HandshakeStep grace_step(const ConnectOptions& options) {
+  Command command{scripts::grace, {options.grace_key}, {""}};
+  command.inline_script();
+  return {std::move(command), [](Reply reply, ServerInfo& info) {
+            info.grace = GraceRecord::in(reply);
+            return std::nullopt;
+          }};
+}
+
 std::vector<HandshakeStep> setup_steps(const ConnectOptions& options) {
   std::vector<HandshakeStep> steps = options.extra_steps;
   if (options.database != 0) {
     steps.push_back({{"SELECT", std::to_string(options.database)},
                      [](Reply reply, ServerInfo&) { return fault_in(reply); }});
   }
-  if (options.ask_uptime) steps.push_back({{"INFO", "server"}, read_uptime});
-  if (options.ask_eviction) steps.push_back({{"INFO", "memory"}, read_eviction});
   return steps;
 }
 

@@ -10,6 +10,7 @@
 #include "net/tls.hpp"
 #include "redis/command.hpp"
 #include "redis/reply.hpp"
+#include "redis/server_status.hpp"
 
 // What a new connection says and asks before it carries any request.
 namespace latchkey::detail::redis {
@@ -24,9 +25,9 @@ struct ServerInfo {
   bool strict_proxy = false;
   /// Before Redis 6.2.7, a script may write although `min-replicas-to-write` forbids it.
   bool scripts_ignore_min_replicas = false;
-  bool other_cluster = false;   ///< If asked: it is not in the Cluster that this client knows.
-  Time started{};               ///< If asked: it has been up since then, or longer.
-  std::string eviction_policy;  ///< If asked, and if it can drop locks.
+  bool other_cluster = false;  ///< If asked: it is not in the Cluster that this client knows.
+  ServerStatus status;         ///< If asked.
+  std::optional<GraceRecord> grace;  ///< If asked: as it was during the handshake.
 };
 
 struct HandshakeStep {
@@ -43,8 +44,9 @@ struct ConnectOptions {
   int database = 0;
   std::string probe_key = {};  ///< A key that requests may name, and that is never written.
   bool to_sentinel = false;
-  bool ask_uptime = false;
-  bool ask_eviction = false;
+  Millis restart_grace{};
+  bool needs_status = false;  ///< The user has set the grace, so a server without INFO is refused.
+  std::string grace_key = {};  ///< If set, the handshake reads it, which saves a round trip.
   /// Hold a request back for a moment so that it can share a write with others.
   bool batch_writes = true;
   /// Further steps, right after HELLO.
@@ -58,7 +60,10 @@ std::vector<HandshakeStep> login_steps(const std::optional<Credentials>& credent
 HandshakeStep hello_step(const ConnectOptions& options);
 /// In place of HELLO, for a server that may not know it.
 HandshakeStep ping_step(const ConnectOptions& options);
-/// Everything that follows HELLO.
+/// INFO, for `ServerInfo::status`. It also notes the role.
+HandshakeStep status_step(const ConnectOptions& options);
+HandshakeStep grace_step(const ConnectOptions& options);
+/// What every connection sends after HELLO.
 std::vector<HandshakeStep> setup_steps(const ConnectOptions& options);
 
 /// The fault in an error reply; nothing for any other reply.

@@ -27,7 +27,6 @@ Inventory::Inventory(Loop& loop, const Config& config, ConnectOptions options, s
                         .to_sentinel = true},
       prefix_{std::move(prefix)},
       done_{std::move(done)} {
-  options_.ask_uptime = options_.ask_eviction = false;
   config.service.empty() ? ask_seeds() : ask_sentinels();
 }
 

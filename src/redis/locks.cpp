@@ -10,12 +10,40 @@ namespace latchkey::detail::redis {
 
 void RedisBackend::renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) {
   const RedisClaim& mine = redis_claim(*claim);
+  if (must_reclaim(mine)) return reclaim(claim, renewal, {}, std::move(done));
+  if (renewal.routine) return check(claim, renewal, std::move(done));
   if (age_is_due(mine, renewal)) return renew_with_age(claim, renewal, std::move(done));
+  extend(claim, renewal, true, std::move(done));
+}
+
+// Only a plain yes counts. Anything else is settled by the script that renews.
+void RedisBackend::check(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) {
+  constexpr std::size_t longest_value_to_fetch = 512;
+  const RedisClaim& mine = redis_claim(*claim);
+  auto on_reply = [this, claim = claim, renewal, done = std::move(done)](const Response& response) {
+    if (response.error && response.error->fault.transient) return done(response.error->fault);
+    const RedisClaim& checked = redis_claim(*claim);
+    const bool held = response.reply.integer() == 1 || response.reply.text() == checked.value();
+    if (held && !response.from_successor_of(checked.granted_by)) return done(Renewed{true});
+    extend(claim, renewal, true, done);
+  };
+  const std::array<std::string_view, 1> arguments{mine.grouped() ? mine.value() : mine.token};
+  const bool by_script = mine.grouped() || mine.value().size() > longest_value_to_fetch;
+  router_.send({.command = by_script ? Command{scripts::check, keys_.of(mine, false, false), arguments}
+                                     : Command{"GET", mine.key},
+                .slot = mine.slot,
+                .done = std::move(on_reply),
+                .traffic = {Traffic::Kind::renewals, claim->mode.replicas, renewal.timeout}});
+}
+
+void RedisBackend::extend(const ClaimPtr& claim, Renewal renewal, bool may_reclaim,
+                          Done<Renewed> done) {
+  const RedisClaim& mine = redis_claim(*claim);
   const std::string ttl = std::to_string(renewal.ttl.count());
   const std::array<std::string_view, 2> arguments{mine.value(), ttl};
-  auto on_reply = [this, claim = claim, renewal, as_group = mine.grouped(),
+  auto on_reply = [this, claim = claim, renewal, as_group = mine.grouped(), may_reclaim,
                    done = std::move(done)](const Response& response) {
-    on_renewal(claim, renewal, as_group, response, done);
+    on_extension(claim, renewal, as_group, may_reclaim, response, done);
   };
   router_.send({.command = {mine.grouped() ? scripts::group_extend : scripts::extend,
                             keys_.of(mine, false, false), arguments},
@@ -25,18 +53,33 @@ void RedisBackend::renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> d
                 .batch = mine.grouped() ? Batching::Kind::none : Batching::Kind::extend});
 }
 
-void RedisBackend::on_renewal(const ClaimPtr& claim, const Renewal& renewal, bool as_group,
-                              const Response& response, const Done<Renewed>& done) {
+void RedisBackend::on_extension(const ClaimPtr& claim, const Renewal& renewal, bool as_group,
+                                bool may_reclaim, const Response& response,
+                                const Done<Renewed>& done) {
   if (response.error) return done(response.error->fault);
   const Result<bool> held = yes_or_no(response.reply);
   if (const Fault* fault = std::get_if<Fault>(&held)) return done(*fault);
-  const Renewed renewed{.held = std::get<bool>(held)};
-  const bool passed_by_downgrade = !as_group && redis_claim(*claim).grouped();
-  if (!renewed.held && passed_by_downgrade) return renew(claim, renewal, done);
-  if (!renewed.held) look_for_second_server(*claim, *response.node);
+  const RedisClaim& mine = redis_claim(*claim);
+  if (std::get<bool>(held) && !mine.may_be_reclaimed) {
+    return on_renewed(claim, renewal, response, done);
+  }
+  const bool passed_by_downgrade = !as_group && mine.grouped();
+  if (passed_by_downgrade) return extend(claim, renewal, may_reclaim, done);
+  // Another request may have reclaimed it since this one ran. Then this leads to a second try.
+  const bool in_doubt = response.from_successor_of(mine.granted_by) ||
+                        loop_.now() < response.node->grace().grants_from();
+  if (may_reclaim && in_doubt) return reclaim(claim, renewal, {}, done);
+  look_for_second_server(*claim, *response.node);
+  done(Renewed{});
+}
+
+void RedisBackend::on_renewed(const ClaimPtr& claim, const Renewal& renewal,
+                              const Response& response, const Done<Renewed>& done) {
+  redis_claim(*claim).granted_by = response.status().incarnation;
   // A check asks for no more time, and after a failover there may be no replica to confirm it.
-  if (!renewed.held || renewal.check) return done(renewed);
-  confirm(response, claim->mode, renewal.ttl, renewed, done);
+  if (renewal.check) return done(Renewed{true});
+  const Duration time = claim->mode.replicas == every_replica ? 2 * renewal.timeout : renewal.ttl;
+  replication_.confirm(response, claim->mode, time, Renewed{true}, done);
 }
 
 // A TCP proxy or a virtual IP that is pointed elsewhere may leave old connections where they are.
@@ -59,6 +102,7 @@ void RedisBackend::look_for_second_server(const Claim& claim, Node& node) {
 }
 
 void RedisBackend::release(const ClaimPtr& claim, Done<bool> done) {
+  redis_claim(*claim).released = true;
   if (redis_claim(*claim).may_have_age) delete_age(redis_claim(*claim));
   release_by_script(claim, !side_keys_.stands(loop_), std::move(done));
 }
@@ -88,7 +132,12 @@ void RedisBackend::release_by_script(const ClaimPtr& claim, bool with_queue, Don
     if (with_queue && response.side_key_refused()) {
       return release_by_script(claim, false, noting_refusal(*response.error, done));
     }
-    response.error ? done(response.error->fault) : done(yes_or_no(response.reply));
+    if (response.error) return done(response.error->fault);
+    const RedisClaim& released = redis_claim(*claim);
+    if (response.reply.integer() == 0 && response.from_successor_of(released.granted_by)) {
+      return release_forgotten(released, done);
+    }
+    done(yes_or_no(response.reply));
   };
   router_.send({.command = {mine.grouped() ? scripts::group_release : scripts::release,
                             keys_.of(mine, with_queue, false), std::span{arguments}.first(count)},

@@ -34,6 +34,14 @@ bool Node::behind_strict_proxy() const {
   return ready != nullptr && ready->server().strict_proxy;
 }
 
+bool Node::in_trouble(Duration time) const {
+  return std::any_of(connections_.begin(), connections_.end(), [&](const auto& each) {
+    const Connection& connection = each.second;
+    return connection.delay() >= time ||
+           (connection.failing() && connection.last_attempt() > loop_.now() - 4 * time);
+  });
+}
+
 bool Node::in_use() const {
   return listener_.in_use() && ready_connection() != nullptr;
 }
@@ -43,13 +51,13 @@ DataConnection& Node::connection(Traffic::Kind kind, int replicas) {
   if (const auto found = connections_.find(key); found != connections_.end()) return found->second;
   Connection::Hooks hooks{
       .on_ready =
-          [this, key] {
+          [this] {
             ever_connected_ = true;
             up_to_date();  // Lookups stop while no connection is ready.
-            owner_.on_connected(connections_.at(key));
           },
       .on_lost = [this](Connection::Loss loss,
-                        const Fault& fault) { on_connection_lost(loss, fault); }};
+                        const Fault& fault) { on_connection_lost(loss, fault); },
+      .on_status = [this, key](bool changed) { on_status(connections_.at(key), changed); }};
   return connections_.try_emplace(key, loop_, *address_, options_, std::move(hooks)).first->second;
 }
 
@@ -104,6 +112,17 @@ void Node::on_choice(const Result<Address>& choice) {
     listener_.wake_all_waiters();
   }
   owner_.on_address(*this, std::nullopt);
+}
+
+void Node::on_status(const Connection& connection, bool new_incarnation) {
+  const ServerInfo& server = connection.server();
+  if (server.grace && server.grace->incarnation_name == server.status.incarnation_name) {
+    const Time asked = connection.last_attempt();
+    grace_.learn(server.status.incarnation, server.grace->passed, asked,
+                 asked + connection.setup_time());
+  }
+  owner_.on_status(*this, server.status);
+  if (new_incarnation) listener_.check_leases();
 }
 
 void Node::on_connection_lost(Connection::Loss loss, const Fault& fault) {

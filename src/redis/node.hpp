@@ -7,6 +7,8 @@
 
 #include "redis/address_choice.hpp"
 #include "redis/data_connection.hpp"
+#include "redis/replica_rule.hpp"
+#include "redis/restart_grace.hpp"
 #include "redis/subscription.hpp"
 
 namespace latchkey::detail::redis {
@@ -18,7 +20,7 @@ struct Traffic {
   enum class Kind { calls, values, renewals, spare };
 
   Kind kind = Kind::calls;
-  /// So has each count of replicas, because WAIT blocks a connection.
+  /// So has each count of replicas that a lock names, because WAIT blocks a connection.
   int replicas = 0;
   /// For a renewal: a connection whose oldest request has waited this long is of no use.
   Duration timeout = forever;
@@ -32,7 +34,7 @@ class Node {
    public:
     /// `up_to_date` may be true now; or, with a fault, the host name has no address.
     virtual void on_address(Node& node, const std::optional<Fault>& fault) = 0;
-    virtual void on_connected(const Connection& connection) = 0;
+    virtual void on_status(const Node& node, const ServerStatus& status) = 0;
     /// A connection broke, or there is none and none can be made.
     virtual void on_lost(Node& node) = 0;
 
@@ -52,6 +54,11 @@ class Node {
   [[nodiscard]] bool has_address() const { return address_.has_value(); }
   [[nodiscard]] bool behind_strict_proxy() const;
   [[nodiscard]] bool ever_connected() const { return ever_connected_; }
+  /// Whether a request has just failed to connect, or has gone unanswered for `time`.
+  [[nodiscard]] bool in_trouble(Duration time) const;
+  RestartGrace& grace() { return grace_; }
+  [[nodiscard]] const RestartGrace& grace() const { return grace_; }
+  ReplicaRule& replicas() { return replicas_; }
 
   /// The traffic's own connection; or, if that doesn't work, any that does. Only if it
   /// `has_address`.
@@ -72,6 +79,7 @@ class Node {
   DataConnection& connection_for_renewal(const Traffic& traffic);
   DataConnection* substitute(const Traffic& traffic, bool any_replicas);
   void on_choice(const Result<Address>& choice);
+  void on_status(const Connection& connection, bool new_incarnation);
   void on_connection_lost(Connection::Loss loss, const Fault& fault);
   [[nodiscard]] bool in_use() const;
 
@@ -84,6 +92,8 @@ class Node {
   std::optional<Address> address_;
   std::map<Key, DataConnection> connections_;
   std::optional<Subscription> subscription_;
+  RestartGrace grace_{options_.restart_grace};
+  ReplicaRule replicas_;
   bool ever_connected_ = false;
   bool disconnecting_ = false;
 };

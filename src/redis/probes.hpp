@@ -16,7 +16,6 @@ class Probes {
   Probes(Loop& loop, const Survey& survey, ConnectOptions options)
       : loop_{loop}, survey_{survey}, options_{std::move(options)} {
     options_.timeout /= 2;
-    options_.ask_uptime = options_.ask_eviction = false;
   }
 
   Connection& operator[](std::size_t index) {

@@ -15,7 +15,15 @@ struct Response {
   Node* node = nullptr;  ///< Where the reply came from.
   DataConnection* connection = nullptr;
   std::optional<ServerError> error = {};
-  Duration grace_left = {};  ///< If positive, it was not sent: the server started too recently.
+  bool too_late = false;  ///< A reclaim that was not sent, since it is outside the grace.
+
+  /// Only without an error.
+  [[nodiscard]] const ServerStatus& status() const { return connection->server().status; }
+
+  /// Only without an error: whether the server is not the one that granted a lock.
+  [[nodiscard]] bool from_successor_of(Incarnation granted_by) const {
+    return granted_by != 0 && granted_by != status().incarnation;
+  }
 
   /// The request may succeed if it names fewer keys.
   [[nodiscard]] bool side_key_refused() const {
@@ -30,7 +38,10 @@ struct Request {
   Slot slot = 0;
   InlineFunction<const Response&, sizeof(std::function<void()>) + 56> done;
   Traffic traffic = {};
-  bool takes_lock = false;
+  bool takes_lock = false;  ///< It is held back during the restart grace, and by eviction.
+  bool needs_fresh_status = false;  ///< On a server that can evict, no recent status will do.
+  /// If set, it is sent only while a lock that this incarnation granted may be reclaimed.
+  Incarnation reclaims = 0;
   bool keeps_order = false;  ///< Later requests must not pass it while it is resent after NOSCRIPT.
   Batching::Kind batch = Batching::Kind::none;
   Node* node = nullptr;  ///< Where it goes. Null: to the primary that has the slot.

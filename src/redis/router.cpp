@@ -1,5 +1,6 @@
 #include "redis/router.hpp"
 
+#include <lua_scripts.hpp>
 #include <utility>
 
 #include "redis/decode.hpp"
@@ -8,6 +9,8 @@ namespace latchkey::detail::redis {
 namespace {
 
 constexpr int max_detours = 5;
+/// How old a status may be for a grant or a renewal, on a server that can evict or fail over.
+constexpr Millis status_age{1000};
 
 }  // namespace
 
@@ -15,7 +18,8 @@ Router::Router(Loop& loop, Listener& listener, const ClientOptions& client, Conf
                ConnectOptions options)
     : loop_{loop},
       listener_{listener},
-      restart_grace_{client.restart_grace.value_or(Millis{})},
+      prefix_{client.prefix},
+      safeguards_{loop, listener, client},
       config_{std::move(config)},
       options_{std::move(options)},
       channel_{client.prefix + "latchkey:wake:" + client_id_} {
@@ -31,6 +35,7 @@ void Router::use_cluster(bool cluster) {
     chosen = make({loop_, listener_, *this, config_, options_});
   }
   topology_ = chosen.get();
+  if (cluster) can_fail_over_ = true;
   for (const Ref flight : std::exchange(parked_, {})) choose_node(flight);
 }
 
@@ -118,7 +123,7 @@ void Router::write(Ref flight) {
       fault != nullptr ? on_not_connected(flight, *fault) : write(flight);
     });
   }
-  if (request.takes_lock && restart_grace_ > Millis::zero() && held_for_grace(flight)) return;
+  if (!passes_safeguards(flight)) return;
   if (connection.server().scripts_ignore_min_replicas) ask_for_min_replicas(flight);
   if (flight->asking) connection.send({"ASKING"}, [](const Result<Reply>&) {});
   if (request.keeps_order && connection.first_use(request.command.script())) {
@@ -132,20 +137,81 @@ void Router::write(Ref flight) {
       alone ? Batching{} : Batching{request.batch, request.slot});
 }
 
-// A restart breaks the connection, so the uptime from its handshake holds for all that it carries.
-bool Router::held_for_grace(Ref flight) {
-  const Time now = loop_.now();
-  const Time over = flight->connection->server().started + restart_grace_;
-  if (now >= over) return false;
-  if (now >= warned_of_grace_until_) {
-    warned_of_grace_until_ = over;
-    listener_.report({.kind = Event::Kind::restart_grace,
-                      .message = flight->node->endpoint().text() +
-                                 " has just started, so its locks count as busy for " +
-                                 in_millis(over - now) + " more"});
+// False if the request has ended, or will be written again.
+bool Router::passes_safeguards(Ref flight) {
+  const Request& request = flight->request;
+  const bool renews = request.traffic.kind == Traffic::Kind::renewals && request.command.script();
+  if (!request.takes_lock && request.reclaims == 0 && !renews) return true;
+
+  Connection& connection = *flight->connection;
+  const ServerStatus& status = connection.server().status;
+  const RestartGrace& grace = flight->node->grace();
+  const bool can_evict = !status.eviction_policy.empty();
+  if (connection.server().replica || (can_evict && request.needs_fresh_status)) {
+    connection.refresh_status(Duration::zero());
+  } else if (can_evict || can_fail_over_ || !grace.knows(status.incarnation)) {
+    connection.refresh_status(status_age);
   }
-  loop_.defer([this, flight, left = over - now] { finish(flight, {.grace_left = left}); });
-  return true;
+  if (!request.takes_lock && request.reclaims == 0) return true;
+  if (!grace.knows(status.incarnation)) {
+    ask_for_grace(flight, flight->asking ? std::nullopt : topology_->grace_slot(*flight->node));
+    return false;
+  }
+
+  if (request.reclaims != 0) {
+    if (status.incarnation != 0 && grace.may_reclaim(request.reclaims, loop_.now())) return true;
+    loop_.defer([this, flight] {
+      finish(flight, {.node = flight->node, .connection = flight->connection, .too_late = true});
+    });
+    return false;
+  }
+  auto refusal = safeguards_.refusal(*flight->node, status);
+  // The server may have room again. Then the status that is on its way decides.
+  if (!refusal || (connection.awaits_status() && loop_.now() >= grace.grants_from())) return true;
+  loop_.defer([this, flight, error = std::move(*refusal)] { fail(flight, error); });
+  return false;
+}
+
+// Without a slot that the node is known to have, the request's own is used.
+void Router::ask_for_grace(Ref flight, std::optional<Slot> slot) {
+  Connection& connection = *flight->connection;
+  const std::string key = side_key(prefix_, slot.value_or(flight->request.slot), "grace");
+  // While the status may be out of date, the record is only read.
+  const bool may_write = !connection.awaits_status();
+  Command command{
+      scripts::grace, {key}, {may_write ? connection.server().status.incarnation_name : ""}};
+  command.inline_script();
+  if (flight->asking) connection.send({"ASKING"}, [](const Result<Reply>&) {});
+  connection.send(command, [=, this, asked = loop_.now()](const Result<Reply>& result) {
+    const Reply* reply = std::get_if<Reply>(&result);
+    if (reply == nullptr) {
+      Fault fault = std::get<Fault>(result);
+      fault.may_have_run = false;
+      return fail(flight, {.fault = std::move(fault)});
+    }
+    if (const auto text = reply->error()) return on_grace_error(flight, *text, !slot);
+    const auto record = GraceRecord::in(*reply);
+    if (!record || ++flight->detours > 2 * max_detours) {
+      return fail(flight, {.fault = unexpected_reply()});
+    }
+    const ServerStatus& status = flight->connection->server().status;
+    if (record->incarnation_name == status.incarnation_name) {
+      flight->node->grace().learn(status.incarnation, record->passed, asked, loop_.now());
+    }
+    write(flight);
+  });
+}
+
+void Router::on_grace_error(Ref flight, std::string_view text, bool own_slot) {
+  using Kind = ServerError::Kind;
+  const ServerError error = ServerError::parse(text);
+  if (!own_slot && (error.kind == Kind::moved || error.kind == Kind::ask)) {
+    return ask_for_grace(flight, std::nullopt);
+  }
+  if (!error.forbidden()) return on_error(flight, text);
+  const ServerStatus& status = flight->connection->server().status;
+  auto fault = safeguards_.do_without_grace(*flight->node, status, error.fault);
+  fault ? fail(flight, {.fault = std::move(*fault)}) : write(flight);
 }
 
 // Sends a plain write ahead of a script that grants or renews, to hear the NOREPLICAS that the
@@ -184,6 +250,15 @@ void Router::on_result(Ref flight, const Result<Reply>& result) {
   if (reply == nullptr) return fail(flight, {.fault = std::get<Fault>(result)});
   if (flight->refusal) return fail(flight, std::move(*flight->refusal));
   if (const auto text = reply->error()) return on_error(flight, *text);
+  if (flight->request.takes_lock) {
+    // A status that went ahead of the request may have brought news.
+    const ServerStatus& status = flight->connection->server().status;
+    auto refusal = flight->node->grace().knows(status.incarnation)
+                       ? safeguards_.refusal(*flight->node, status)
+                       : ServerError{.fault = outage("it has just been promoted")};
+    if (refusal) refusal->fault.may_have_run = true;
+    if (refusal) return fail(flight, std::move(*refusal));
+  }
   finish(flight, {*reply, flight->node, flight->connection});
 }
 
@@ -227,13 +302,9 @@ void Router::finish(Ref flight, const Response& response) {
   in_flight_.erase(flight);
 }
 
-void Router::on_connected(const Connection& connection) {
-  const std::string& policy = connection.server().eviction_policy;
-  if (policy.empty() || std::exchange(warned_of_eviction_, true)) return;
-  listener_.report(
-      {.kind = Event::Kind::eviction_risk,
-       .message = connection.address().name.text() + " has maxmemory-policy " + printable(policy) +
-                  ", so it can evict a held lock when memory is full; use noeviction"});
+void Router::on_status(const Node& node, const ServerStatus& status) {
+  if (status.online_replicas > 0) can_fail_over_ = true;
+  safeguards_.on_status(node, status);
 }
 
 }  // namespace latchkey::detail::redis

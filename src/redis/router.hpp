@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "redis/safeguards.hpp"
 #include "redis/topology.hpp"
 
 namespace latchkey::detail::redis {
@@ -32,6 +34,11 @@ class Router final : private Topology::Owner {
   [[nodiscard]] bool behind_strict_proxy() const;
   /// Whether the URL is known to lead to a Cluster.
   [[nodiscard]] bool in_cluster() const { return topology_ == cluster_.get(); }
+  /// Whether a server is known to have replicas, or to be watched by some who could replace it.
+  /// Callable from any thread.
+  [[nodiscard]] bool can_fail_over() const { return can_fail_over_; }
+  [[nodiscard]] Topology& topology() const { return *topology_; }
+  Safeguards& safeguards() { return safeguards_; }
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] const ConnectOptions& connect_options() const { return options_; }
   /// Names this client in queues and in its channel.
@@ -61,7 +68,9 @@ class Router final : private Topology::Owner {
   void choose_again(Ref flight);
   void choose_connection(Ref flight);
   void write(Ref flight);
-  bool held_for_grace(Ref flight);
+  bool passes_safeguards(Ref flight);
+  void ask_for_grace(Ref flight, std::optional<Slot> slot);
+  void on_grace_error(Ref flight, std::string_view text, bool own_slot);
   void ask_for_min_replicas(Ref flight);
   void on_not_connected(Ref flight, Fault fault);
   void on_result(Ref flight, const Result<Reply>& result);
@@ -71,12 +80,13 @@ class Router final : private Topology::Owner {
   void finish(Ref flight, const Response& response);
 
   void resume(const Node* node, const std::optional<Fault>& fault) override;
-  void on_connected(const Connection& connection) override;
+  void on_status(const Node& node, const ServerStatus& status) override;
   void use_cluster(bool cluster) override;
 
   Loop& loop_;
   Listener& listener_;
-  const Millis restart_grace_;
+  const std::string& prefix_;
+  Safeguards safeguards_;
   const Config config_;
   const ConnectOptions options_;
   const std::string address_ = config_.address();
@@ -91,8 +101,7 @@ class Router final : private Topology::Owner {
   std::unique_ptr<Topology> cluster_;
   Topology* topology_ = nullptr;
 
-  bool warned_of_eviction_ = false;
-  Time warned_of_grace_until_{};
+  std::atomic<bool> can_fail_over_ = !config_.service.empty();
 };
 
 }  // namespace latchkey::detail::redis

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <vector>
 
 #include "redis/decode.hpp"
@@ -38,6 +39,27 @@ class Sentinels final : public Topology, private Survey::Owner {
   Node* locate(Slot /*slot*/) override { return survey_.up_to_date() ? primary_ : nullptr; }
   [[nodiscard]] Node* last_known(Slot /*slot*/) const override { return primary_; }
 
+  // Sentinels watch no primary without a replica. A client that hears of none may be cut off.
+  [[nodiscard]] int replicas_of(const Node& /*node*/) const override { return replicas_; }
+
+  bool vouches_for(const Node& node, Time since) override {
+    std::vector<SentinelVote> recent;
+    std::size_t voters = 0;
+    for (std::size_t index = 0; index < sentinels_.size(); ++index) {
+      const Sentinel& each = sentinels_[index];
+      if (!each.vote && answers_in_another_family(index)) continue;
+      ++voters;
+      if (each.vote && each.asked_at >= since) recent.push_back(*each.vote);
+    }
+    const auto names_it = [&](const SentinelVote& vote) { return vote.primary == node.endpoint(); };
+    const auto yes = static_cast<std::size_t>(std::ranges::count_if(recent, names_it));
+    if (2 * yes > voters && &node == primary_) {
+      if (const auto elected = elect_primary(recent); elected && names_it(*elected)) return true;
+    }
+    survey_.ask_soon();
+    return false;
+  }
+
   [[nodiscard]] std::string_view advice_if_unreachable() const override {
     return "the sentinels announce this address, so if there is NAT in between, have the server "
            "announce one that clients can reach";
@@ -45,12 +67,23 @@ class Sentinels final : public Topology, private Survey::Owner {
 
  private:
   struct Sentinel {
-    std::optional<SentinelVote> vote;  ///< Its last answer.
+    std::optional<SentinelVote> vote;  ///< Its last answer,
+    Time asked_at{};                   ///< and when that was asked for.
     /// It has changed its answer, and a majority has yet to confirm the new one.
     bool has_news = false;
     std::optional<std::int64_t> epoch;
     Time ask_for_epoch_at{};
+    int replicas = 0;
   };
+
+  /// "localhost" has two addresses, and is one sentinel.
+  [[nodiscard]] bool answers_in_another_family(std::size_t index) const {
+    const Address& address = survey_.entries()[index].address;
+    return std::ranges::any_of(survey_.entries(), [&](const Survey::Entry& other) {
+      return !other.fault && other.address.name == address.name &&
+             other.address.storage.ss_family != address.storage.ss_family;
+    });
+  }
 
   void on_lost(Node& node) override {
     if (&node == primary_) survey_.invalidate();
@@ -71,20 +104,26 @@ class Sentinels final : public Topology, private Survey::Owner {
       });
     }
     connection.send({"SENTINEL", "get-master-addr-by-name", service_},
-                    [this, index, done](const Result<Reply>& result) {
+                    [this, index, done, asked = loop_.now()](const Result<Reply>& result) {
                       const Reply* reply = std::get_if<Reply>(&result);
-                      done(reply != nullptr ? on_primary(index, *reply) : std::get<Fault>(result));
+                      done(reply != nullptr ? on_primary(index, *reply, asked)
+                                            : std::get<Fault>(result));
                     });
   }
 
-  void on_epoch(Sentinel& sentinel, Reply reply) const {
+  void on_epoch(Sentinel& sentinel, Reply reply) {
     sentinel.epoch = config_epoch_in(reply);
+    if (const auto count = replica_count_in(reply)) {
+      sentinel.replicas = static_cast<int>(std::min<std::int64_t>(*count, max_cluster_size));
+      replicas_ = std::ranges::max(sentinels_, {}, &Sentinel::replicas).replicas;
+      replicas_ = std::max(replicas_, 1);
+    }
     if (reply.error().value_or("").starts_with("NOPERM")) {
       sentinel.ask_for_epoch_at = loop_.now() + hidden_epoch_memory;
     }
   }
 
-  std::optional<Fault> on_primary(std::size_t index, Reply reply) {
+  std::optional<Fault> on_primary(std::size_t index, Reply reply, Time asked) {
     Sentinel& sentinel = sentinels_[index];
     if (reply.error().value_or("").starts_with("ERR unknown command")) {
       return Fault{Errc::invalid_argument,
@@ -98,6 +137,7 @@ class Sentinels final : public Topology, private Survey::Owner {
     if (!primary) return unexpected_reply();
     if (sentinel.vote && sentinel.vote->primary != *primary) sentinel.has_news = true;
     sentinel.vote = SentinelVote{*primary, sentinel.epoch};
+    sentinel.asked_at = asked;
     return std::nullopt;
   }
 
@@ -165,6 +205,7 @@ class Sentinels final : public Topology, private Survey::Owner {
   Probes probes_;
   std::vector<Sentinel> sentinels_;  // One for each of the survey's entries.
   Node* primary_ = nullptr;
+  int replicas_ = 1;
   std::optional<std::int64_t> epoch_;  // At which it was elected.
   Time contradicted_since_ = never;    // By a minority, with no connection to the primary.
 };

@@ -45,6 +45,9 @@ constexpr std::array rules{
     Rule{"while the cluster is down", Errc::unavailable},
     Rule{"user executing the script", Errc::denied, acl, Kind::no_permission},
     Rule{"ACL failure in script", Errc::denied, acl, Kind::no_permission},
+    Rule{"unknown command", Errc::refused, {}, Kind::no_command},
+    Rule{"unsupported command", Errc::refused, {}, Kind::no_command},
+    Rule{"command is not allowed", Errc::refused, {}, Kind::no_command},
 };
 
 /// How proxies say that the server behind them failed, perhaps after it had the request. twemproxy

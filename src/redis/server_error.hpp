@@ -15,6 +15,7 @@ struct ServerError {
     ask,
     read_only,
     no_permission,
+    no_command,  ///< It is renamed, disabled or not implemented.
     full,        ///< Out of memory, or unable to save.
     migrating,   ///< The keys are on two nodes for the moment.
     cross_slot,  ///< A proxy shards the keys in its own way.
@@ -22,6 +23,11 @@ struct ServerError {
 
   Kind kind = Kind::other;
   Fault fault;
+
+  /// The server or the ACL takes the command or the key away, as opposed to failing for now.
+  [[nodiscard]] bool forbidden() const {
+    return kind == Kind::no_permission || kind == Kind::no_command;
+  }
 
   static ServerError parse(std::string_view text);
 };

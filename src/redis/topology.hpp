@@ -20,7 +20,7 @@ class Topology : protected Node::Owner {
     /// Requests that waited for `node`, or for `locate` if that is null, can go on; or, with a
     /// fault, can't.
     virtual void resume(const Node* node, const std::optional<Fault>& fault) = 0;
-    virtual void on_connected(const Connection& connection) = 0;
+    virtual void on_status(const Node& node, const ServerStatus& status) = 0;
     /// The URL's one host has turned out to be in a Cluster, or to be so no longer.
     virtual void use_cluster(bool cluster) = 0;
 
@@ -47,6 +47,14 @@ class Topology : protected Node::Owner {
   /// Set while the URL's servers disagree on who is the primary. No lock may be granted then; held
   /// ones are still renewed and released where they are.
   [[nodiscard]] const std::optional<Fault>& dispute() const { return dispute_; }
+
+  /// The slot of the key that records `node`'s restart grace. None if it is not known to have any.
+  [[nodiscard]] virtual std::optional<Slot> grace_slot(const Node& /*node*/) const { return 0; }
+  /// How many replicas could be promoted in its place, whether or not it hears from them.
+  [[nodiscard]] virtual int replicas_of(const Node& /*node*/) const { return 0; }
+  /// Whether most of those who could replace `node` have named it as a primary, when asked at
+  /// `since` or later. If not, they are asked. True if there is nobody to ask.
+  virtual bool vouches_for(const Node& /*node*/, Time /*since*/) { return true; }
 
   /// `node` says that it can't serve for now, or sends requests where they can't go.
   /// A primary that is cut off from its Cluster does that, and never hears of its successor.
@@ -90,7 +98,9 @@ class Topology : protected Node::Owner {
   void on_address(Node& node, const std::optional<Fault>& fault) final {
     router_.resume(&node, fault);
   }
-  void on_connected(const Connection& connection) final { router_.on_connected(connection); }
+  void on_status(const Node& node, const ServerStatus& status) final {
+    router_.on_status(node, status);
+  }
 
   std::map<std::string, Node> nodes_;
 };

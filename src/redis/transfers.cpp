@@ -74,12 +74,14 @@ void RedisBackend::downgrade(const ClaimPtr& claim, Done<Answer> done) {
 void RedisBackend::on_transfer(const ClaimPtr& claim, const Response& response,
                                const Done<Answer>& done) {
   if (response.error) return done(response.error->fault);
-  // A restart may have forgotten an adoption, and no lease outlasts the grace.
-  if (response.grace_left > Duration::zero()) return done(Answer{});
   Result<Answer> result = answer_in(response.reply, redis_claim(*claim), {});
   const Answer* answer = std::get_if<Answer>(&result);
-  if (answer == nullptr || !answer->granted) return done(std::move(result));
-  confirm(response, claim->mode, claim->mode.ttl, *answer, done);
+  if (answer != nullptr && answer->granted) return on_granted(claim, response, *answer, done);
+  // The lease is being checked there, and will be reclaimed or lost.
+  if (answer != nullptr && response.from_successor_of(redis_claim(*claim).granted_by)) {
+    return done(outage("the server has restarted or been replaced, and lacks the lock"));
+  }
+  done(std::move(result));
 }
 
 }  // namespace latchkey::detail::redis

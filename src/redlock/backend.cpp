@@ -76,6 +76,7 @@ class RedlockBackend final : public Backend {
   }
 
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
+    claim.mode.replicas = 0;
     std::vector<NodeClaim> parts;
     parts.reserve(size());
     for (const QuorumNode& node : nodes_) {

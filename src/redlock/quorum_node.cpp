@@ -5,8 +5,9 @@
 namespace latchkey::detail::redlock {
 namespace {
 
-/// The least time between two checks of every lease that one node's dropped connections cause.
-constexpr Millis check_spacing{2000};
+/// The least time between two checks of every lease that one node's dropped connections cause. It
+/// is well within the restart grace.
+constexpr Millis check_spacing{400};
 
 std::string_view fact(const Facts& facts, std::string_view name) {
   const auto found = facts.find(name);

@@ -50,6 +50,9 @@ Fault QuorumVote::failure() const {
     if (each == nullptr) continue;
     all.cause += " (" + each->cause + ')';
     all.may_have_run = all.may_have_run || each->may_have_run;
+    if (all.grace_end == Time{} || (each->grace_end != Time{} && each->grace_end < all.grace_end)) {
+      all.grace_end = each->grace_end;
+    }
     shared_code = shared_code.value_or(each->code) == each->code ? each->code : Errc::unavailable;
     if (each->transient) continue;
     ++lasting;

@@ -66,7 +66,7 @@ class MemoryBackend final : public Backend, Backend::Values, Backend::Transfers 
 
   void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override {
     run(std::move(done), [&](State& state) -> Result<Renewed> {
-      const bool held = state.locks.renew(*claim, renewal.ttl);
+      const bool held = state.locks.renew(*claim, renewal);
       if (held && !renewal.check && claim->mode.replicas > state.replicas) {
         return too_few_replicas(state, claim->mode);
       }

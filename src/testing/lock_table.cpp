@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <latchkey/break_lock.hpp>
+
 namespace latchkey::detail::memory {
 namespace {
 
@@ -110,11 +112,12 @@ Answer LockTable::busy(Entry& entry, const ClaimPtr& claim, bool wait) {
   return answer;
 }
 
-bool LockTable::renew(const Claim& claim, Millis ttl) {
+bool LockTable::renew(const Claim& claim, const Renewal& renewal) {
   return with(claim.key, [&](Entry& entry) {
     Hold* hold = entry.find(claim.token);
     if (hold == nullptr) return false;
-    hold->expiry = std::max(hold->expiry, Clock::now() + ttl);
+    if (renewal.check) return true;
+    hold->expiry = std::max(hold->expiry, Clock::now() + renewal.ttl);
     entry.renewed = true;
     return true;
   });
@@ -124,7 +127,11 @@ bool LockTable::release(const Claim& claim) {
   return with(claim.key, [&](Entry& entry) {
     const auto mine = [&](const auto& each) { return each.claim->token == claim.token; };
     if (claim.needs_cleanup) entry.queue.remove_if(mine);
-    return std::erase_if(entry.holds, mine) > 0;
+    if (std::erase_if(entry.holds, mine) > 0) return true;
+    std::erase_if(entry.holds, [token = placeholder_for(claim.token).token](const Hold& each) {
+      return each.claim->token == token;
+    });
+    return false;
   });
 }
 

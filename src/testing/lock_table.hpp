@@ -20,7 +20,7 @@ class LockTable {
   explicit LockTable(std::function<void(const Claim&)> wake) : wake_{std::move(wake)} {}
 
   Result<Answer> acquire(const ClaimPtr& claim, bool wait);
-  bool renew(const Claim& claim, Millis ttl);
+  bool renew(const Claim& claim, const Renewal& renewal);
   bool release(const Claim& claim);
   Answer downgrade(const Claim& claim);
   bool replace_holder(const std::string& key, std::string_view token,

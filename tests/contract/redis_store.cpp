@@ -17,14 +17,22 @@ class RedisStore final : public contract::Store {
             .ages = true};
   }
   latchkey::Client client(latchkey::ClientOptions options) const override {
+    if (!frozen_) server_.end_grace(options.prefix);
     return latchkey::Client{server_.url(), std::move(options)};
   }
-  void freeze() override { server_.freeze(); }
-  void thaw() override { server_.thaw(); }
+  void freeze() override {
+    frozen_ = true;
+    server_.freeze();
+  }
+  void thaw() override {
+    server_.thaw();
+    frozen_ = false;
+  }
   void lose(const std::string& key) override { server_.call({"DEL", key}); }
 
  private:
   support::RedisServer server_;
+  bool frozen_ = false;
 };
 
 using contract::Contract;

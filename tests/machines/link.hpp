@@ -12,7 +12,7 @@ namespace sim {
 
 /// The Backend of a Node: carries requests through the network and its faults, and checks what is
 /// sent.
-class Link final : public detail::Backend {
+class Link : public detail::Backend {
  public:
   Link(World& world, Node& node) : world_{world}, node_{node} {}
 

@@ -19,8 +19,8 @@ void run_first(EventQueue& queue) {
 
 }  // namespace
 
-Node::Node(World& world) : world_{world} {
-  engine_.attach(std::make_unique<Link>(world, *this));
+Node::Node(World& world) : world_{world}, options_{world.client_options} {
+  engine_.attach(world.make_link ? world.make_link(*this) : std::make_unique<Link>(world, *this));
 }
 
 Time Node::now() const noexcept {
@@ -39,7 +39,9 @@ Call& Node::acquire(std::vector<std::string> names, Duration wait, latchkey::Loc
     ++call.endings;
     call.ended = now();
     call.running = nullptr;
-    require_by(call.began + wait + timeout, "an acquire ends within its wait and the timeout");
+    const Duration grace = world_.make_link ? detail::restart_grace_of(options_) : Millis{};
+    require_by(call.began + wait + timeout + grace,
+               "an acquire ends within its wait, the timeout and any grace");
     if (auto* fault = std::get_if<detail::Fault>(&result)) {
       call.fault = std::move(*fault);
     } else if (const auto& lease = std::get<detail::LeasePtr>(result)) {
@@ -51,13 +53,14 @@ Call& Node::acquire(std::vector<std::string> names, Duration wait, latchkey::Loc
                      "a lease has all keys");
     } else {
       const bool only_key_granted = call.request.keys.size() == 1 && call.last_answer_granted;
-      world_.require(call.heard_busy && !only_key_granted, "only the store's no counts as busy");
+      world_.require(world_.make_link || (call.heard_busy && !only_key_granted),
+                     "only the store's no counts as busy");
       world_.require(now() >= call.began + wait, "a wait lasts its time");
     }
     if (call.then) after({}, call.then);
   };
   call.running = engine_.make<detail::Acquisition>(call.request, done).get();
-  call.running->start(detail::random_uuid());
+  call.running->start(detail::make_token(options_));
   return call;
 }
 
@@ -199,6 +202,7 @@ void World::check_hold(const Node& node, Call& call) {
   call.deadline = now + remaining;
   const detail::LeasePolicy& policy = call.request.policy;
   require(call.deadline + policy.margin <= call.ended + policy.max_hold, "max_hold caps the lease");
+  if (make_link) return;
   for (const detail::Grant& grant : call.lease->grants()) {
     require(call.deadline + policy.margin <= store.end_for(grant.claim->key, grant.claim->token),
             "held() claims no more than the store granted");

@@ -5,6 +5,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <memory>
 #include <optional>
 #include <random>
 #include <stop_token>
@@ -96,8 +97,7 @@ class Node final : public detail::Scheduler, private detail::EventSink {
   World& world_;
   EventQueue inbox_;
   Time paused_until_{};
-  const latchkey::ClientOptions options_{.timeout = timeout,
-                                         .on_event = [](const latchkey::Event&) {}};
+  const latchkey::ClientOptions options_;
   detail::Engine engine_{*this, *this, options_};
 };
 
@@ -129,6 +129,11 @@ class World {
   const std::size_t window;  ///< Small, so that requests often wait for admission.
   Faults faults;
   Store store{now};
+  // For the nodes that are added afterwards.
+  latchkey::ClientOptions client_options{.timeout = timeout,
+                                         .on_event = [](const latchkey::Event&) {}};
+  /// If set, the nodes use another model in place of `store`, which may restart and fail over.
+  std::function<std::unique_ptr<detail::Backend>(Node&)> make_link;
   /// Each rule that was broken, and when it first was.
   std::map<std::string, Millis> broken;
   /// How many requests of each kind were sent: "acquire", "renew", "release".

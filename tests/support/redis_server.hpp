@@ -61,9 +61,13 @@ class RedisServer {
   /// How often a command ("evalsha", "client|list") has run since the start or CONFIG RESETSTAT.
   /// It counts what scripts and call() ran too; RequestLog lists only what clients sent.
   std::int64_t calls(std::string command) const;
-  /// All keys of database 0 that match, sorted.
+  /// All keys of database 0 that match, sorted, but for the records of the restart grace.
   std::vector<std::string> keys(const std::string& pattern = "*") const;
   std::string log() const { return read_file(dir_.file("log")); }
+
+  /// Records that the restart grace is long over for clients with this prefix, which saves each
+  /// test a second. The constructor does so for "" and "app:", but `restart` doesn't.
+  void end_grace(const std::string& prefix = {}) const;
 
   /// Stops the process: connections are still accepted, but nothing is answered.
   void freeze() { process_->pause(); }

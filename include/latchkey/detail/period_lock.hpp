@@ -38,6 +38,7 @@ class PeriodLock {
                                  {})},
         key_{request_.keys.front()} {
     request_.keys.front() = key_of(state(), key_);
+    request_.mode.marker = true;
     lock_ = LockAccess::acquire(client, request_, {}, false);
   }
 
@@ -122,6 +123,7 @@ class PeriodLock {
   [[nodiscard]] Lock take(std::string key, std::string owner, Millis ttl) const {
     AcquireRequest request{{std::move(key)}, std::move(owner), request_.mode, {.ttl = ttl}};
     request.mode.ttl = ttl;
+    request.mode.marker = false;
     request.policy.silent = true;
     return LockAccess::acquire(client_, std::move(request), {}, false);
   }

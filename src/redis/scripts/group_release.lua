@@ -1,12 +1,13 @@
 -- Gives up a read lock or a permit, and lets in whoever may enter now.
 -- KEYS: lock, holders, [queue]
 -- ARGV: value, [queue entry to remove or "", [the caller's client]]
--- Returns 1 if this value was a holder, or 0.
+-- Returns 1 if this value was a holder, or 0. It also removes this value's placeholder.
 local key, holders, queue, value = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
 --#include parts/read.lua
 --#include parts/clock.lua
 --#include parts/queue.lua
 --#include parts/group.lua
+--#include parts/placeholder.lua
 
 caller = ARGV[3]
 if ARGV[2] and ARGV[2] ~= '' then redis.call('ZREM', queue, ARGV[2]) end
@@ -15,8 +16,11 @@ local group = open_group(held)
 local released = 0
 if group then
   released = holds(value) and redis.call('ZREM', holders, value) or 0
+  if released == 0 then redis.call('ZREM', holders, placeholder(value)) end
 elseif held == value then -- It was offered and never claimed, or its downgrade has not run.
   released = redis.call('DEL', key)
+elseif held == placeholder(value) then
+  redis.call('DEL', key)
 else
   return 0
 end

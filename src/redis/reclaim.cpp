@@ -1,0 +1,80 @@
+// RedisBackend: what a holder does when the server has restarted or been replaced.
+
+#include <array>
+#include <lua_scripts.hpp>
+
+#include "redis/backend.hpp"
+
+namespace latchkey::detail::redis {
+
+bool RedisBackend::must_reclaim(const RedisClaim& claim) const {
+  const Node* node = router_.topology().last_known(claim.slot);
+  return node != nullptr && node->grace().may_reclaim(claim.granted_by, loop_.now());
+}
+
+void RedisBackend::reclaim(const ClaimPtr& claim, Renewal renewal, const std::string& digest,
+                           Done<Renewed> done) {
+  const RedisClaim& mine = redis_claim(*claim);
+  // Someone else may be the rightful holder by now.
+  if (mine.released || mine.granted_by == 0 || loop_.now() >= renewal.lease_end) {
+    return loop_.defer([done = std::move(done)] { done(Renewed{}); });
+  }
+  auto on_reply = [=, this, granted_by = mine.granted_by,
+                   done = std::move(done)](const Response& response) {
+    RedisClaim& reclaimed = redis_claim(*claim);
+    const bool unanswered = response.error && response.error->fault.may_have_run;
+    if (unanswered && reclaimed.granted_by == granted_by) reclaimed.may_be_reclaimed = true;
+    on_reclaim(claim, renewal, response, done);
+  };
+  const std::string holders = side_key("holders", mine.key);
+  const std::string ttl = std::to_string(renewal.ttl.count());
+  const std::string kind = kind_of(mine.mode);
+  const std::string fence = std::to_string(mine.fence);
+  const std::array<std::string_view, 2> keys{mine.key, holders};
+  const std::array<std::string_view, 5> arguments{mine.value(), ttl, kind, fence, digest};
+  router_.send({.command = {scripts::reclaim, keys, arguments},
+                .slot = mine.slot,
+                .done = std::move(on_reply),
+                .traffic = {Traffic::Kind::renewals, mine.mode.replicas, renewal.timeout},
+                .reclaims = mine.granted_by});
+}
+
+void RedisBackend::on_reclaim(const ClaimPtr& claim, const Renewal& renewal,
+                              const Response& response, const Done<Renewed>& done) {
+  RedisClaim& mine = redis_claim(*claim);
+  if (response.error) return done(response.error->fault);
+  // The grace is over, or another request has reclaimed it. Only the key can tell which.
+  if (response.too_late) return extend(claim, renewal, false, done);
+
+  const Time now = loop_.now();
+  const RestartGrace& grace = response.node->grace();
+  const bool in_time = grace.may_reclaim(mine.granted_by, now) ||
+                       mine.granted_by == response.status().incarnation;
+  if (const auto digest = response.reply.text()) {
+    const bool stale = in_time && grace.marked_tokens_are_stale(now);
+    return stale ? reclaim(claim, renewal, std::string{*digest}, done) : done(Renewed{});
+  }
+  const auto status = response.reply.integer();
+  if (!status) return done(unexpected_reply());
+  // The release went down another connection, and may have come first.
+  if (mine.released && status == 2) release(claim, [](const Result<bool>&) {});
+  const bool intact = status == 1 && !mine.may_be_reclaimed;
+  if (status == 0 || (!in_time && !intact)) return done(Renewed{});
+  mine.may_be_reclaimed = false;
+  on_renewed(claim, renewal, response, done);
+}
+
+// Within the grace nobody else has been granted the lock, so it was held until now.
+void RedisBackend::release_forgotten(const RedisClaim& claim, Done<bool> done) {
+  auto on_reply = [this, granted_by = claim.granted_by,
+                   done = std::move(done)](const Response& response) {
+    if (response.error) return done(response.error->fault);
+    done(!response.too_late && response.node->grace().may_reclaim(granted_by, loop_.now()));
+  };
+  router_.send({.command = {"EXISTS", claim.key},
+                .slot = claim.slot,
+                .done = std::move(on_reply),
+                .reclaims = claim.granted_by});
+}
+
+}  // namespace latchkey::detail::redis

@@ -1,0 +1,47 @@
+-- Gives a lock of any kind back to its holder, during the server's restart grace.
+-- KEYS: lock, holders
+-- ARGV: value, ttl ms, kind, fence, the digest that an earlier call returned or ""
+-- Returns 1 if it was a holder already, 2 if it is one again, or 0 if it can't be. If all who are in
+-- the way have the grace mark, it returns their digest. The caller decides whether they are stale, and
+-- calls again with it. So a copy that arrives late replaces nobody who has been granted the lock since.
+local key, holders, queue = KEYS[1], KEYS[2], nil
+local value, ttl, kind, fence, digest = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]
+if kind == 'exclusive' and redis.call('SET', key, value, 'NX', 'PX', ttl) then return 2 end
+--#include parts/read.lua
+--#include parts/extend.lua
+
+local held = read(key)
+if held == value then
+  extend(key, ttl)
+  return 1
+end
+if held == true then return 0 end
+--#include parts/clock.lua
+--#include parts/queue.lua
+--#include parts/group.lua
+--#include parts/placeholder.lua
+
+local group = open_group(held)
+if group and holds(placeholder(value)) then return 0 end
+local joins = group and group.kind == kind
+local was_holder = joins and holds(value)
+if held and not (was_holder or joins and size() < group.capacity) then
+  local others = group and redis.call('ZRANGEBYSCORE', holders, '(0', '+inf', 'LIMIT', '0', '1000') or {held}
+  for _, other in ipairs(others) do
+    if not string.find(other, '^%x+%-%x+%-%x+%-b10c%-') then return 0 end
+  end
+  -- A full group of the same kind just takes one more, since some of its holders may be rightful ones.
+  local present = redis.sha1hex(joins and held or held .. table.concat(others) .. (group and size() or ''))
+  if digest ~= present then return present end
+end
+
+if not joins and (group or kind ~= 'exclusive') then delete_holders() end
+if kind == 'exclusive' then
+  redis.call('SET', key, value, 'PX', ttl)
+  return 2
+end
+if not joins then held = 'latchkey:' .. kind .. ' ' .. string.match(value, '^%S*') .. ':' .. digits(now_us) end
+redis.call('ZADD', holders, 'LT', digits(0 - fence), held)
+hold_for(value, ttl)
+seal({value = held})
+return was_holder and 1 or 2

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "redis/reply.hpp"
+#include "redis/restart_grace.hpp"
+
+namespace latchkey::detail::redis {
+
+/// What INFO says about the dangers to a lock: restarts, replicas and eviction.
+struct ServerStatus {
+  /// Why the server doesn't say. Empty if it does.
+  std::string withheld;
+  std::string incarnation_name;  ///< The same for every client.
+  Incarnation incarnation = 0;
+  int online_replicas = 0;
+  int responsive_replicas = 0;  ///< Online, and heard from in the last two seconds.
+  std::string eviction_policy;  ///< Empty unless it can evict.
+  bool evicting = false;        ///< It is nearly full, or has just evicted a key.
+  std::int64_t evicted_keys = 0;
+  Time read_at = Time::min();
+
+  void read(const Facts& info, Time now);
+};
+
+/// The server's record of its restart grace, as grace.lua gives it.
+struct GraceRecord {
+  std::string incarnation_name;
+  Millis passed{};
+
+  static std::optional<GraceRecord> in(Reply reply);
+};
+
+}  // namespace latchkey::detail::redis
