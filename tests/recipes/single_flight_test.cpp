@@ -112,7 +112,7 @@ TEST_F(SingleFlightTest, FailedBuildersNeitherPoisonTheEntryNorStrandTheRest) {
 
 TEST_F(SingleFlightTest, ALiveBuilderIsRenewedAndADeadOneIsReplaced) {
   Process builder = slow_builder(brief);
-  EXPECT_EQ(fetch("successor", {.wait = brief.ttl + 100ms}), std::nullopt);
+  EXPECT_EQ(fetch("successor", {.wait = *brief.ttl + 100ms}), std::nullopt);
   builder.kill();
   EXPECT_EQ(fetch("successor"), "successor");
 }

@@ -41,6 +41,8 @@ class Nodes {
   support::RedisServer& operator[](std::size_t node) { return servers_.at(node); }
   auto begin() { return servers_.begin(); }
   auto end() { return servers_.end(); }
+  auto begin() const { return servers_.begin(); }
+  auto end() const { return servers_.end(); }
   const std::vector<std::string>& urls() const { return urls_; }
 
   /// Clients made from now on reach the node through this proxy.

@@ -7,13 +7,18 @@ class RedlockStore final : public contract::Store {
  public:
   contract::Features features() const override { return {.keep_out = true, .ages = true}; }
   latchkey::Client client(latchkey::ClientOptions options) const override {
+    for (const support::RedisServer& node : nodes_) {
+      if (!frozen_) node.end_grace(options.prefix);
+    }
     return nodes_.client(std::move(options));
   }
   void freeze() override {
     for (support::RedisServer& node : nodes_) node.freeze();
+    frozen_ = true;
   }
   void thaw() override {
     for (support::RedisServer& node : nodes_) node.thaw();
+    frozen_ = false;
   }
   void lose(const std::string& key) override {
     for (support::RedisServer& node : nodes_) node.call({"DEL", key});
@@ -21,6 +26,7 @@ class RedlockStore final : public contract::Store {
 
  private:
   redlock_test::Nodes nodes_{3};
+  bool frozen_ = false;
 };
 
 using contract::Contract;

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include <latchkey/break_lock.hpp>
 #include <latchkey/client.hpp>
 #include <latchkey/detail/access.hpp>
 #include <latchkey/detail/request.hpp>
@@ -19,7 +19,8 @@ namespace latchkey::detail {
 ///
 /// - The *marker* is taken first, and decides which caller runs the job.
 /// - The *shared marker* does the same among clients that split the key differently into prefix and
-///   name, and so have different markers. Its owner is the marker's token.
+///   name, and so have different markers. Its owner is the marker's token and the size of the
+///   prefix. It says nothing to clients with that prefix, so deleting their marker makes a run due.
 /// - The *unfinished* key has that token in its name, and is released when the run has succeeded.
 class PeriodLock {
  public:
@@ -49,12 +50,11 @@ class PeriodLock {
   /// with another prefix has used it. Only once, if it was taken, and with the job's lock held.
   [[nodiscard]] bool keep() {
     const std::string run{lock_.token()};
-    const Millis ttl = request_.mode.ttl;
-    Lock unfinished = take(unfinished_key(state(), key_, run), {}, ttl);
+    Lock unfinished = take(unfinished_key(state(), key_, run), {});
     if (const std::string shared = shared_key(state(), key_); shared != request_.keys.front()) {
-      // It ends with the marker, or it would cost the next run its turn.
-      const auto left = std::chrono::floor<Millis>(lock_.remaining() + drift(ttl));
-      Lock lock = take(shared, run, std::clamp(left, min_ttl, ttl));
+      const std::string owner = run + ' ' + prefix_size(state());
+      Lock lock = take(shared, owner);
+      if (lock.empty() && remove_if_own(shared)) lock = take(shared, owner);
       if (lock.empty()) return false;
       shared_marker_ = LockAccess::leave_to_expire(std::move(lock));
     }
@@ -80,6 +80,22 @@ class PeriodLock {
 
   static std::string shared_key(ClientState& state, std::string_view key) {
     return state.backend().shared_side_key(side_key_kind, key);
+  }
+
+  /// The token of the marker that a shared marker stands for, unless that has this client's prefix.
+  static std::optional<std::string> foreign_run(const ClientState& state,
+                                                const LockInfo::Holder& shared) {
+    if (shared.owner.ends_with(' ' + prefix_size(state))) return std::nullopt;
+    return shared.owner.substr(0, token_size);
+  }
+
+  /// None if `key` is free.
+  static std::optional<LockInfo::Holder> holder_of(ClientState& state, const std::string& key) {
+    Backend& backend = state.backend();
+    auto info = state.ask<LockInfo>(
+        "cannot inspect", key, [&](Done<LockInfo> done) { backend.inspect(key, std::move(done)); });
+    if (info.kind == LockInfo::Kind::free) return std::nullopt;
+    return info.holders.empty() ? LockInfo::Holder{} : std::move(info.holders.front());
   }
 
   /// `run` is the marker's token.
@@ -120,12 +136,23 @@ class PeriodLock {
     return std::string{name_of(state().options(), request_.keys.front())};
   }
 
-  [[nodiscard]] Lock take(std::string key, std::string owner, Millis ttl) const {
-    AcquireRequest request{{std::move(key)}, std::move(owner), request_.mode, {.ttl = ttl}};
-    request.mode.ttl = ttl;
+  [[nodiscard]] Lock take(std::string key, std::string owner) const {
+    AcquireRequest request{{std::move(key)}, std::move(owner), request_.mode, request_.policy};
     request.mode.marker = false;
     request.policy.silent = true;
     return LockAccess::acquire(client_, std::move(request), {}, false);
+  }
+
+  static std::string prefix_size(const ClientState& state) {
+    return std::to_string(state.options().prefix.size());
+  }
+
+  /// False if the shared marker is another prefix's.
+  [[nodiscard]] bool remove_if_own(const std::string& key) const {
+    const auto holder = holder_of(state(), key);
+    if (holder && foreign_run(state(), *holder)) return false;
+    if (holder) break_key(state(), key, holder->token, {.keep_out = false});
+    return true;
   }
 
   bool remove(const LeasePtr& lease, std::string_view action) const noexcept {

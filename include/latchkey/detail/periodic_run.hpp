@@ -99,16 +99,11 @@ class PeriodicRun {
     const std::string shared = PeriodLock::shared_key(state(), request_.keys.front());
     if (const auto marker = holder_of(own)) return marker->token;
     const auto marker = shared != own ? holder_of(shared) : std::nullopt;
-    return marker ? std::optional{marker->owner} : std::nullopt;
+    return marker ? PeriodLock::foreign_run(state(), *marker) : std::nullopt;
   }
 
-  /// None if `key` is free.
   [[nodiscard]] std::optional<LockInfo::Holder> holder_of(const std::string& key) const {
-    Backend& backend = state().backend();
-    auto info = state().ask<LockInfo>(
-        "cannot inspect", key, [&](Done<LockInfo> done) { backend.inspect(key, std::move(done)); });
-    if (info.kind == LockInfo::Kind::free) return std::nullopt;
-    return info.holders.empty() ? LockInfo::Holder{} : std::move(info.holders.front());
+    return PeriodLock::holder_of(state(), key);
   }
 
   const Client& client_;
