@@ -11,7 +11,7 @@ int main() {
   const char* url = setting != nullptr ? setting : "etcd://127.0.0.1:2379";
 
   const latchkey::Client etcd = latchkey::etcd::connect(url, {.prefix = "app/"});
-  const latchkey::Lock lock{etcd, "report", {.watchdog = true, .fencing = true}};
+  const latchkey::Lock lock{etcd, "report", {.fencing = true}};
   std::cout << "holding app/report under fence " << lock.fence() << '\n';
 
   const latchkey::Lock second = latchkey::Lock::try_acquire(etcd, "report");

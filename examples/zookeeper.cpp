@@ -12,7 +12,7 @@ int main() {
   const std::string url = setting != nullptr ? setting : "zk://127.0.0.1:2181";
 
   const latchkey::Client zookeeper = latchkey::zookeeper::connect(url + "/app/locks");
-  const latchkey::Lock lock{zookeeper, "report", {.watchdog = true, .fencing = true}};
+  const latchkey::Lock lock{zookeeper, "report", {.fencing = true}};
   std::cout << "holding /app/locks/report under fence " << lock.fence() << '\n';
 
   const latchkey::Lock second = latchkey::Lock::try_acquire(zookeeper, "report");

@@ -30,13 +30,24 @@ void Acquirer::release(const ClaimPtr& claim, Done<bool> done) {
   if (state.put_in_doubt) return revoke(claim, std::move(done));
   if (state.created == 0) return loop_.defer([done = std::move(done)] { done(false); });
 
-  // A later claim that reuses the lease has the same key. The create revision tells them apart.
+  // A later claim that reuses the lease has the same key. The revisions tell them apart.
   const auto then = [this, claim, &state](const Reply& reply, const Done<bool>& to) {
-    const bool held = reply.succeeded && state.granted;
-    if (!reply.succeeded || state.move_in_doubt || state.renewals_in_flight > 0) return to(held);
+    if (!reply.succeeded) return remove_changed_key(claim, to);
+    const bool held = state.granted;
+    if (state.move_in_doubt || state.renewals_in_flight > 0) return to(held);
     leases_.give_back(std::exchange(state.lease, {}), [to, held] { to(held); });
   };
-  gateway_.send(requests::remove(state.contender_key, state.created),
+  gateway_.send(requests::remove_unchanged(state.contender_key, state.modified),
+                {Traffic::release, state.cluster}, unless_failed<Reply>(std::move(done), then));
+}
+
+// The key has been deleted, marked as broken, or moved by a renewal whose reply was lost.
+void Acquirer::remove_changed_key(const ClaimPtr& claim, Done<bool> done) {
+  const ClaimState& state = state_of(claim);
+  const auto then = [claim](const Reply& reply, const Done<bool>& to) {
+    to(state_of(claim).granted && !reply.entries.empty() && !is_marked(reply.entries.front()));
+  };
+  gateway_.send(requests::read_and_remove(state.contender_key, state.created),
                 {Traffic::release, state.cluster}, unless_failed<Reply>(std::move(done), then));
 }
 
@@ -107,7 +118,11 @@ void Acquirer::end_without_key(const PendingAcquire& call, const Result<Answer>&
 void Acquirer::find_predecessor(const PendingAcquire& call, Revision before, std::size_t limit,
                                 Done<Answer> done) {
   const auto then = [this, call, before, limit](const Reply& reply, const Done<Answer>& to) {
-    if (!reply.succeeded) return rejoin(call, to);
+    if (!reply.succeeded) {
+      // It may have been broken when its turn had come, and before it knew.
+      const auto removed = [this, call](bool, const Done<Answer>& last) { rejoin(call, last); };
+      return remove_changed_key(call.claim, unless_failed<bool>(to, removed));
+    }
     const auto older = [before](const Entry& each) { return each.created < before; };
     if (!reply.ranged || !std::all_of(reply.entries.begin(), reply.entries.end(), older)) {
       return to(unexpected_reply());

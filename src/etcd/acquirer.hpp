@@ -48,6 +48,7 @@ class Acquirer {
   void wait_behind(const PendingAcquire& call, const Entry& predecessor, Revision seen,
                    Done<Answer> done);
   void rejoin(PendingAcquire call, Done<Answer> done);
+  void remove_changed_key(const ClaimPtr& claim, Done<bool> done);
   void revoke(const ClaimPtr& claim, Done<bool> done);
 
   Loop& loop_;

@@ -2,6 +2,7 @@
 #include <latchkey/etcd.hpp>
 
 #include "etcd/acquirer.hpp"
+#include "etcd/breaking.hpp"
 #include "etcd/inspect.hpp"
 #include "etcd/inventory.hpp"
 #include "etcd/renewer.hpp"
@@ -53,7 +54,8 @@ class EtcdBackend final : public Backend {
 
   // Each request under way takes a connection, and each probe is a linearizable read.
   [[nodiscard]] Capacity capacity() const override {
-    return {.window = 16, .request_time = {}, .probe_spacing = Millis{2}};
+    return {
+        .window = 16, .request_time = {}, .probe_spacing = Millis{2}, .check_spacing = Millis{1}};
   }
 
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
@@ -74,17 +76,13 @@ class EtcdBackend final : public Backend {
 
   void break_lock(const std::string& key, LockInfo::Kind /*kind*/, const LockInfo::Holder& holder,
                   Done<bool> done) override {
-    break_holder(loop_, gateway_, key, holder.token, std::move(done));
+    remove_holder(loop_, gateway_, key, holder.token, std::move(done));
   }
 
-  void replace_holder(const std::string& /*key*/, LockInfo::Kind /*kind*/,
-                      const LockInfo::Holder& /*holder*/, const LockInfo::Holder& /*placeholder*/,
+  void replace_holder(const std::string& key, LockInfo::Kind /*kind*/,
+                      const LockInfo::Holder& holder, const LockInfo::Holder& /*placeholder*/,
                       Done<bool> done) override {
-    loop_.defer([done = std::move(done)] {
-      done(Fault{Errc::unsupported,
-                 "etcd can't keep others out of a broken lock, since no key can be put ahead of "
-                 "its waiters"});
-    });
+    mark_holder(loop_, gateway_, key, holder.token, std::move(done));
   }
 
   [[nodiscard]] std::shared_ptr<Scan> scan(KeyFilter filter) override {

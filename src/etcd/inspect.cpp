@@ -4,6 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/marked_holder.hpp"
+
 namespace latchkey::detail::etcd {
 namespace {
 
@@ -59,8 +61,11 @@ struct Inspection : std::enable_shared_from_this<Inspection> {
   void on_lease(const Reply& reply, const Done<LockInfo>& done) {
     const Millis remaining = std::chrono::seconds{reply.seconds};
     const Entry& holder = oldest.front();
+    LockInfo::Holder shown{token_of(holder), holder.value};
+    if (is_marked(holder)) shown = marked_holder(shown.token);
+    shown.remaining = remaining;
     LockInfo info{.kind = LockInfo::Kind::exclusive,
-                  .holders = {{token_of(holder), holder.value, remaining}},
+                  .holders = {std::move(shown)},
                   .remaining = remaining,
                   .waiters = contenders - 1,
                   .holder_count = 1,
@@ -69,10 +74,6 @@ struct Inspection : std::enable_shared_from_this<Inspection> {
       info.first_waiters.push_back({token_of(*waiter), waiter->value});
     }
     done(std::move(info));
-  }
-
-  [[nodiscard]] std::string token_of(const Entry& entry) const {
-    return entry.key.substr(name.size() + 1) + '@' + std::to_string(entry.created);
   }
 
   Gateway& gateway;
@@ -89,19 +90,6 @@ struct Inspection : std::enable_shared_from_this<Inspection> {
 void inspect_lock(Gateway& gateway, const std::string& name, Done<LockInfo> done) {
   std::make_shared<Inspection>(gateway, name)
       ->send(requests::list(name, {}, 0), &Inspection::on_page, std::move(done));
-}
-
-void break_holder(Loop& loop, Gateway& gateway, const std::string& name, std::string_view token,
-                  Done<bool> done) {
-  const std::size_t at = token.rfind('@');
-  const Revision created =
-      at == std::string_view::npos ? 0 : parse_number(token.substr(at + 1)).value_or(0);
-  const std::string key = std::string{name}.append("/").append(token.substr(0, at));
-  if (created == 0 || !contends_for(name, key)) {
-    return loop.defer([done = std::move(done)] { done(false); });
-  }
-  const auto then = [](const Reply& reply, const Done<bool>& to) { to(reply.succeeded); };
-  gateway.send(requests::remove(key, created), {}, unless_failed<Reply>(std::move(done), then));
 }
 
 }  // namespace latchkey::detail::etcd

@@ -15,11 +15,48 @@ void Renewer::renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) 
     --state_of(claim).renewals_in_flight;
     done(std::move(result));
   };
+  if (renewal.routine && renewal.check) return check_soon(call, std::move(counted));
   // With a move in doubt, the old lease must not be stretched past the one that may replace it.
   const bool keep_alive_will_do =
       !state.move_in_doubt && state.lease.asked == LeasePool::seconds_for(call.ttl);
   if (call.covered() || !keep_alive_will_do) return read_key(call, std::move(counted));
   keep_alive(call, std::move(counted));
+}
+
+void Renewer::check_soon(const RenewCall& call, Done<Renewed> done) {
+  const ClaimState& state = call.state();
+  const bool fits = checks_.empty() || (checks_.size() < max_checks_in_batch &&
+                                        check_bytes_ < max_key_bytes_in_batch &&
+                                        checks_.front().call.state().cluster == state.cluster);
+  if (!fits) send_checks();
+  if (checks_.empty()) loop_.defer_write([this] { send_checks(); });
+  checks_.push_back({call, std::move(done)});
+  check_bytes_ += state.contender_key.size();
+}
+
+void Renewer::send_checks() {
+  if (checks_.empty()) return;
+  std::vector<Entry> keys;
+  SendOptions options{Traffic::renewal, checks_.front().call.state().cluster};
+  for (const Check& check : checks_) {
+    const ClaimState& state = check.call.state();
+    keys.push_back({.key = state.contender_key, .value = {}, .modified = state.modified});
+    options.max_silence = std::min(options.max_silence, check.call.options.max_silence);
+  }
+  check_bytes_ = 0;
+  const auto then = [this, checks = std::exchange(checks_, {})](const Result<Reply>& result) {
+    const Fault* fault = std::get_if<Fault>(&result);
+    for (const Check& check : checks) {
+      if (fault != nullptr && fault->transient) {
+        check.done(*fault);
+      } else if (fault == nullptr && std::get<Reply>(result).succeeded) {
+        check.done(Renewed{true});
+      } else {
+        read_key(check.call, check.done);  // To tell which of them it is about.
+      }
+    }
+  };
+  gateway_.send(requests::unchanged(keys), options, then);
 }
 
 void Renewer::keep_alive(const RenewCall& call, Done<Renewed> done) {
@@ -46,7 +83,8 @@ void Renewer::read_key(const RenewCall& call, Done<Renewed> done) {
   };
   const auto then = [this, call, with_lease](const Reply& reply, Done<Renewed> to) {
     ClaimState& state = call.state();
-    if (reply.entries.empty() || reply.entries.front().created != state.created) {
+    if (reply.entries.empty() || reply.entries.front().created != state.created ||
+        is_marked(reply.entries.front())) {
       return to(Renewed{false});
     }
     const Entry& entry = reply.entries.front();

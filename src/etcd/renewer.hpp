@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstddef>
+#include <vector>
+
 #include "etcd/claim_state.hpp"
 
 namespace latchkey::detail::etcd {
@@ -15,6 +18,8 @@ namespace latchkey::detail::etcd {
 /// that lands late and shortens what another renewal has promised. Two rules prevent it: a move is
 /// sent only for more time than has been promised, and a keep-alive or a move promises nothing if
 /// another move was sent while it was under way.
+///
+/// Routine checks that are due together share one request, which only compares revisions.
 class Renewer {
  public:
   Renewer(Loop& loop, Gateway& gateway, LeasePool& leases)
@@ -37,6 +42,16 @@ class Renewer {
     }
   };
 
+  struct Check {
+    RenewCall call;
+    Done<Renewed> done;
+  };
+  /// Both are well within what etcd takes in one transaction by default.
+  static constexpr std::size_t max_checks_in_batch = 64;
+  static constexpr std::size_t max_key_bytes_in_batch = std::size_t{256} * 1024;
+
+  void check_soon(const RenewCall& call, Done<Renewed> done);
+  void send_checks();
   void keep_alive(const RenewCall& call, Done<Renewed> done);
   void read_key(const RenewCall& call, Done<Renewed> done);
   void move_key(const RenewCall& call, const LeaseInfo& lease, Done<Renewed> done);
@@ -44,6 +59,8 @@ class Renewer {
   Loop& loop_;
   Gateway& gateway_;
   LeasePool& leases_;
+  std::vector<Check> checks_;  // For the next batch.
+  std::size_t check_bytes_ = 0;
 };
 
 }  // namespace latchkey::detail::etcd

@@ -33,6 +33,23 @@ std::string created_at(const std::string& key, Revision revision) {
   return R"({"target":"CREATE",)" + key + ',' + number_field("create_revision", revision) + '}';
 }
 
+std::string modified_at(const std::string& key, Revision revision) {
+  return R"({"target":"MOD",)" + key + ',' + number_field("mod_revision", revision) + '}';
+}
+
+std::string read_of(const std::string& key) {
+  return R"({"request_range":{)" + key + "}}";
+}
+
+std::string delete_of(const std::string& key) {
+  return R"({"request_delete_range":{)" + key + "}}";
+}
+
+/// It names the create revision, so no owner can have that value.
+std::string mark_for(const Entry& entry) {
+  return "broken: " + token_of(entry);
+}
+
 std::string newest_in(const std::string& range, std::size_t limit) {
   return R"({"request_range":{"sort_order":"DESCEND","sort_target":"CREATE","keys_only":true,)" +
          range + ',' + number_field("limit", limit) + "}}";
@@ -65,6 +82,14 @@ bool contends_for(std::string_view name, std::string_view key) {
 bool is_lease_id(std::string_view text) {
   return text.size() >= 10 && text.size() <= 16 &&
          text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+std::string token_of(const Entry& entry) {
+  return entry.key.substr(entry.key.rfind('/') + 1) + '@' + std::to_string(entry.created);
+}
+
+bool is_marked(const Entry& entry) {
+  return entry.value == mark_for(entry);
 }
 
 namespace requests {
@@ -123,21 +148,46 @@ Request peek(std::string_view name) {
 Request read_older(std::string_view name, std::string_view key, Revision created, Revision before,
                    std::size_t limit) {
   const std::string older = number_field("max_create_revision", before - 1);
-  return transaction(created_at(key_field(key), created),
+  return transaction(modified_at(key_field(key), created),
                      newest_in(range_fields(name) + ',' + older, limit));
 }
 
 Request remove(std::string_view key, Revision created) {
   const std::string target = key_field(key);
-  return transaction(created_at(target, created), R"({"request_delete_range":{)" + target + "}}");
+  return transaction(created_at(target, created), delete_of(target));
+}
+
+Request read_and_remove(std::string_view key, Revision created) {
+  const std::string target = key_field(key);
+  return transaction(created_at(target, created), read_of(target) + ',' + delete_of(target));
+}
+
+Request remove_unchanged(std::string_view key, Revision modified) {
+  const std::string target = key_field(key);
+  return transaction(modified_at(target, modified), delete_of(target));
+}
+
+Request unchanged(const std::vector<Entry>& entries) {
+  std::string compares;
+  for (const Entry& entry : entries) {
+    if (!compares.empty()) compares += ',';
+    compares += modified_at(key_field(entry.key), entry.modified);
+  }
+  return transaction(compares, {});
+}
+
+Request mark(const Entry& entry) {
+  const std::string target = key_field(entry.key);
+  return transaction(created_at(target, entry.created),
+                     R"({"request_put":{"ignore_lease":true,)" + target + ',' +
+                         bytes_field("value", mark_for(entry)) + "}}," + read_of(target));
 }
 
 Request move(std::string_view key, Revision modified, LeaseId lease) {
   const std::string target = key_field(key);
-  return transaction(
-      R"({"target":"MOD",)" + target + ',' + number_field("mod_revision", modified) + '}',
-      R"({"request_put":{"ignore_value":true,)" + target + ',' + number_field("lease", lease) +
-          "}}");
+  return transaction(modified_at(target, modified), R"({"request_put":{"ignore_value":true,)" +
+                                                        target + ',' +
+                                                        number_field("lease", lease) + "}}");
 }
 
 Request get(std::string_view key, Revision at) {

@@ -27,6 +27,11 @@ std::string contender_key(std::string_view name, LeaseId lease);
 bool contends_for(std::string_view name, std::string_view key);
 /// Whether the last part of a key has the form of an ID that etcd made.
 bool is_lease_id(std::string_view text);
+/// etcd stores no latchkey token, so a contender is known by `<the end of its key>@<its create
+/// revision>`, which no other grant shares.
+std::string token_of(const Entry& entry);
+/// Whether its lock has been broken.
+bool is_marked(const Entry& entry);
 
 /// How many keys a read of a lock's range asks for: at first, and when those were not enough.
 /// Such reads leave the values out, since each may have 64 KiB.
@@ -55,11 +60,19 @@ Request take(std::string_view name, std::string_view key, std::string_view owner
 Request join(std::string_view name, std::string_view key, std::string_view owner, LeaseId lease);
 /// Reads the `first_page` newest keys.
 Request peek(std::string_view name);
-/// If `key` is still the one that was `created`, reads the newest keys older than `before`.
+/// If `key` is as it was `created`, reads the newest keys older than `before`.
 Request read_older(std::string_view name, std::string_view key, Revision created, Revision before,
                    std::size_t limit);
 /// Deletes `key` if it is still the one that was `created`.
 Request remove(std::string_view key, Revision created);
+/// The same, and reads it first.
+Request read_and_remove(std::string_view key, Revision created);
+/// Deletes `key`, unless it has changed since `modified`.
+Request remove_unchanged(std::string_view key, Revision modified);
+/// Succeeds if none of the keys has changed since its `modified`. It writes nothing.
+Request unchanged(const std::vector<Entry>& entries);
+/// Marks the key as broken and reads it, if it is still the one that was `created`.
+Request mark(const Entry& entry);
 /// Attaches `key` to another lease, unless it has changed since `modified`.
 Request move(std::string_view key, Revision modified, LeaseId lease);
 

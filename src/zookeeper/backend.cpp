@@ -2,7 +2,9 @@
 #include <latchkey/zookeeper.hpp>
 
 #include "net/reserved_keys.hpp"
+#include "runtime/marked_holder.hpp"
 #include "runtime/unless_failed.hpp"
+#include "zookeeper/breaking.hpp"
 #include "zookeeper/inspect.hpp"
 #include "zookeeper/locks.hpp"
 #include "zookeeper/paths.hpp"
@@ -51,7 +53,10 @@ class ZooKeeperBackend final : public Backend {
 
   // Heartbeats wait behind these on the session's one connection.
   [[nodiscard]] Capacity capacity() const override {
-    return {.window = 64, .request_time = {}, .probe_spacing = Millis{1}};
+    return {.window = 64,
+            .request_time = {},
+            .probe_spacing = Millis{1},
+            .check_spacing = std::chrono::microseconds{500}};
   }
 
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
@@ -73,15 +78,14 @@ class ZooKeeperBackend final : public Backend {
 
   void break_lock(const std::string& key, LockInfo::Kind /*kind*/, const LockInfo::Holder& holder,
                   Done<bool> done) override {
-    remove_token(locks_.session(), path_of(key), holder.token, std::move(done));
+    remove_token(locks_.session(), path_of(key), std::string{unmarked_token(holder.token)},
+                 std::move(done));
   }
 
-  void replace_holder(const std::string& /*key*/, LockInfo::Kind /*kind*/,
-                      const LockInfo::Holder& /*holder*/, const LockInfo::Holder& /*placeholder*/,
+  void replace_holder(const std::string& key, LockInfo::Kind /*kind*/,
+                      const LockInfo::Holder& holder, const LockInfo::Holder& /*placeholder*/,
                       Done<bool> done) override {
-    refuse(std::move(done),
-           "ZooKeeper can't keep others out of a broken lock, since a placeholder would end with "
-           "this client's session");
+    mark_token(locks_.session(), path_of(key), holder.token, std::move(done));
   }
 
   // A write, since a server that is cut off from the others still answers pings.
@@ -101,19 +105,17 @@ class ZooKeeperBackend final : public Backend {
   }
 
   void describe(Done<NodeReports> done) override {
-    refuse(std::move(done),
-           "ZooKeeper doesn't show clients its settings; check that it has three or more servers, "
-           "and that forceSync is on");
+    loop_.defer([done = std::move(done)] {
+      done(Fault{
+          Errc::unsupported,
+          "ZooKeeper doesn't show clients its settings; check that it has three or more servers, "
+          "and that forceSync is on"});
+    });
   }
 
  private:
   [[nodiscard]] std::string path_of(std::string_view key) const {
     return lock_path(config_.chroot, key);
-  }
-
-  template <class T>
-  void refuse(Done<T> done, const char* why) {
-    loop_.defer([done = std::move(done), why] { done(Fault{Errc::unsupported, why}); });
   }
 
   const Config config_;

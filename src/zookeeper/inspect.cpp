@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "runtime/marked_holder.hpp"
 #include "runtime/unless_failed.hpp"
+#include "zookeeper/breaking.hpp"
 #include "zookeeper/paths.hpp"
 
 namespace latchkey::detail::zookeeper {
@@ -30,14 +32,8 @@ struct Participant {
 };
 
 std::vector<Participant> participants_in(const Reply& queue) {
-  std::vector<QueueNode> nodes;
-  for (const std::string& name : queue.names) {
-    if (const auto node = QueueNode::parse(name)) nodes.push_back(*node);
-  }
-  std::sort(nodes.begin(), nodes.end(),
-            [](const QueueNode& a, const QueueNode& b) { return a.sequence < b.sequence; });
   std::vector<Participant> all;
-  for (const QueueNode& node : nodes) {
+  for (const QueueNode& node : QueueNode::in_order(queue.names)) {
     if (all.empty() || all.back().token != node.token) {
       all.push_back({std::string{node.token}, {}, node.reader, node.has_marker});
     }
@@ -46,19 +42,20 @@ std::vector<Participant> participants_in(const Reply& queue) {
   return all;
 }
 
-/// ZooKeeper doesn't tell the time, so this compares the leader's clock with ours.
 std::optional<Millis> time_left(const Reply& node) {
   const auto written = parse_number(node.data);
   if (!written || *written > max_ttl.count()) return std::nullopt;
-  const auto now = std::chrono::floor<Millis>(std::chrono::system_clock::now().time_since_epoch());
-  const Millis ttl{*written};
-  return ttl - (now - std::clamp(node.modified, now - ttl, now));
+  return node.time_left(Millis{*written});
 }
 
-/// `replies` has the first node, and then the owner's node of each of the first participants.
-LockInfo summarise(const std::vector<Participant>& all, const std::vector<Reply>& replies) {
+/// What is read of a queue: these two nodes of its first participant, and then the owner's node of
+/// each of the first participants.
+enum Read : std::size_t { first_ttl, first_revoke, first_owner };
+
+LockInfo summarise(const Session& session, const std::vector<Participant>& all,
+                   const std::vector<Reply>& replies) {
   const Participant& first = all.front();
-  const Reply& first_node = replies.front();
+  const Reply& first_node = replies[first_ttl];
   const auto is_writer = [](const Participant& each) { return !each.reader; };
   const auto holders = static_cast<std::size_t>(
       first.reader ? std::find_if(all.begin(), all.end(), is_writer) - all.begin() : 1);
@@ -67,10 +64,17 @@ LockInfo summarise(const std::vector<Participant>& all, const std::vector<Reply>
                 .waiters = all.size() - holders,
                 .holder_count = holders,
                 .looks_like_lock = first.has_marker && (first_node.ephemeral || !first_node.ok())};
-  for (std::size_t index = 0; index + 1 < replies.size(); ++index) {
-    const std::string& owner = replies[index + 1].data;
+  for (std::size_t index = 0; first_owner + index < replies.size(); ++index) {
+    const Reply& node = replies[first_owner + index];
+    const std::string& owner = node.data;
     if (index < holders) {
-      info.holders.push_back({all[index].token, owner, info.remaining});
+      const auto last_chance = first.is_latchkey() ? std::nullopt : time_to_let_go(session, node);
+      const bool marked = first.is_latchkey() ? replies[first_revoke].data == revoke_message
+                                              : last_chance.has_value();
+      if (last_chance && holders == 1) info.remaining = last_chance;
+      info.holders.push_back(marked ? marked_holder(all[index].token)
+                                    : LockInfo::Holder{all[index].token, owner});
+      info.holders.back().remaining = last_chance ? last_chance : info.remaining;
     } else {
       const auto kind = all[index].reader ? LockInfo::Kind::shared : LockInfo::Kind::exclusive;
       info.first_waiters.push_back({all[index].token, owner, kind});
@@ -86,16 +90,17 @@ void read_owners(Session& session, const std::string& path, std::vector<Particip
   const auto read = [&path](const Participant& each, std::size_t node) {
     return requests::get_data(path + '/' + each.nodes[each.is_latchkey() ? node : 0]);
   };
-  std::vector<Request> reads{read(all.front(), ttl_node)};
+  std::vector<Request> reads{read(all.front(), ttl_node), read(all.front(), revoke_node)};
   for (std::size_t index = 0; index < std::min(all.size(), max_named_waiters + 1); ++index) {
     reads.push_back(read(all[index], owner_node));
   }
   const auto then = [&session, path, all = std::move(all)](const std::vector<Reply>& replies,
                                                            const Done<LockInfo>& to) {
     const auto is_there = [](const Reply& reply) { return reply.status != Status::no_node; };
-    const auto gone = std::find_if(replies.begin() + 1, replies.end(), is_there) - replies.begin();
-    if (gone == 1) return to(summarise(all, replies));
-    read_owners(session, path, {all.begin() + gone - 1, all.end()}, to);
+    const auto owners = replies.begin() + first_owner;
+    const auto gone = std::find_if(owners, replies.end(), is_there) - owners;
+    if (gone == 0) return to(summarise(session, all, replies));
+    read_owners(session, path, {all.begin() + gone, all.end()}, to);
   };
   session.send_all(std::move(reads), unless_failed<std::vector<Reply>>(std::move(done), then));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "zookeeper/breaking.hpp"
 #include "zookeeper/locks.hpp"
 
 namespace latchkey::detail::zookeeper {

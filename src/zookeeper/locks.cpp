@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "runtime/unless_failed.hpp"
+#include "zookeeper/breaking.hpp"
 #include "zookeeper/paths.hpp"
 
 namespace latchkey::detail::zookeeper {
@@ -37,32 +38,7 @@ void lengthen(Validity& lease, Time sent, Millis ttl) {
   lease = {std::max(lease.end, sent + ttl - drift(ttl)), std::max(lease.expiry, sent + ttl)};
 }
 
-Request on_each(const std::vector<std::string>& paths, Request (*make)(std::string_view)) {
-  std::vector<Request> parts(paths.size());
-  std::transform(paths.begin(), paths.end(), parts.begin(), make);
-  return requests::multi(parts);
-}
-
 }  // namespace
-
-void remove_token(Session& session, const std::string& path, const std::string& token,
-                  Done<bool> done, const std::function<bool(const std::string&)>& spare) {
-  const auto then = [&session, path, token, spare](const Reply& queue, const Done<bool>& to) {
-    if (!queue.ok() && queue.status != Status::no_node) return to(queue.fault(path));
-    std::vector<std::string> nodes;
-    for (const std::string& name : queue.names) {
-      const auto node = QueueNode::parse(name);
-      if (node && node->token == token) nodes.push_back((path + '/').append(name));
-    }
-    if (spare) std::erase_if(nodes, spare);
-    if (nodes.empty()) return to(false);
-    session.send(on_each(nodes, requests::remove),
-                 unless_failed<Reply>(to, [path](const Reply& reply, const Done<bool>& last) {
-                   reply.ok() ? last(true) : last(reply.fault(path));
-                 }));
-  };
-  session.send(requests::get_children(path), unless_failed<Reply>(std::move(done), then));
-}
 
 Locks::Entry::Entry(Locks& locks, ContenderPtr its_claim)
     : claim{std::move(its_claim)}, expiry{locks.loop_, [this, &locks] {
@@ -202,22 +178,23 @@ void Locks::on_queue(const Call& call, const Reply& queue, const Done<Answer>& d
   Contender& claim = *call.claim;
   if (!queue.ok() && queue.status != Status::no_node) return done(queue.fault(claim.path));
   const std::int64_t sequence = first_sequence(claim).value_or(0);
-  std::optional<QueueNode> ahead;
-  std::size_t own = 0;
-  for (const std::string& name : queue.names) {
-    const auto node = QueueNode::parse(name);
-    if (!node) continue;
-    if (node->token == claim.token) ++own;
-    if (node->sequence < sequence && (!ahead || node->sequence > ahead->sequence)) ahead = node;
-  }
+  std::vector<QueueNode> ahead = QueueNode::in_order(queue.names);
+  const auto own = std::ranges::count(ahead, claim.token, &QueueNode::token);
+  std::erase_if(ahead, [sequence](const QueueNode& node) { return node.sequence >= sequence; });
   stop_watching(claim);
   if (own != markers.size() || !entries_.contains(&claim)) {
     claim.in_doubt = true;  // So the next attempt clears up, and starts again at the back.
     return done(outage("its nodes under " + quote(claim.path) + " were deleted"));
   }
-  if (!ahead) return grant(call, done);
-  if (!call.attempt.wait) return done(Answer{});
-  wait_behind(call.claim, (claim.path + '/').append(ahead->name), done);
+  if (ahead.empty()) return grant(call, done);
+  const auto then = [this, call, last = (claim.path + '/').append(ahead.back().name)](
+                        bool removed, const Done<Answer>& to) {
+    if (removed || !call.attempt.wait) return to(Answer{.undecided = removed});
+    wait_behind(call.claim, last, to);
+  };
+  if (ahead.size() > 1 && ahead[0].token == ahead[1].token) return then(false, done);
+  remove_if_overdue(session_, (claim.path + '/').append(ahead.front().name),
+                    unless_failed<bool>(done, then));
 }
 
 void Locks::grant(const Call& call, const Done<Answer>& done) {
@@ -251,27 +228,50 @@ void Locks::wait_behind(const ContenderPtr& claim, const std::string& path, Done
   session_.send(requests::get_data(path, true), unless_failed<Reply>(std::move(done), then));
 }
 
+// A routine check only reads. Anything else also writes, which shows that a quorum still has the
+// nodes.
 void Locks::renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) {
   const auto own = std::static_pointer_cast<Contender>(claim);
-  if (!own->granted || own->released) {
+  if (!own->granted || own->released || own->broken) {
     return loop_.defer([done = std::move(done)] { done(Renewed{}); });
   }
   const Time sent = loop_.now();
-  std::vector<Request> parts(own->nodes.size());
-  std::transform(own->nodes.begin(), own->nodes.end(), parts.begin(), requests::check);
-  if (!renewal.check) {
-    Timer& expiry = entries_.at(own.get()).expiry;
-    expiry.set(std::max(expiry.at(), sent + renewal.ttl));
-    const Millis left = std::chrono::ceil<Millis>(expiry.at() - sent);
-    parts[ttl_node] = requests::set_data(own->nodes[ttl_node], std::to_string(left.count()));
+  std::vector<Request> steps;
+  if (renewal.routine && renewal.check) {
+    steps = {requests::exists(own->nodes[ttl_node]), requests::exists(own->nodes[owner_node])};
+  } else {
+    std::vector<Request> parts = requests::for_each(own->nodes, requests::check);
+    if (!renewal.check) {
+      Timer& expiry = entries_.at(own.get()).expiry;
+      expiry.set(std::max(expiry.at(), sent + renewal.ttl));
+      const Millis left = std::chrono::ceil<Millis>(expiry.at() - sent);
+      parts[ttl_node] = requests::set_data(own->nodes[ttl_node], std::to_string(left.count()));
+    }
+    steps = {requests::multi(parts)};
   }
-  const auto then = [this, own, sent, renewal](const Reply& reply, const Done<Renewed>& to) {
-    if (reply.status == Status::no_node || own->released) return to(Renewed{});
-    if (!reply.ok()) return to(reply.fault(own->path));
-    if (!renewal.check) lengthen(own->lease, sent, renewal.ttl);
-    to(Renewed{true, session_.bound().end()});
+  steps.push_back(requests::get_data(own->nodes[revoke_node]));
+  const auto then = [this, own, sent, renewal](const std::vector<Reply>& replies,
+                                               const Done<Renewed>& to) {
+    to(on_renewed(*own, replies, sent, renewal));
   };
-  session_.send(requests::multi(parts), unless_failed<Reply>(std::move(done), then));
+  session_.send_all(std::move(steps), unless_failed<std::vector<Reply>>(std::move(done), then));
+}
+
+Result<Renewed> Locks::on_renewed(Contender& claim, const std::vector<Reply>& replies, Time sent,
+                                  const Renewal& renewal) {
+  if (!claim.granted || claim.released) return Renewed{};
+  const Reply& node = replies.back();
+  // If the path was deleted too, a late copy of the create can have made the same names again.
+  if (node.ok() && (node.data == revoke_message || node.created != claim.zxid)) {
+    claim.broken = true;
+    entries_.at(&claim).expiry.set(claim.lease.expiry);
+    return Renewed{};
+  }
+  if (std::ranges::count(replies, Status::no_node, &Reply::status) > 0) return Renewed{};
+  const auto failed = std::ranges::find_if_not(replies, &Reply::ok);
+  if (failed != replies.end()) return failed->fault(claim.path);
+  if (!renewal.check) lengthen(claim.lease, sent, renewal.ttl);
+  return Renewed{true, session_.bound().end()};
 }
 
 void Locks::release(const ClaimPtr& claim, Done<bool> done) {
@@ -299,13 +299,16 @@ void Locks::remove_nodes(const ContenderPtr& claim, Done<bool> done) {
     return loop_.defer([claim, done = std::move(done)] { done(claim->freed); });
   }
   const auto then = [claim, finish, search](const Reply& reply, const Done<bool>& to) {
-    if (reply.status == Status::no_node) return search(to);  // Some of the three may be left.
+    // Some of the three are gone, or they have been marked.
+    if (reply.status == Status::no_node || reply.status == Status::bad_version) return search(to);
     if (!reply.ok()) return to(reply.fault(claim->path));
-    claim->freed = claim->granted;
+    claim->freed = claim->granted && !claim->broken;
     finish(true, to);
   };
-  session_.send(on_each(claim->nodes, requests::remove),
-                unless_failed<Reply>(std::move(done), then));
+  std::vector<Request> parts = requests::for_each(claim->nodes, requests::remove);
+  if (!claim->broken)
+    parts.insert(parts.begin(), requests::check_unwritten(claim->nodes[revoke_node]));
+  session_.send(requests::multi(parts), unless_failed<Reply>(std::move(done), then));
 }
 
 // If it fails, the next heartbeat tries again.
@@ -324,7 +327,7 @@ void Locks::forget(Contender& claim) {
   stop_watching(claim);
   claim.nodes.clear();
   claim.lease = {};
-  claim.needs_cleanup = claim.in_doubt = claim.granted = false;
+  claim.needs_cleanup = claim.in_doubt = claim.granted = claim.broken = false;
   if (entries_.erase(&claim) > 0) bytes_ -= session_bytes(claim.path);
 }
 

@@ -28,6 +28,7 @@ struct Contender : Claim {
   Validity lease;                  ///< By the TTLs that were confirmed, whatever the session does.
   bool in_doubt = false;           ///< It may have nodes, which only its token can find.
   bool granted = false;
+  bool broken = false;    ///< Its nodes have been marked, or are not the ones it made.
   bool released = false;  ///< Its nodes are to be deleted.
   bool freed = false;     ///< They were, while it held the lock.
   bool removal_failed = false;
@@ -81,6 +82,8 @@ class Locks final : private Session::Owner {
   void on_queue(const Call& call, const Reply& queue, const Done<Answer>& done);
   void grant(const Call& call, const Done<Answer>& done);
   void wait_behind(const ContenderPtr& claim, const std::string& path, Done<Answer> done);
+  Result<Renewed> on_renewed(Contender& claim, const std::vector<Reply>& replies, Time sent,
+                             const Renewal& renewal);
   void remove_nodes(const ContenderPtr& claim, Done<bool> done);
   void remove_in_background(const ContenderPtr& claim);
   void stop_watching(Contender& claim);
@@ -101,10 +104,5 @@ class Locks final : private Session::Owner {
   std::size_t bytes_ = 0;                                       // Their `session_bytes`.
   std::unordered_map<std::string, const Contender*> watchers_;  // By the path that each watches.
 };
-
-/// Deletes the nodes with `token` from the lock at `path`, except those whose path `spare` accepts.
-/// False: there were none.
-void remove_token(Session& session, const std::string& path, const std::string& token,
-                  Done<bool> done, const std::function<bool(const std::string&)>& spare = {});
 
 }  // namespace latchkey::detail::zookeeper

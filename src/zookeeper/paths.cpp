@@ -76,4 +76,13 @@ std::optional<QueueNode> QueueNode::parse(std::string_view name) {
                    reader || std::any_of(markers.begin(), markers.end(), ends_stem)};
 }
 
+std::vector<QueueNode> QueueNode::in_order(const std::vector<std::string>& names) {
+  std::vector<QueueNode> nodes;
+  for (const std::string& name : names) {
+    if (const auto node = parse(name)) nodes.push_back(*node);
+  }
+  std::ranges::sort(nodes, {}, &QueueNode::sequence);
+  return nodes;
+}
+
 }  // namespace latchkey::detail::zookeeper

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // The stored format: which path a lock has, and what its children are called.
 namespace latchkey::detail::zookeeper {
@@ -23,6 +24,10 @@ inline constexpr std::array<std::string_view, 3> markers{"lock-", "__lock__", "_
 inline constexpr std::size_t ttl_node = 0;
 /// Which holds the owner: the one where kazoo looks for it.
 inline constexpr std::size_t owner_node = 1;
+/// Which gets `revoke_message` when the lock is broken. Nothing else is ever written to it.
+inline constexpr std::size_t revoke_node = 2;
+/// The data with which Curator asks a holder to let go.
+inline constexpr std::string_view revoke_message = "__REVOKE__";
 inline constexpr std::size_t sequence_digits = 10;
 
 /// The name of a contender's node, to which the server appends the sequence number.
@@ -41,6 +46,8 @@ struct QueueNode {
 
   /// None unless the name ends in a sequence number.
   static std::optional<QueueNode> parse(std::string_view name);
+  /// Those of a path's children that have a place, first to last.
+  static std::vector<QueueNode> in_order(const std::vector<std::string>& names);
 };
 
 }  // namespace latchkey::detail::zookeeper

@@ -1,5 +1,7 @@
 #include "zookeeper/reply.hpp"
 
+#include <algorithm>
+
 #include "net/fence_base.hpp"
 
 namespace latchkey::detail::zookeeper {
@@ -39,11 +41,15 @@ class Reader {
 };
 
 void read_stat(Reader& in, Reply& reply) {
-  in.bytes(24);  // czxid, mzxid and ctime.
+  reply.created = in.number<std::int64_t>();
+  in.bytes(16);  // mzxid and ctime.
   reply.modified = Millis{in.number<std::int64_t>()};
-  in.bytes(12);  // Three versions.
+  in.bytes(8);  // The versions of the data and of the children.
+  reply.acl_changed = in.number<std::int32_t>() != 0;
   reply.ephemeral = in.number<std::int64_t>() != 0;
-  in.bytes(16);  // dataLength, numChildren and pzxid.
+  in.bytes(4);  // dataLength.
+  reply.children = in.number<std::uint32_t>();
+  in.bytes(8);  // pzxid.
 }
 
 void read_name(Reader& in, Reply& reply) {
@@ -86,8 +92,8 @@ void read_body(Op op, Reader& in, Reply& reply) {
   } else if (op == Op::multi) {
     in.require(reply.zxid >= 0 && reply.zxid < number_limit);
     read_multi(in, reply);
-  } else if (op == Op::get_data) {
-    reply.data = in.text();
+  } else if (op == Op::get_data || op == Op::exists) {
+    if (op == Op::get_data) reply.data = in.text();
     read_stat(in, reply);
   } else if (op == Op::get_children) {
     for (auto left = in.number<std::uint32_t>(); left > 0 && in.good(); --left) {
@@ -123,6 +129,11 @@ std::optional<Reply> decode(Op op, std::string_view message) {
   }
   if (!in.good()) return std::nullopt;
   return reply;
+}
+
+Millis Reply::time_left(Millis length) const {
+  const auto now = std::chrono::floor<Millis>(std::chrono::system_clock::now().time_since_epoch());
+  return length - (now - std::clamp(modified, now - length, now));
 }
 
 Fault Reply::fault(std::string_view path) const {

@@ -29,6 +29,7 @@ enum class Status : std::int32_t {
   operation_timeout = -7,
   no_node = -101,
   no_auth = -102,
+  bad_version = -103,
   no_children_for_ephemerals = -108,
   node_exists = -110,
   session_expired = -112,
@@ -47,9 +48,12 @@ struct Reply {
   /// A node's children; the paths that a multi created; or the path whose watch has fired.
   std::vector<std::string> names;
 
-  // Of `get_data`.
+  // Of `get_data`, and apart from the data, of `exists`.
   std::string data;
-  Millis modified{};  ///< Since 1970, by the leader's clock.
+  std::int64_t created = 0;  ///< A zxid.
+  Millis modified{};         ///< Since 1970, by the leader's clock.
+  std::uint32_t children = 0;
+  bool acl_changed = false;
   bool ephemeral = false;
 
   // Of `connect`.
@@ -58,6 +62,9 @@ struct Reply {
   std::string password;
 
   [[nodiscard]] bool ok() const { return status == Status::ok; }
+  /// What is left of `length` since `modified`. ZooKeeper doesn't tell the time, so this compares
+  /// the leader's clock with ours.
+  [[nodiscard]] Millis time_left(Millis length) const;
   /// For a status that the caller has no use for. `path` is what the request was about.
   [[nodiscard]] Fault fault(std::string_view path) const;
 };

@@ -1,5 +1,6 @@
 #include "zookeeper/requests.hpp"
 
+#include <algorithm>
 #include <type_traits>
 
 namespace latchkey::detail::zookeeper {
@@ -26,6 +27,12 @@ std::string record(const Fields&... fields) {
   std::string out;
   (put(out, fields), ...);
   return out;
+}
+
+enum class Permissions : std::int32_t { read = 1, all = 31 };
+
+std::string for_anyone(Permissions permissions) {
+  return record(permissions, std::string_view{"world"}, std::string_view{"anyone"});
 }
 
 }  // namespace
@@ -66,6 +73,17 @@ Request get_data(std::string_view path, bool watch) {
   return {Op::get_data, record(path, watch)};
 }
 
+Request exists(std::string_view path) {
+  constexpr bool watch = false;
+  return {Op::exists, record(path, watch)};
+}
+
+Request make_read_only(std::string_view path) {
+  constexpr std::int32_t acl_entries = 1;
+  return {Op::set_acl,
+          record(path, acl_entries) + for_anyone(Permissions::read) + record(any_version)};
+}
+
 Request multi(const std::vector<Request>& parts) {
   const auto header = [](Op op, bool last) { return record(op, last, std::int32_t{-1}); };
   std::string body;
@@ -75,10 +93,8 @@ Request multi(const std::vector<Request>& parts) {
 
 Request create(std::string_view path, std::string_view data, NodeKind kind) {
   constexpr std::int32_t acl_entries = 1;
-  constexpr std::int32_t all_permissions = 31;
   return {kind == NodeKind::container ? Op::create_container : Op::create,
-          record(path, data, acl_entries, all_permissions, std::string_view{"world"},
-                 std::string_view{"anyone"}, kind)};
+          record(path, data, acl_entries) + for_anyone(Permissions::all) + record(kind)};
 }
 
 Request remove(std::string_view path) {
@@ -91,6 +107,17 @@ Request set_data(std::string_view path, std::string_view data) {
 
 Request check(std::string_view path) {
   return {Op::check, record(path, any_version)};
+}
+
+Request check_unwritten(std::string_view path) {
+  return {Op::check, record(path, std::int32_t{0})};
+}
+
+std::vector<Request> for_each(const std::vector<std::string>& paths,
+                              Request (*make)(std::string_view)) {
+  std::vector<Request> all(paths.size());
+  std::ranges::transform(paths, all.begin(), make);
+  return all;
 }
 
 }  // namespace requests

@@ -17,8 +17,10 @@ enum class Op : std::int32_t {
   error = -1,  ///< Only as the result of a part of a multi.
   create = 1,
   remove = 2,
+  exists = 3,
   get_data = 4,
   set_data = 5,
+  set_acl = 7,
   get_children = 8,
   sync = 9,
   ping = 11,
@@ -51,6 +53,9 @@ inline Request ping() {
 Request sync();
 Request get_children(std::string_view path);
 Request get_data(std::string_view path, bool watch = false);
+Request exists(std::string_view path);
+/// Anyone may read the node, and nobody may change it. Its parent decides who may delete it.
+Request make_read_only(std::string_view path);
 
 /// Applies all of the parts below, or none. A quorum sees it even if it changes nothing.
 Request multi(const std::vector<Request>& parts);
@@ -59,6 +64,11 @@ Request create(std::string_view path, std::string_view data, NodeKind kind);
 Request remove(std::string_view path);
 Request set_data(std::string_view path, std::string_view data);
 Request check(std::string_view path);
+/// Fails with `bad_version` if the node has been written to since it was made.
+Request check_unwritten(std::string_view path);
+
+std::vector<Request> for_each(const std::vector<std::string>& paths,
+                              Request (*make)(std::string_view));
 
 /// A write that changes nothing. It serves even if an ACL refuses the check.
 inline Request empty_write() {

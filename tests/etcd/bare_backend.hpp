@@ -42,16 +42,23 @@ class BareBackend final : private detail::Listener {
   }
 
   std::future<Renewed> renew(const detail::ClaimPtr& claim, detail::Renewal renewal) {
-    const auto ended = std::make_shared<std::promise<Renewed>>();
-    auto future = ended->get_future();
-    loop_->run([&] {
-      renewer_.renew(claim, renewal, [ended](const detail::Result<detail::Renewed>& result) {
-        const auto* renewed = std::get_if<detail::Renewed>(&result);
-        if (renewed == nullptr) return ended->set_value(Renewed::failed);
-        ended->set_value(renewed->held ? Renewed::held : Renewed::lost);
-      });
-    });
+    std::future<Renewed> future;
+    loop_->run([&] { future = start_renewal(claim, renewal); });
     return future;
+  }
+
+  /// Routine checks that are due at the same moment.
+  std::vector<Renewed> check_together(const std::vector<detail::ClaimPtr>& claims) {
+    std::vector<std::future<Renewed>> checks;
+    loop_->run([&] {
+      for (const auto& claim : claims) {
+        checks.push_back(start_renewal(claim, {1min, kPatience, true, true}));
+      }
+    });
+    std::vector<Renewed> results;
+    results.reserve(checks.size());
+    for (auto& check : checks) results.push_back(check.get());
+    return results;
   }
 
   void release(const detail::ClaimPtr& claim) {
@@ -61,6 +68,17 @@ class BareBackend final : private detail::Listener {
   [[nodiscard]] bool woken() const { return woken_; }
 
  private:
+  std::future<Renewed> start_renewal(const detail::ClaimPtr& claim, detail::Renewal renewal) {
+    const auto ended = std::make_shared<std::promise<Renewed>>();
+    auto future = ended->get_future();
+    renewer_.renew(claim, renewal, [ended](const detail::Result<detail::Renewed>& result) {
+      const auto* renewed = std::get_if<detail::Renewed>(&result);
+      if (renewed == nullptr) return ended->set_value(Renewed::failed);
+      ended->set_value(renewed->held ? Renewed::held : Renewed::lost);
+    });
+    return future;
+  }
+
   void wake(std::string_view token) override { woken_ = token == "token"; }
   void wake_all_waiters() override {}
   void waiter_was_dropped(std::string_view /*token*/) override {}

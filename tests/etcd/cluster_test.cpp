@@ -16,10 +16,10 @@ void expect_lock_and_queue_to_survive(void (support::EtcdCluster::*fail)(std::si
   const std::size_t leader = etcd.leader();
   const Client client = connect(url_from(etcd, leader), {.timeout = 4s});
   const Client rival = connect(url_from(etcd, (leader + 1) % 3));
-  const LockOptions renewed{.ttl = 8s, .watchdog = true, .fencing = true};
+  const LockOptions renewed{.ttl = 8s, .fencing = true};
   Lock lock{client, "job", renewed};
   auto waiter = queue_up(client, rival, "job", renewed);
-  const Lock unrenewed{rival, "clock", {.ttl = 8s, .fencing = true}};
+  const Lock unrenewed{rival, "clock", {.ttl = 8s, .watchdog = false, .fencing = true}};
 
   (etcd.*fail)(leader);
   EXPECT_EVENTUALLY(!unrenewed.held());
@@ -58,7 +58,7 @@ TEST(EtcdCluster, AHolderIsToldInTimeWhenTheQuorumIsGone) {
   support::EtcdCluster etcd{{.nodes = 3}};
   const std::size_t leader = etcd.leader();
   const Client client = connect(url_from(etcd, leader), {.timeout = 3s});
-  Lock lock{client, "job", {.ttl = 3s, .watchdog = true, .fencing = true}};
+  Lock lock{client, "job", {.ttl = 3s, .fencing = true}};
   const std::int64_t fence = lock.fence();
   const std::stop_token lost = lock.lost();
 

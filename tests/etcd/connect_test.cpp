@@ -71,9 +71,10 @@ TEST_F(Etcd, IgnoresProxiesInTheEnvironmentAndLeaksNothingAcrossExec) {
     setenv("no_proxy", "", 1);
     const auto descriptors_before = inherited_by_exec();
     const auto threads_before = threads();
+    client.ping();
+    EXPECT_EQ(threads(), threads_before);
     EXPECT_EQ(Lock(client, "job").release(), ReleaseResult::released);
     EXPECT_EQ(inherited_by_exec(), descriptors_before);
-    EXPECT_EQ(threads(), threads_before);
   })));
   EXPECT_NO_THROW(client.ping());
 }

@@ -182,7 +182,7 @@ TEST_F(Etcd, ManyWaitersKeepTheirLeasesAndTheirOrderOnFewConnections) {
   EXPECT_EVENTUALLY(inspect(rival, "job").waiters == crowd);
 
   // Waits until a lease of the same length, begun later, has run out.
-  const Lock clock{rival, "clock", {.ttl = 3s, .fencing = true}};
+  const Lock clock{rival, "clock", {.ttl = 3s, .watchdog = false, .fencing = true}};
   EXPECT_EVENTUALLY(inspect(rival, "clock").kind == LockInfo::Kind::free);
   holder.release();
   EXPECT_EVENTUALLY((std::lock_guard{mutex}, fences.size() == crowd));

@@ -28,9 +28,7 @@ TEST(Ensemble, APausedHolderIsOvertakenAndFencedOff) {
   };
   const support::Shared<Notes> notes;
   support::Process holder = support::fork_test([&] {
-    Lock lock{client_at(servers.url() + "?session_timeout=3s"),
-              "job",
-              {.watchdog = true, .fencing = true}};
+    Lock lock{client_at(servers.url() + "?session_timeout=3s"), "job", {.fencing = true}};
     notes->fence = lock.fence();
     ASSERT_EVENTUALLY(notes->overtaken);
     EXPECT_FALSE(lock.held());
@@ -84,7 +82,7 @@ class CutOff : public testing::Test {
 
 TEST_F(CutOff, AFollowerThatStillAnswersReadsBacksNoLock) {
   BareSession reader{servers.port(follower)};
-  const Lock lock{confined_to(follower, "3s"), "job", {.ttl = kLong, .watchdog = true}};
+  const Lock lock{confined_to(follower, "3s"), "job", {.ttl = kLong}};
   const std::stop_token lost = lock.lost();
   auto waiter = queue_up(rival, rival);
   servers.cut_off(follower);
@@ -116,8 +114,7 @@ TEST_F(CutOff, AHolderMovesToAnotherServerInTime) {
 
 TEST_F(CutOff, ALeaderThatStillAnswersReadsBacksNoLock) {
   BareSession reader{servers.port(leader)};
-  const Lock lock{
-      confined_to(leader, "8s"), "job", {.ttl = kLong, .watchdog = true, .fencing = true}};
+  const Lock lock{confined_to(leader, "8s"), "job", {.ttl = kLong, .fencing = true}};
   const std::stop_token lost = lock.lost();
   const Client other = client_at("zk://" + servers.address(follower));
   auto waiter = queue_up(other, other);
@@ -163,11 +160,10 @@ TEST(OwnServer, WhoseRootIsUnreadableStillKeepsASessionAlive) {
   const Client client = client_at(server.url() + "/app?session_timeout=2s");
   const Lock lock{client, "job", {.ttl = kLong}};
   using namespace std::string_literals;
-  constexpr zk::Op set_acl{7};
   const std::string admin_only =
       "\0\0\0\1/\0\0\0\1\0\0\0\20\0\0\0\5world\0\0\0\6anyone\xff\xff\xff\xff"s;
   BareSession bare{server.port()};
-  ASSERT_TRUE(bare.call({set_acl, admin_only}).ok());
+  ASSERT_TRUE(bare.call({zk::Op::set_acl, admin_only}).ok());
   ASSERT_EQ(bare.call(zk::requests::empty_write()).status, zk::Status::no_auth);
   EXPECT_FALSE(support::eventually([&] { return !lock; }, 3s));
   client.ping();

@@ -98,6 +98,9 @@ class ZooKeeper : public testing::Test {
     return "zk://" + address + chroot + query;
   }
   std::vector<std::string> nodes() const { return server().ephemerals(chroot + '/'); }
+  latchkey::LockInfo::Holder holder() const {
+    return latchkey::inspect(rival, "job").holders.at(0);
+  }
   bool is_free(const std::string& name = "job") const {
     return Lock::try_acquire(rival, name).held();
   }

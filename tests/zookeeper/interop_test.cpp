@@ -36,6 +36,7 @@ class Peer {
 
   bool holds() const { return process_.out().find("holding") != std::string::npos; }
   void wait_for_lock() { process_.wait_for_output("holding"); }
+  void wait_for_request() { process_.wait_for_output("asked to let go"); }
   void release() {
     support::write_file(dir_.file("release"), "");
     EXPECT_TRUE(support::succeeds(process_));
@@ -117,8 +118,19 @@ TEST_P(Neighbour, SharesOneQueueInOrderOfArrival) {
 
 TEST_P(Neighbour, CanHaveItsLockBroken) {
   start_peer().wait_for_lock();
-  EXPECT_TRUE(
-      latchkey::break_lock(rival, "job", latchkey::inspect(rival, "job").holders.at(0).token));
+  EXPECT_TRUE(latchkey::break_lock(rival, "job", holder().token));
+  EXPECT_FALSE(is_free());
+  EXPECT_TRUE(latchkey::break_lock(rival, "job", holder().token, {.keep_out = false}));
+  EXPECT_TRUE(is_free());
+}
+
+TEST_P(Neighbour, CanLetGoOfALockThatWasBroken) {
+  Peer& peer = start_peer();
+  peer.wait_for_lock();
+  EXPECT_TRUE(latchkey::break_lock(rival, "job", holder().token));
+  // The peer's Curator mutex is revocable.
+  if (GetParam().library == "curator" && GetParam().kind == "lock") peer.wait_for_request();
+  peer.release();
   EXPECT_TRUE(is_free());
 }
 

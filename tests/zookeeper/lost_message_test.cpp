@@ -105,7 +105,7 @@ TEST_F(LostMessage, ALeaseThatEndsDuringAnOutageIsRemovedAfterIt) {
 }
 
 TEST_F(LostMessage, ADisconnectAloneIsNoLoss) {
-  Lock lock{client, "job", {.ttl = kLong, .watchdog = true}};
+  Lock lock{client, "job", {.ttl = kLong}};
   const std::stop_token lost = lock.lost();
   const auto before = nodes();
   proxy.refuse();

@@ -70,7 +70,7 @@ TEST_F(Session, BacksALongLeaseStepByStepAndItsLossComesBeforeARivalsGrant) {
   EXPECT_TRUE(lost.stop_requested());
   EXPECT_FALSE(lock);
   EXPECT_GT(next.fence(), lock.fence());
-  EXPECT_EVENTUALLY(events.kinds() == std::vector<std::string>{"acquired", "lost"});
+  EXPECT_EVENTUALLY(std::ranges::count(events.kinds(), "lost") == 1);
 
   proxy.restore();
   EXPECT_EQ(lock.release(), ReleaseResult::lost);

@@ -26,7 +26,8 @@ class ZooKeeperStore final : public contract::Store {
   }
   void lose(const std::string& key) override {
     const latchkey::Client admin = client({.timeout = support::kPatience});
-    latchkey::break_lock(admin, key, latchkey::inspect(admin, key).holders.at(0).token);
+    latchkey::break_lock(admin, key, latchkey::inspect(admin, key).holders.at(0).token,
+                         {.keep_out = false});
   }
 
  private:

@@ -12,7 +12,9 @@ public final class CuratorPeer {
   static InterProcessLock lockOfKind(CuratorFramework client, String path, String kind) {
     switch (kind) {
       case "lock":
-        return new InterProcessMutex(client, path);
+        InterProcessMutex mutex = new InterProcessMutex(client, path);
+        mutex.makeRevocable(lock -> System.out.println("asked to let go"));
+        return mutex;
       case "write":
         return new InterProcessReadWriteLock(client, path).writeLock();
       case "read":
