@@ -88,6 +88,19 @@ quietly() {
   }
 }
 
+# from_conda_forge DIRECTORY PACKAGE...: installs them there, without their dependencies, once.
+from_conda_forge() {
+  [[ ! -e $1/complete ]] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "$0 installs ${*:2} with micromamba, which is not on PATH." >&2
+    exit 1
+  fi
+  echo "Installing ${*:2}" >&2
+  rm -rf "$1"
+  quietly micromamba create -y -p "$1" --no-deps --override-channels -c conda-forge "${@:2}"
+  touch "$1/complete"
+}
+
 project_version() {
   sed -nE 's/^#define LATCHKEY_VERSION_\w+ ([0-9]+)$/\1/p' include/latchkey/version.hpp | paste -sd .
 }

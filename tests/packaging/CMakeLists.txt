@@ -18,7 +18,7 @@ foreach(case IN ITEMS Installed FetchedStatic FetchedShared OnlyHiredis)
 endforeach()
 
 # Never built: it gives clang-tidy and editors the consumer's compile commands.
-add_library(packaging_consumer OBJECT EXCLUDE_FROM_ALL consumer/core.cpp)
+add_library(packaging_consumer OBJECT EXCLUDE_FROM_ALL consumer/core.cpp first_call.cpp)
 if(with_stores)
   target_sources(packaging_consumer PRIVATE consumer/stores.cpp)
 endif()
