@@ -32,9 +32,7 @@ asio::awaitable<bool> print(int job) {
 }
 
 asio::awaitable<bool> print_in_turn(latchkey::AsioClient locks, int job) {
-  const latchkey::LockOptions options{.watchdog = true};
-  const latchkey::Lock lock =
-      co_await locks.async_acquire("printer", 10s, options, asio::use_awaitable);
+  const latchkey::Lock lock = co_await locks.async_acquire("printer", 10s, asio::use_awaitable);
   if (!lock) co_return false;  // It stayed busy.
   co_return co_await print(job);
 }

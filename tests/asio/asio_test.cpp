@@ -5,10 +5,32 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/bind_executor.hpp>
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/compose.hpp>
+#include <boost/asio/detached.hpp>
+#include <boost/asio/experimental/awaitable_operators.hpp>
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/steady_timer.hpp>
 #include <boost/asio/strand.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/use_future.hpp>
+#include <boost/asio/version.hpp>
+#if BOOST_ASIO_VERSION >= 103100
+#define HAS_NEWER_TOKENS
+#include <boost/asio/any_completion_handler.hpp>
+#include <boost/asio/append.hpp>
+#include <boost/asio/as_tuple.hpp>
+#include <boost/asio/bind_allocator.hpp>
+#include <boost/asio/bind_immediate_executor.hpp>
+#include <boost/asio/cancel_after.hpp>
+#include <boost/asio/cancel_at.hpp>
+#include <boost/asio/consign.hpp>
+#include <boost/asio/deferred.hpp>
+#include <boost/asio/experimental/parallel_group.hpp>
+#include <boost/asio/experimental/promise.hpp>
+#include <boost/asio/experimental/use_promise.hpp>
+#include <boost/asio/prepend.hpp>
+#include <boost/asio/recycling_allocator.hpp>
+#endif
 namespace asio = boost::asio;
 using Locks = latchkey::BoostAsioClient;
 using SystemError = boost::system::system_error;
@@ -20,17 +42,44 @@ using SystemError = boost::system::system_error;
 #include <asio/bind_cancellation_slot.hpp>
 #include <asio/bind_executor.hpp>
 #include <asio/co_spawn.hpp>
+#include <asio/compose.hpp>
+#include <asio/detached.hpp>
+#include <asio/experimental/awaitable_operators.hpp>
 #include <asio/io_context.hpp>
+#include <asio/steady_timer.hpp>
 #include <asio/strand.hpp>
 #include <asio/use_awaitable.hpp>
 #include <asio/use_future.hpp>
+#include <asio/version.hpp>
+#if ASIO_VERSION >= 103100
+#define HAS_NEWER_TOKENS
+#include <asio/any_completion_handler.hpp>
+#include <asio/append.hpp>
+#include <asio/as_tuple.hpp>
+#include <asio/bind_allocator.hpp>
+#include <asio/bind_immediate_executor.hpp>
+#include <asio/cancel_after.hpp>
+#include <asio/cancel_at.hpp>
+#include <asio/consign.hpp>
+#include <asio/deferred.hpp>
+#include <asio/experimental/parallel_group.hpp>
+#include <asio/experimental/promise.hpp>
+#include <asio/experimental/use_promise.hpp>
+#include <asio/prepend.hpp>
+#include <asio/recycling_allocator.hpp>
+#endif
 using Locks = latchkey::AsioClient;
 using SystemError = asio::system_error;
+#endif
+
+#if defined(NEEDS_NEWER_TOKENS) && !defined(HAS_NEWER_TOKENS)
+#error "An older Asio was found first"
 #endif
 
 #include <functional>
 #include <memory>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include <latchkey/inspect.hpp>
@@ -170,6 +219,183 @@ TEST_F(Asio, AFutureWorks) {
   loop.run();
   EXPECT_TRUE(future.get().held());
 }
+
+TEST_F(Asio, ATokenCanBeMadeTheDefault) {
+  const Coroutine body = [&]() -> asio::awaitable<void> {
+    const auto awaiting = asio::use_awaitable_t<>::as_default_on(locks);
+    const LockOptions options{.ttl = 1h};
+    Lock first = co_await awaiting.async_acquire("first", 0s);
+    Lock second = co_await awaiting.async_acquire("second", 0s, options);
+    const bool extended = co_await awaiting.async_extend(first, 1h);
+    EXPECT_TRUE(extended && second.remaining() > 50min);
+    const ReleaseResult result = co_await awaiting.async_release(std::move(second));
+    EXPECT_EQ(result, ReleaseResult::released);
+  };
+  spawn(body);
+  finish();
+}
+
+TEST_F(Asio, ADetachedReleaseStillRuns) {
+  locks.async_release(Lock{client, "job", {.ttl = 1h}}, asio::detached);
+  loop.run();
+  EXPECT_EQ(server.call({"EXISTS", "job"}), 0);
+}
+
+TEST_F(Asio, AWaitLosesARaceWithATimer) {
+  const Lock holder{client, "job", {.ttl = 1h}};
+  const Coroutine body = [&]() -> asio::awaitable<void> {
+    using namespace asio::experimental::awaitable_operators;
+    asio::steady_timer timer{loop, 10ms};
+    const auto first = co_await (locks.async_acquire("job", 1h, asio::use_awaitable) ||
+                                 timer.async_wait(asio::use_awaitable));
+    EXPECT_EQ(first.index(), 1U);
+  };
+  spawn(body);
+  finish();
+}
+
+struct Probe {
+  const Locks* locks;
+  void operator()(auto& self) const { locks->async_acquire("job", 0s, std::move(self)); }
+  void operator()(auto& self, const std::exception_ptr& /*error*/, const Lock& lock) const {
+    self.complete(lock.held());
+  }
+};
+
+TEST_F(Asio, ItCanBeAStepOfAComposedOperation) {
+  auto token = asio::use_future;
+  auto free = asio::async_compose<decltype(token), void(bool)>(Probe{&locks}, token, loop);
+  loop.run();
+  EXPECT_TRUE(free.get());
+}
+
+#ifdef HAS_NEWER_TOKENS
+bool is_aborted(const std::exception_ptr& error) {
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (const SystemError& thrown) {
+    return thrown.code() == asio::error::operation_aborted;
+  }
+  return false;
+}
+
+template <class Options>
+concept accepts_only_options = requires(const Locks& locks) {
+  locks.async_acquire("job", 1s, std::declval<Options>());
+};
+static_assert(accepts_only_options<LockOptions&> && !accepts_only_options<LockOptions>);
+
+TEST_F(Asio, EveryCallWorksWithoutATokenAndWithPartialTokens) {
+  const auto cycle_with = [&](auto... token) -> asio::awaitable<void> {
+    const auto value = []<class Result>(Result result) {
+      if constexpr (requires { std::tuple_size<Result>::value; }) {
+        return std::get<std::tuple_size_v<Result> - 1>(std::move(result));
+      } else {
+        return result;
+      }
+    };
+    const LockOptions options{.ttl = 1h};
+    Lock lock = value(co_await locks.async_acquire("job", 0s, options, token...));
+    EXPECT_TRUE(lock.remaining() > 50min);
+    const Lock busy = value(co_await locks.async_acquire("job", 0s, token...));
+    EXPECT_TRUE(busy.empty());
+    const bool extended = value(co_await locks.async_extend(lock, 2h, token...));
+    EXPECT_TRUE(extended);
+    const ReleaseResult result = value(co_await locks.async_release(std::move(lock), token...));
+    EXPECT_EQ(result, ReleaseResult::released);
+  };
+  const Coroutine body = [&]() -> asio::awaitable<void> {
+    co_await cycle_with();
+    co_await cycle_with(asio::deferred);
+    co_await cycle_with(asio::as_tuple);
+    co_await cycle_with(asio::as_tuple(asio::use_awaitable));
+    co_await cycle_with(asio::cancel_after(1h));
+    co_await cycle_with(asio::cancel_after(1h, asio::as_tuple));
+    co_await cycle_with(asio::cancel_at(std::chrono::steady_clock::now() + 1h));
+    co_await cycle_with(asio::bind_executor(loop));
+    co_await cycle_with(asio::bind_allocator(asio::recycling_allocator<void>{}));
+    co_await cycle_with(asio::bind_cancellation_slot(asio::cancellation_slot{}));
+    co_await cycle_with(asio::bind_immediate_executor(loop.get_executor()));
+    co_await cycle_with(asio::consign(asio::deferred, 1));
+  };
+  spawn(body);
+  finish();
+}
+
+TEST_F(Asio, CancelAfterEndsAWait) {
+  const Lock holder{client, "job", {.ttl = 1h}};
+  int aborted = 0;
+  const auto count = [&](const std::exception_ptr& error, Lock) { aborted += is_aborted(error); };
+  asio::steady_timer timer{loop};
+  locks.async_acquire("job", 1h, asio::cancel_after(10ms, count));
+  locks.async_acquire("job", 1h, asio::cancel_after(timer, 10ms, count));
+  locks.async_acquire("job", 1h, asio::cancel_at(std::chrono::steady_clock::now(), count));
+  locks.async_acquire("job", 1h)(asio::cancel_after(10ms))(count);
+  const Coroutine body = [&]() -> asio::awaitable<void> {
+    auto [error, lock] =
+        co_await locks.async_acquire("job", 1h, asio::cancel_after(10ms, asio::as_tuple));
+    count(error, std::move(lock));
+  };
+  spawn(body);
+  finish();
+  EXPECT_EQ(aborted, 5);
+  EXPECT_EVENTUALLY(latchkey::inspect(client, "job").waiters == 0);
+}
+
+TEST_F(Asio, ADeferredCallStartsEachTimeThatItIsGivenAHandler) {
+  const auto acquire = locks.async_acquire("job", 0s);
+  loop.run();
+  EXPECT_EQ(server.call({"EXISTS", "job"}), 0);
+
+  std::vector<Lock> results;
+  const auto keep = [&](const std::exception_ptr& error, Lock lock) {
+    EXPECT_FALSE(error);
+    results.push_back(std::move(lock));
+  };
+  acquire(keep);
+  acquire(asio::any_completion_handler<void(std::exception_ptr, Lock)>{keep});
+  loop.restart();
+  loop.run();
+  ASSERT_EQ(results.size(), 2U);
+  EXPECT_NE(results[0].held(), results[1].held());
+}
+
+TEST_F(Asio, ATypeErasedHandlerRunsOnItsOwnExecutorAndNeverInsideTheCall) {
+  const auto strand = asio::make_strand(loop);
+  int calls = 0;
+  asio::post(strand, [&] {
+    locks.async_release(Lock{}, asio::any_completion_handler<void(ReleaseResult)>{
+                                    asio::bind_executor(strand, [&](ReleaseResult) {
+                                      EXPECT_TRUE(strand.running_in_this_thread());
+                                      ++calls;
+                                    })});
+    EXPECT_EQ(calls, 0);
+  });
+  loop.run();
+  EXPECT_EQ(calls, 1);
+}
+
+TEST_F(Asio, GroupsPromisesAndAddedArgumentsWork) {
+  const Lock holder{client, "busy", {.ttl = 1h}};
+  const Coroutine body = [&]() -> asio::awaitable<void> {
+    auto [order, busy_error, busy, error, free] =
+        co_await asio::experimental::make_parallel_group(locks.async_acquire("busy", 1h),
+                                                         locks.async_acquire("free", 0s))
+            .async_wait(asio::experimental::wait_for_one(), asio::deferred);
+    EXPECT_TRUE(order[0] == 1 && is_aborted(busy_error) && free.held());
+
+    auto promise = locks.async_extend(free, 1h, asio::experimental::use_promise);
+    const bool extended = co_await std::move(promise);
+    EXPECT_TRUE(extended);
+
+    const auto results = co_await locks.async_release(
+        std::move(free), asio::prepend(asio::append(asio::deferred, 2), 1));
+    EXPECT_EQ(results, std::tuple(1, ReleaseResult::released, 2));
+  };
+  spawn(body);
+  finish();
+}
+#endif
 
 TEST_F(Asio, DestroyingTheContextEndsItsWaitsAndDropsTheirHandlersAndLocks) {
   const Lock holder{client, "job", {.ttl = 1h}};

@@ -11,30 +11,38 @@
 namespace latchkey::detail {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names.
-#define LATCHKEY_DETAIL_ASIO_TRAITS(Name, asio, system_error)                              \
-  struct Name {                                                                            \
-    using Executor = asio::any_io_executor;                                                \
-    using Context = asio::execution_context;                                               \
-                                                                                           \
-    template <class Service>                                                               \
-    static Service& service(const Executor& executor) {                                    \
-      return asio::use_service<Service>(asio::query(executor, asio::execution::context));  \
-    }                                                                                      \
-    template <class Signature, class Token, class Initiation>                              \
-    static auto initiate(Initiation initiation, Token& token) {                            \
-      return asio::async_initiate<Token, Signature>(std::move(initiation), token);         \
-    }                                                                                      \
-    static auto work(const Executor& executor) { return asio::make_work_guard(executor); } \
-    static auto work(const auto& handler, const Executor& fallback) {                      \
-      return asio::make_work_guard(asio::get_associated_executor(handler, fallback));      \
-    }                                                                                      \
-    static auto slot(const auto& handler) {                                                \
-      return asio::get_associated_cancellation_slot(handler);                              \
-    }                                                                                      \
-    static void post(const auto& executor, auto function) {                                \
-      asio::post(executor, std::move(function));                                           \
-    }                                                                                      \
-    static auto aborted() { return system_error{asio::error::operation_aborted}; }         \
+#define LATCHKEY_DETAIL_ASIO_TRAITS(Name, asio, system_error)                                 \
+  struct Name {                                                                               \
+    using Executor = asio::any_io_executor;                                                   \
+    using Context = asio::execution_context;                                                  \
+    template <class AnyExecutor>                                                              \
+    using DefaultToken = typename asio::default_completion_token<AnyExecutor>::type;          \
+                                                                                              \
+    template <class Service>                                                                  \
+    static Service& service(const Executor& executor) {                                       \
+      return asio::use_service<Service>(asio::query(executor, asio::execution::context));     \
+    }                                                                                         \
+    template <class Signature, class Token, class Initiation>                                 \
+    static auto initiate(Initiation initiation, Token& token) {                               \
+      return asio::async_initiate<Token, Signature>(std::move(initiation), token);            \
+    }                                                                                         \
+    static auto work(const Executor& executor) { return asio::make_work_guard(executor); }    \
+    static auto work(const auto& handler, const Executor& fallback) {                         \
+      return asio::make_work_guard(asio::get_associated_executor(handler, fallback));         \
+    }                                                                                         \
+    static auto slot(const auto& handler) {                                                   \
+      return asio::get_associated_cancellation_slot(handler);                                 \
+    }                                                                                         \
+    /* The executor of an any_completion_handler can't be posted to, only dispatched to. */   \
+    template <class Target>                                                                   \
+    static void post(const Target& target, const Executor& through, auto function) {          \
+      if constexpr (asio::can_require<Target, asio::execution::blocking_t::never_t>::value) { \
+        asio::post(target, std::move(function));                                              \
+      } else {                                                                                \
+        asio::post(through, asio::bind_executor(target, std::move(function)));                \
+      }                                                                                       \
+    }                                                                                         \
+    static auto aborted() { return system_error{asio::error::operation_aborted}; }            \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -123,7 +131,8 @@ class AsioOperation final : public AsioRegistry::Entry {
       const std::lock_guard guard{mutex_};
       if (!waiting_) return;
       const auto executor = waiting_->handlers_work.get_executor();
-      Asio::post(executor,
+      const Executor own = waiting_->work.get_executor();
+      Asio::post(executor, own,
                  [waiting = std::move(waiting_), ... results = std::move(results)]() mutable {
                    if (auto slot = Asio::slot(waiting->handler); slot.is_connected()) slot.clear();
                    std::move(waiting->handler)(std::move(results)...);
@@ -156,6 +165,34 @@ class AsioOperation final : public AsioRegistry::Entry {
   std::stop_source stop_;
   std::mutex mutex_;
   std::unique_ptr<Waiting> waiting_;
+};
+
+/// Starts an operation for a handler. Tokens such as `cancel_after` and `as_tuple` ask it for its
+/// executor, to make a timer or to find the default token.
+template <class Asio, class Executor, class Begin>
+class AsioInitiation {
+ public:
+  using executor_type = Executor;
+
+  AsioInitiation(Executor executor, Begin begin)
+      : executor_{std::move(executor)}, begin_{std::move(begin)} {}
+
+  [[nodiscard]] executor_type get_executor() const noexcept { return executor_; }
+
+  template <class Handler>
+  void operator()(Handler handler) && {
+    begin_(AsioOperation<Asio, Handler>::start(executor_, std::move(handler)));
+  }
+
+  /// A deferred operation can be started more than once.
+  template <class Handler>
+  void operator()(Handler handler) const& {
+    AsioInitiation{*this}(std::move(handler));
+  }
+
+ private:
+  Executor executor_;
+  Begin begin_;
 };
 
 }  // namespace latchkey::detail
