@@ -12,7 +12,6 @@ static void warn(void* name) {
 
 static latchkey_status write_report(latchkey_client* client, latchkey_error* error) {
   latchkey_lock_options options = LATCHKEY_LOCK_OPTIONS_INIT;
-  options.watchdog = true;
   options.fencing = true;
 
   latchkey_lock* lock;

@@ -49,6 +49,15 @@ typedef struct latchkey_client latchkey_client;
 /// One acquisition of a lock. It may outlive its client. In a forked child it is not held.
 typedef struct latchkey_lock latchkey_lock;
 
+/// For `latchkey_client_options::flags`: grant locks on a server that is evicting keys.
+#define LATCHKEY_ALLOW_EVICTION UINT64_C(1)
+/// For `latchkey_client_options::flags`: grant locks at once after a restart or a promotion.
+#define LATCHKEY_NO_RESTART_GRACE UINT64_C(2)
+/// For `latchkey_lock_options::flags`: don't renew the lease, so that it ends after its TTL.
+#define LATCHKEY_NO_WATCHDOG UINT64_C(4)
+/// For `latchkey_lock_options::flags`: don't wait for any replica to confirm the lock.
+#define LATCHKEY_NO_REPLICAS UINT64_C(8)
+
 /// Options for `latchkey_client_new`. Set `size`; in any other field, zero or null is the default.
 typedef struct latchkey_client_options {
   size_t size;                  ///< `sizeof(latchkey_client_options)`, so that the struct can grow.
@@ -59,28 +68,30 @@ typedef struct latchkey_client_options {
   const char* tls_server_name;  ///< Name to send (SNI) and to verify; by default, the host's.
   bool tls_skip_verify;         ///< Don't check the server's certificate or name.
   int64_t timeout_ms;           ///< Bounds each call, apart from its wait; by default, 2 s.
-  int64_t restart_grace_ms;     ///< Locks are busy on a server that has been up for less than this.
+  int64_t restart_grace_ms;  ///< For holders to take locks back after a restart; by default, 1 s.
+  uint64_t flags;            ///< `LATCHKEY_ALLOW_EVICTION`, `LATCHKEY_NO_RESTART_GRACE`.
 } latchkey_client_options;
 
 /// Options for `latchkey_acquire`. Set `size`; in any other field, zero or null is the default.
 typedef struct latchkey_lock_options {
   size_t size;          ///< `sizeof(latchkey_lock_options)`, so that the struct can grow.
   const char* owner;    ///< Shown to whoever inspects the lock.
-  bool watchdog;        ///< Renew the lease every third of its length, until it is released.
+  bool watchdog;        ///< Has no effect: the lease is renewed unless `flags` says otherwise.
   bool fencing;         ///< Give the grant a number that rises with each holder: `latchkey_fence`.
-  int32_t replicas;     ///< A grant or renewal counts only once this many replicas have it.
-  int64_t ttl_ms;       ///< The length of the lease, from 10 ms to 365 days; by default, 30 s.
+  int32_t replicas;     ///< How many must confirm a grant or renewal; by default, all online.
+  int64_t ttl_ms;       ///< From 10 ms to 365 days; by default 30 s, or 60 s with replicas.
   int64_t max_hold_ms;  ///< The lease never runs past this, whatever renews it.
   int64_t margin_ms;    ///< Treat the lease as over this much early, to leave time for stopping.
+  uint64_t flags;       ///< `LATCHKEY_NO_WATCHDOG`, `LATCHKEY_NO_REPLICAS`.
 } latchkey_lock_options;
 
 /// Initialises a `latchkey_client_options` to the defaults.
 #define LATCHKEY_CLIENT_OPTIONS_INIT \
-  { sizeof(latchkey_client_options), NULL, NULL, NULL, NULL, NULL, false, 0, 0 }
+  { sizeof(latchkey_client_options), NULL, NULL, NULL, NULL, NULL, false, 0, 0, 0 }
 
 /// Initialises a `latchkey_lock_options` to the defaults.
 #define LATCHKEY_LOCK_OPTIONS_INIT \
-  { sizeof(latchkey_lock_options), NULL, false, false, 0, 0, 0, 0 }
+  { sizeof(latchkey_lock_options), NULL, false, false, 0, 0, 0, 0, 0 }
 
 /// A `wait_ms` without a limit.
 #define LATCHKEY_WAIT_FOREVER INT64_MAX
@@ -100,7 +111,8 @@ latchkey_status latchkey_ping(const latchkey_client* client, latchkey_error* err
 void latchkey_client_free(latchkey_client* client);
 
 /// Takes the lock `name`, waiting its turn for up to `wait_ms`: 0 for not at all, or
-/// `LATCHKEY_WAIT_FOREVER`. `options` may be null. It is not reentrant.
+/// `LATCHKEY_WAIT_FOREVER`. A negative wait is an invalid argument. `options` may be null. The lock
+/// is renewed until it is released, and is not reentrant.
 ///
 /// After `LATCHKEY_OK`, pass `*lock` to `latchkey_lock_free` in the end. After `LATCHKEY_BUSY` or a
 /// failure, `*lock` is null.
@@ -142,7 +154,8 @@ latchkey_status latchkey_on_lost(latchkey_lock* lock, void (*callback)(void* con
 /// - `LATCHKEY_NOT_HELD`: it was released before, or inherited through `fork`.
 latchkey_status latchkey_release(latchkey_lock* lock, latchkey_error* error);
 
-/// Releases the lock if that is still to do, and frees the handle. Null is ignored.
+/// Releases the lock if that is still to do, and frees the handle. Null is ignored. If the lock was
+/// lost and no call has told of that, this writes one line to standard error.
 ///
 /// If the lock's callback is running on another thread, this waits for it, and it never runs later.
 /// So its context may be freed next; but don't hold a mutex here that the callback takes.

@@ -13,7 +13,7 @@
 
 // Turns the C API's option structs into the C++ ones.
 //
-// The structs grow at the end only. A new field's zero must keep the old behaviour, and it must add
+// The structs grow at the end only. A new field's zero must be the safe default, and it must add
 // no padding, which a caller need not have cleared.
 namespace latchkey::detail::c {
 
@@ -47,11 +47,39 @@ inline std::string text_or_empty(const char* text) {
   return text != nullptr ? text : "";
 }
 
+inline void check_flags(uint64_t flags, uint64_t known, const char* type) {
+  constexpr uint64_t all = LATCHKEY_ALLOW_EVICTION | LATCHKEY_NO_RESTART_GRACE |
+                           LATCHKEY_NO_WATCHDOG | LATCHKEY_NO_REPLICAS;
+  if ((flags & ~all) != 0) {
+    throw Error{Errc::unsupported,
+                std::string{type} + " has a flag set that is newer than this latchkey library"};
+  }
+  if ((flags & ~known) != 0) {
+    throw Error{Errc::invalid_argument,
+                std::string{type} + " has a flag set that belongs in the other options struct"};
+  }
+}
+
+/// Whether `flag` turns off what a field sets. Throws `conflict` if both are given.
+inline bool turned_off(uint64_t flags, uint64_t flag, bool field_set, const char* conflict) {
+  const bool off = (flags & flag) != 0;
+  if (off && field_set) throw Error{Errc::invalid_argument, conflict};
+  return off;
+}
+
 inline ClientOptions client_options(const latchkey_client_options* given) {
   using std::chrono::milliseconds;
-  const auto from = read_options(given, first_client_options_size, "latchkey_client_options");
+  constexpr const char* type = "latchkey_client_options";
+  const auto from = read_options(given, first_client_options_size, type);
+  check_flags(from.flags, LATCHKEY_ALLOW_EVICTION | LATCHKEY_NO_RESTART_GRACE, type);
+  const bool no_grace =
+      turned_off(from.flags, LATCHKEY_NO_RESTART_GRACE, from.restart_grace_ms != 0,
+                 "give restart_grace_ms or LATCHKEY_NO_RESTART_GRACE, not both");
   ClientOptions options{.prefix = text_or_empty(from.prefix),
-                        .restart_grace = milliseconds{from.restart_grace_ms}};
+                        .allow_eviction = (from.flags & LATCHKEY_ALLOW_EVICTION) != 0};
+  if (no_grace || from.restart_grace_ms != 0) {
+    options.restart_grace = milliseconds{from.restart_grace_ms};
+  }
   options.tls = {.ca_file = text_or_empty(from.tls_ca_file),
                  .cert_file = text_or_empty(from.tls_cert_file),
                  .key_file = text_or_empty(from.tls_key_file),
@@ -63,13 +91,19 @@ inline ClientOptions client_options(const latchkey_client_options* given) {
 
 inline LockOptions lock_options(const latchkey_lock_options* given) {
   using std::chrono::milliseconds;
-  const auto from = read_options(given, first_lock_options_size, "latchkey_lock_options");
-  LockOptions options{.watchdog = from.watchdog,
+  constexpr const char* type = "latchkey_lock_options";
+  const auto from = read_options(given, first_lock_options_size, type);
+  check_flags(from.flags, LATCHKEY_NO_WATCHDOG | LATCHKEY_NO_REPLICAS, type);
+  const bool no_watchdog = turned_off(from.flags, LATCHKEY_NO_WATCHDOG, from.watchdog,
+                                      "give watchdog or LATCHKEY_NO_WATCHDOG, not both");
+  const bool no_replicas = turned_off(from.flags, LATCHKEY_NO_REPLICAS, from.replicas != 0,
+                                      "give replicas or LATCHKEY_NO_REPLICAS, not both");
+  LockOptions options{.watchdog = !no_watchdog,
                       .fencing = from.fencing,
                       .max_hold = milliseconds{from.max_hold_ms},
                       .margin = milliseconds{from.margin_ms},
-                      .owner = text_or_empty(from.owner),
-                      .replicas = from.replicas};
+                      .owner = text_or_empty(from.owner)};
+  if (no_replicas || from.replicas != 0) options.replicas = from.replicas;
   if (from.ttl_ms != 0) options.ttl = milliseconds{from.ttl_ms};
   return options;
 }

@@ -25,7 +25,8 @@ static latchkey_lock* take(const char* name, const latchkey_lock_options* option
 
 /// A lock that runs out soon, but that a slow server still has time to grant.
 static latchkey_lock* take_briefly(const char* name) {
-  const latchkey_lock_options options = {.size = sizeof options, .ttl_ms = 200};
+  const latchkey_lock_options options = {
+      .size = sizeof options, .ttl_ms = 200, .flags = LATCHKEY_NO_WATCHDOG};
   return take(name, &options);
 }
 
@@ -219,7 +220,8 @@ static void no_call_is_a_cancellation_point(void) {
 }
 
 static void a_callback_may_free_the_last_handle_of_a_client(void) {
-  const latchkey_lock_options options = {.size = sizeof options, .ttl_ms = 200};
+  const latchkey_lock_options options = {
+      .size = sizeof options, .ttl_ms = 200, .flags = LATCHKEY_NO_WATCHDOG};
   latchkey_client* other;
   latchkey_lock* lock;
   CHECK_OK(latchkey_client_new(getenv("LATCHKEY_URL"), NULL, &other, &error));
@@ -288,7 +290,26 @@ static void refuses_bad_values(void) {
   CHECK(strstr(error.message, "hunter2") == NULL);
 }
 
+static void refuses_flags_that_conflict_or_are_unknown(void) {
+  const latchkey_lock_options cases[] = {
+      {.size = sizeof *cases, .watchdog = true, .flags = LATCHKEY_NO_WATCHDOG},
+      {.size = sizeof *cases, .replicas = 1, .flags = LATCHKEY_NO_REPLICAS},
+      {.size = sizeof *cases, .flags = LATCHKEY_ALLOW_EVICTION},
+      {.size = sizeof *cases, .flags = UINT64_C(1) << 40}};
+  latchkey_lock* lock;
+  CHECK_INVALID(latchkey_acquire(client, "x", 0, &cases[0], &lock, &error), "not both");
+  CHECK_INVALID(latchkey_acquire(client, "x", 0, &cases[1], &lock, &error), "not both");
+  CHECK_INVALID(latchkey_acquire(client, "x", 0, &cases[2], &lock, &error), "other options");
+  CHECK_FAILS(latchkey_acquire(client, "x", 0, &cases[3], &lock, &error), LATCHKEY_UNSUPPORTED,
+              "newer than");
+}
+
 static void option_structs_can_grow(void) {
+  // As a program passes it that was built before there were flags.
+  const latchkey_lock_options older = {.size = offsetof(latchkey_lock_options, flags),
+                                       .flags = UINT64_MAX};
+  latchkey_lock_free(take("older", &older));
+
   struct {
     latchkey_lock_options known;
     int64_t added_later;
@@ -328,6 +349,7 @@ int main(void) {
   a_callback_may_free_the_last_handle_of_a_client();
   refuses_null_arguments();
   refuses_bad_values();
+  refuses_flags_that_conflict_or_are_unknown();
   option_structs_can_grow();
 
   latchkey_lock* survivor = take("survivor", NULL);

@@ -18,6 +18,7 @@ from ctypes import (
     c_int32,
     c_int64,
     c_size_t,
+    c_uint64,
     c_void_p,
     create_string_buffer,
     sizeof,
@@ -37,6 +38,7 @@ import redis
     UNSUPPORTED,
     NOT_REPLICATED,
 ) = range(10)
+ALLOW_EVICTION, NO_RESTART_GRACE, NO_WATCHDOG, NO_REPLICAS = 1, 2, 4, 8
 URL = os.environ["LATCHKEY_URL"]
 
 
@@ -51,6 +53,7 @@ class ClientOptions(Structure):
         ("tls_skip_verify", c_bool),
         ("timeout_ms", c_int64),
         ("restart_grace_ms", c_int64),
+        ("flags", c_uint64),
     ]
 
 
@@ -64,6 +67,7 @@ class LockOptions(Structure):
         ("ttl_ms", c_int64),
         ("max_hold_ms", c_int64),
         ("margin_ms", c_int64),
+        ("flags", c_uint64),
     ]
 
 
@@ -125,7 +129,7 @@ class CApi(unittest.TestCase):
         self.assertGreater(fence.value, 2**32)
 
     def test_a_renewed_lock_is_lost_with_its_key(self) -> None:
-        lock = self.acquire(self.client(), b"watched", watchdog=True, ttl_ms=3000)
+        lock = self.acquire(self.client(), b"watched", ttl_ms=3000)
         lost = threading.Event()
         self.callback = CFUNCTYPE(None, c_void_p)(lambda _: lost.set())
         self.expect(lib.latchkey_on_lost(lock, self.callback, None, self.error), OK)
@@ -140,12 +144,66 @@ class CApi(unittest.TestCase):
         self.assertFalse(lib.latchkey_held(lock))
         self.expect(lib.latchkey_release(lock, self.error), LOST)
 
+    def test_a_loss_that_nobody_asked_about_is_one_line_on_standard_error(self) -> None:
+        client = self.client()
+        for ask, lines in ((lambda _: None, 1), (lambda lock: lib.latchkey_release(lock, None), 0)):
+            lock = c_void_p()
+            self.expect(
+                lib.latchkey_acquire(client, b"quiet", c_int64(0), None, byref(lock), self.error),
+                OK,
+            )
+            self.server.delete("quiet")
+            with tempfile.TemporaryFile() as log:
+                stderr = os.dup(2)
+                os.dup2(log.fileno(), 2)
+                ask(lock)
+                lib.latchkey_lock_free(lock)
+                os.dup2(stderr, 2)
+                os.close(stderr)
+                log.seek(0)
+                self.assertEqual([b'lost "quiet"' in line for line in log], [True] * lines)
+
+    def test_a_password_in_a_name_or_a_prefix_is_not_repeated(self) -> None:
+        self.server.execute_command("ACL", "SETUSER", "narrow", "on", ">pw", "+@all")
+        narrow = URL.replace("://", "://narrow:pw@")
+
+        def expect_hidden() -> None:
+            self.assertIn(b"***", self.error.value)
+            self.assertNotIn(b"s3cret", self.error.value)
+
+        for secret in (b"redis://:s3cret@h", b"h,password=s3cret" + b"x" * 300):
+            lock = self.acquire(self.client(prefix=b"app:"), secret)
+            self.expect(lib.latchkey_extend(lock, c_int64(0), self.error), INVALID_ARGUMENT)
+            expect_hidden()
+            self.acquire(self.client(prefix=b"app:"), secret, BUSY)
+            expect_hidden()
+            self.acquire(self.client(narrow, prefix=b"app:"), secret, DENIED)
+            expect_hidden()
+            self.acquire(self.client(narrow, prefix=secret), b"job", DENIED)
+            self.assertNotIn(b"s3cret", self.error.value)
+
     def test_it_respects_a_lock_of_redis_py(self) -> None:
         with self.server.lock("theirs", timeout=60):
             self.acquire(self.client(), b"theirs", BUSY)
 
-    def test_restart_grace(self) -> None:
-        self.acquire(self.client(restart_grace_ms=3_600_000), b"new", BUSY)
+    def test_the_restart_grace_is_waited_out_unless_it_is_turned_off(self) -> None:
+        # Each prefix has a grace of its own.
+        for prefix, fields, least in ((b"a:", {}, 0.9), (b"b:", {"restart_grace_ms": 1500}, 1.4)):
+            start = time.monotonic()
+            self.acquire(self.client(prefix=prefix, **fields), b"new")
+            self.assertGreater(time.monotonic() - start, least)
+        url = URL + "?restart_grace=1h"
+        self.acquire(self.client(url, prefix=b"c:", flags=NO_RESTART_GRACE), b"new")
+
+    def test_a_server_that_is_about_to_evict_is_refused_unless_allowed(self) -> None:
+        self.server.setrange("filler", 50_000_000, "x")
+        self.addCleanup(self.server.delete, "filler")
+        self.server.config_set("maxmemory-policy", "volatile-lru")
+        self.addCleanup(self.server.config_set, "maxmemory-policy", "noeviction")
+        self.server.config_set("maxmemory", self.server.info()["used_memory"] // 95 * 100)
+        self.addCleanup(self.server.config_set, "maxmemory", 0)
+        self.acquire(self.client(), b"cached", REFUSED)
+        self.acquire(self.client(flags=ALLOW_EVICTION), b"cached")
 
     def test_each_tls_option_is_passed_on(self) -> None:
         for field in ("tls_ca_file", "tls_cert_file", "tls_key_file", "tls_server_name"):

@@ -19,6 +19,7 @@ int main() {
   latchkey_lock* lock = nullptr;
   latchkey_lock_options options = LATCHKEY_LOCK_OPTIONS_INIT;
   options.ttl_ms = 200;
+  options.flags = LATCHKEY_NO_WATCHDOG;
   CHECK_OK(latchkey_acquire(client, "job", LATCHKEY_WAIT_FOREVER, &options, &lock, &error));
 
   int ends[2];
