@@ -5,6 +5,7 @@ add_executable(latchkey_cli
   command.cpp
   command_line.cpp
   command_lock.cpp
+  descendants.cpp
   doctor.cpp
   duration.cpp
   findings.cpp
@@ -26,7 +27,8 @@ add_executable(latchkey_cli
   status.cpp
   store.cpp
   supervisor.cpp
-  terminal.cpp)
+  terminal.cpp
+  typed.cpp)
 set_target_properties(latchkey_cli PROPERTIES OUTPUT_NAME latchkey)
 target_include_directories(latchkey_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(latchkey_cli

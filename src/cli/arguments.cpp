@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 
 #include <latchkey/detail/handoff.hpp>
@@ -12,6 +11,7 @@
 #include "cli/duration.hpp"
 #include "cli/option_kinds.hpp"
 #include "cli/secrets.hpp"
+#include "cli/typed.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -31,14 +31,9 @@ Exit status: the command's, or 128 + the signal that ended it; 1 busy, 64 usage,
 69 outage, 71 system error, 75 lock lost, 76 refused, 77 denied, 126 not
 executable, 127 not found.)";
 
-std::string variable_or(const char* name, const char* otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : otherwise;
-}
-
 bool is_handoff(const std::string& word) {
   try {
-    return !detail::Handoff::parse(word).token.empty();
+    return !detail::Handoff::parse(clean(word)).token.empty();
   } catch (const Error&) {
     return false;
   }
@@ -47,7 +42,6 @@ bool is_handoff(const std::string& word) {
 class Parser {
  public:
   Parser() {
-    arguments_.store.client.prefix = variable_or("LATCHKEY_PREFIX", "");
     app_.formatter(std::make_shared<HelpFormatter>("[OPTIONS] SUBCOMMAND ..."));
     app_.require_subcommand(0, 1)->footer("latchkey help SUBCOMMAND says more.");
     add_common_options(app_);
@@ -67,7 +61,7 @@ class Parser {
     CLI::App& doctor = add("doctor", Action::doctor, "Check how well the server suits locks", "");
     doctor.add_flag("--json", arguments_.json, "Print the findings as JSON");
     add_duration(doctor, "--ttl", arguments_.lock.options.ttl,
-                 "Your locks' TTL, to compare with the failover time (default: 30s)");
+                 "Your locks' TTL, to compare with the failover time");
   }
 
   std::optional<Arguments> parse(std::vector<std::string> words) {
@@ -90,7 +84,9 @@ class Parser {
     if (line.subcommand.empty()) fail_usage("say run, status or another subcommand; see --help");
 
     take_operands(line.operands);
+    take_prefix();
     refuse_misplaced_name();
+    refuse_flawed_name();
     if (arguments_.handoff) read_handoff();
     if (arguments_.action == Action::run) finish_run(std::move(line.command));
     if (nonblock_ || arguments_.run.once_per) arguments_.lock.wait = 0ms;
@@ -113,16 +109,18 @@ class Parser {
     for (CLI::Option* option : {
              add_value(app, "--url", "URL",
                        "Redis, etcd or ZooKeeper (default: $LATCHKEY_URL, then $REDIS_URL)",
-                       [&store](std::string url) { store.urls.push_back(std::move(url)); }),
+                       [&store](const std::string& url) { store.urls.push_back(clean(url)); }),
              app.add_flag("--redlock", store.redlock, "Lock a majority of several --url"),
              add_text(app, "--password-file", "FILE", store.password_file,
                       "Holds the password (default: $LATCHKEY_PASSWORD_FILE)"),
-             add_text(app, "--prefix", "TEXT", store.client.prefix,
-                      "Put before each name (default: $LATCHKEY_PREFIX)"),
+             add_exact_text(app, "--prefix", "TEXT", prefix_,
+                            "Put before each name (default: $LATCHKEY_PREFIX)"),
              add_duration(app, "--timeout", store.client.timeout,
                           "Limit on one request (default: 2s)"),
              add_duration(app, "--restart-grace", store.client.restart_grace,
-                          "Locks are busy until the server has been up this long"),
+                          "Time for holders after a restart (default: 1s); 0: none"),
+             app.add_flag("--allow-eviction", store.client.allow_eviction,
+                          "Lock on a server that is evicting keys"),
          }) {
       option->group("Server");
     }
@@ -141,18 +139,22 @@ class Parser {
     add_text(app, "--adopt", "HANDOFF", arguments_.handoff,
              "In place of NAME: take over from acquire");
     add_replicas_option(app);
+    app.add_flag("--no-fence", lock.no_fence, "Take the lock without a fence");
     app.add_flag("--verbose", lock.verbose, "Say how long it took to get the lock, or why not");
   }
 
   void add_replicas_option(CLI::App& app) {
     add_number(app, "--replicas", arguments_.lock.options.replicas, 0, most,
-               "Replicas that must confirm the lock");
+               "Replicas that must confirm the lock (default: all)");
   }
 
   void add_run_options(CLI::App& app) {
     LockArguments& lock = arguments_.lock;
-    add_lock_options(app, "Length of the renewed lease (default: 30s)");
-    add_text(app, "-c,--command", "STRING", shell_line_, "Run this with $SHELL -c");
+    add_lock_options(app, "Length of the renewed lease (default: 30s, or 1m with replicas)");
+    app.add_flag_callback(
+        "--no-watchdog", [&lock] { lock.options.watchdog = false; },
+        "Don't renew the lease: stop the command within --ttl");
+    add_exact_text(app, "-c,--command", "STRING", shell_line_, "Run this with $SHELL -c");
     auto* exclusive =
         app.add_flag("-x,-e,--exclusive")->description("Be the only holder (the default)");
     auto* shared = app.add_flag("-s,--shared", lock.shared, "Take a read lock");
@@ -204,10 +206,15 @@ class Parser {
   void add_break_options(CLI::App& app) {
     BreakArguments& breaking = arguments_.breaking;
     auto* token =
-        add_value(app, "--token", "TOKEN", "The holder's token, as status shows it",
-                  [&breaking](std::string text) { breaking.token = CLI::detail::trim(text); });
-    app.add_flag("--keep-out", breaking.keep_out, "Let nobody in until the old lease has ended")
-        ->needs(token);
+        add_text(app, "--token", "TOKEN", breaking.token, "The holder's token, as status shows it");
+    auto* keep_out = app.add_flag("--keep-out")
+                         ->description("Let nobody in until the holder has stopped (the default)")
+                         ->needs(token);
+    app.add_flag_callback(
+           "--no-keep-out", [&breaking] { breaking.keep_out = false; },
+           "Free the lock at once, for a holder that is dead")
+        ->needs(token)
+        ->excludes(keep_out);
     app.add_flag("--force", breaking.force, "Also if the key doesn't look like a lock")
         ->needs(token);
     app.add_flag("--period", breaking.period, "Reset the period of run --once-per");
@@ -234,15 +241,32 @@ class Parser {
       fail_usage("unexpected argument " + quote_argument(operands[wanted]) +
                  (action == Action::list ? "; put quotes around a PATTERN" : "; see --help"));
     }
-    if (!operands.empty()) {
-      (action == Action::release ? arguments_.handoff.emplace() : arguments_.name) =
-          operands.front();
+    if (!operands.empty() && action == Action::release) {
+      arguments_.handoff = clean(operands.front());
+    } else if (!operands.empty()) {
+      arguments_.name = operands.front();
     } else if (action == Action::release) {
       fail_usage("the HANDOFF that latchkey acquire printed is missing");
     } else if (!none && action != Action::list) {
       fail_usage(action == Action::run
                      ? "the lock's NAME is missing: latchkey run NAME -- COMMAND..."
                      : "the lock's NAME is missing; see --help");
+    }
+  }
+
+  void take_prefix() {
+    std::string& prefix = arguments_.store.client.prefix;
+    prefix = prefix_ ? *prefix_ : variable("LATCHKEY_PREFIX");
+    refuse_flawed(prefix_ ? "--prefix" : "LATCHKEY_PREFIX", prefix);
+  }
+
+  void refuse_flawed_name() const {
+    if (arguments_.action == Action::run || arguments_.action == Action::acquire) {
+      return refuse_flawed("NAME", arguments_.name);
+    }
+    // An operator has to reach whatever key a program has locked.
+    if (const std::string_view flaw = flaw_in(arguments_.name); !flaw.empty()) {
+      say("the name " + std::string{flaw} + "; it is looked up as it is");
     }
   }
 
@@ -269,8 +293,10 @@ class Parser {
     arguments_.name = std::move(handoff.name);
     std::string& prefix = arguments_.store.client.prefix;
     if (!prefix.empty() && prefix != handoff.prefix) {
-      fail_usage("the handoff is for the prefix " + detail::quote(handoff.prefix) + ", not " +
-                 detail::quote(prefix) + "; to use the handoff's, write --prefix=");
+      fail_usage("the handoff is for the prefix " +
+                 detail::quote(without_password(handoff.prefix)) + ", not " +
+                 detail::quote(without_password(prefix)) +
+                 "; to use the handoff's, write --prefix=");
     }
     prefix = std::move(handoff.prefix);
   }
@@ -278,7 +304,8 @@ class Parser {
   void finish_run(std::vector<std::string> command) {
     if (shell_line_) {
       if (!command.empty()) fail_usage("give -c STRING or a command, not both");
-      command = {variable_or("SHELL", "/bin/sh"), "-c", *shell_line_};
+      const std::string shell = clean(variable("SHELL"));
+      command = {shell.empty() ? "/bin/sh" : shell, "-c", *shell_line_};
     }
     if (command.empty()) {
       fail_usage(
@@ -290,6 +317,7 @@ class Parser {
 
   CLI::App app_{"Locks across machines, on Redis, etcd or ZooKeeper.", "latchkey"};
   Arguments arguments_;
+  std::optional<std::string> prefix_;
   std::optional<std::string> shell_line_;
   bool nonblock_ = false;
 };

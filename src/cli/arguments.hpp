@@ -26,6 +26,7 @@ struct LockArguments {
   bool shared = false;
   std::optional<int> permits;
   bool verbose = false;
+  bool no_fence = false;
   LockOptions options;  ///< Its `owner` is only the description.
 };
 
@@ -43,7 +44,7 @@ struct ListArguments {
 
 struct BreakArguments {
   std::optional<std::string> token;
-  bool keep_out = false;
+  bool keep_out = true;
   bool force = false;
   bool period = false;
 };

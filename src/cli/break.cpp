@@ -14,33 +14,47 @@
 namespace latchkey::cli {
 namespace {
 
+/// The holder with that token, or the placeholder that stands in for it.
+LockInfo::Holder find_holder(const LockInfo& info, const std::string& typed) {
+  const std::string placeholder = detail::placeholder_for(typed).token;
+  // Another library's token may hold bytes that status shows escaped.
+  const auto found = std::find_if(info.holders.begin(), info.holders.end(), [&](const auto& each) {
+    return each.token == typed || each.token == placeholder ||
+           typed == detail::printable(each.token, each.token.size());
+  });
+  return found != info.holders.end() ? *found : LockInfo::Holder{typed};
+}
+
 void break_holder(const Client& client, const std::string& name, const BreakArguments& arguments) {
   const LockInfo info = inspect(client, name);
   if (holds_data(info) && !arguments.force) {
     throw Failure{exit_code::refused,
                   summary(name, info) + (info.holders.empty() ? "" : "; --force deletes it")};
   }
-  // Another library's token may hold bytes that status shows escaped.
-  const std::string& typed = *arguments.token;
-  const auto found = std::find_if(info.holders.begin(), info.holders.end(), [&](const auto& each) {
-    return typed == each.token || typed == detail::printable(each.token, each.token.size());
-  });
-  const LockInfo::Holder holder = found != info.holders.end() ? *found : LockInfo::Holder{typed};
-
+  const LockInfo::Holder holder = find_holder(info, *arguments.token);
+  // Data has no holder to wait for, and nor has what never expires.
+  const bool keep_out =
+      arguments.keep_out && !holds_data(info) && (info.looks_like_lock || info.remaining);
   if (!latchkey::break_lock(client, name, holder.token,
-                            {.keep_out = arguments.keep_out, .force = !info.looks_like_lock})) {
-    throw Failure{exit_code::no, "no holder has the token " +
-                                     detail::quote(without_password(typed)) + ": " +
-                                     summary(name, inspect(client, name))};
+                            {.keep_out = keep_out, .force = !info.looks_like_lock})) {
+    throw Failure{exit_code::no,
+                  "no holder has that token: " + summary(name, inspect(client, name))};
   }
+
   const std::string quoted = detail::quote(without_password(name));
-  print("broke the hold of " + holder_name(holder) + " on " + quoted + '\n');
-  if (!info.looks_like_lock) say(quoted + " didn't look like a lock, but had that token");
-  if (arguments.keep_out) {
-    say("others stay out until the old lease, which " + expiry(holder.remaining) +
-        ", has ended; break its placeholder to let them in sooner");
+  if (!holder.token.starts_with(detail::placeholder_mark)) {
+    print("broke the hold of " + holder_name(holder) + " on " + quoted + '\n');
   } else {
-    say("the old holder learns of this only at its next renewal, and may go on working until then");
+    print(keep_out ? "that hold on " + quoted + " is broken already\n"
+                   : "freed " + quoted + " of a broken hold\n");
+  }
+  if (!info.looks_like_lock) say(quoted + " didn't look like a lock, but had that token");
+  if (keep_out) {
+    say("others stay out until the old holder lets go, or its lease ends" +
+        (holder.remaining ? " in " + format_duration(*holder.remaining) : "") +
+        "; if it is dead, repeat this with --no-keep-out");
+  } else if (info.looks_like_lock) {
+    say("if the old holder is alive, it may work beside the next one until it has stopped");
   }
 }
 
@@ -48,8 +62,7 @@ void break_holder(const Client& client, const std::string& name, const BreakArgu
 bool break_period(const Client& client, const std::string& name) {
   const auto period = find_period(client, name);
   if (!period || !reset_period(client, *period)) {
-    say(detail::quote(name) +
-        " has no period to reset; if its job has a prefix, give that as --prefix");
+    say(detail::quote(name) + " has no period to reset; if its job has a prefix, give that too");
     return false;
   }
   print("reset the period of " + detail::quote(without_password(name)) + ", which " +

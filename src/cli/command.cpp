@@ -1,7 +1,6 @@
 #include "cli/command.hpp"
 
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -10,17 +9,18 @@
 
 #include <latchkey/detail/text.hpp>
 
-#include "cli/pipe.hpp"
 #include "cli/report.hpp"
 #include "cli/secrets.hpp"
+#include "cli/typed.hpp"
+#include "platform/os.hpp"
 
 namespace latchkey::cli {
 namespace {
 
 /// A missing program may be a whole shell line or an assignment, with a password in the rest.
 std::string shown_program(const std::string& program) {
-  if (::access(program.c_str(), F_OK) == 0) return detail::quote(program);
   const std::string safe = without_password(program);
+  if (::access(program.c_str(), F_OK) == 0) return detail::quote(safe);
   const std::size_t end = safe.find_first_of("= \t\n");
   return detail::quote(end == std::string::npos ? safe : safe.substr(0, end + 1) + "...");
 }
@@ -56,6 +56,9 @@ std::string locate(const std::string& program) {
   }
   const bool shell_line = program.find_first_of(" |;") != std::string::npos;
   const bool assignment = program.find('=') != std::string::npos;
+  if (const std::string_view flaw = flaw_in(program); !flaw.empty()) {
+    fail_to_run(program, error, "; its name " + std::string{flaw});
+  }
   fail_to_run(program, error,
               shell_line   ? "; for a shell's syntax, give -c '...' or run sh -c '...'"
               : assignment ? "; to set a variable, put env before it"
@@ -86,31 +89,23 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
 Command::Command(std::vector<std::string> words)
     : words_{std::move(words)}, path_{locate(words_.front())} {}
 
-void Command::start(std::optional<std::int64_t> fence, pid_t& child,
-                    const std::function<bool()>& prepare) const {
+void Command::start(std::optional<std::int64_t> fence,
+                    const std::function<int(const Exec&)>& spawn) const {
   const std::vector<std::string> environment = environment_with(fence);
+  std::vector<std::string> script{"/bin/sh", "--", path_};
+  script.insert(script.end(), words_.begin() + 1, words_.end());
   const std::vector<char*> argv = pointers_to(words_);
+  const std::vector<char*> script_argv = pointers_to(script);
   const std::vector<char*> envp = pointers_to(environment);
-  auto [reader, writer] = make_pipe();
 
-  child = ::fork();
-  if (child < 0) fail_system("start the command");
-  int error = 0;
-  if (child == 0) {
-    ::setpgid(0, 0);
-    if (!prepare()) ::_exit(exit_code::lost);
+  const int error = spawn([&] {
     ::execve(path_.c_str(), argv.data(), envp.data());
-    error = errno;
-    ::_exit(::write(writer.get(), &error, sizeof error) > 0 ? 0 : exit_code::not_executable);
-  }
-
-  writer = {};
-  if (TEMP_FAILURE_RETRY(::read(reader.get(), &error, sizeof error)) <= 0) return;
-  ::waitpid(child, nullptr, 0);
+    if (errno == ENOEXEC) ::execve(script_argv.front(), script_argv.data(), envp.data());
+    return errno;
+  });
+  if (error == 0) return;
   fail_to_run(words_.front(), error,
-              error == ENOEXEC  ? "; a script must start with #!"
-              : error == ENOENT ? "; its interpreter is missing"
-                                : "");
+              error == ENOENT ? "; its interpreter is missing, or it has Windows line ends" : "");
 }
 
 }  // namespace latchkey::cli

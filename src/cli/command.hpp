@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -10,17 +8,17 @@
 
 namespace latchkey::cli {
 
-/// A program and its arguments. No shell ever sees them, not even for a script without "#!".
+/// A program and its arguments. As with execvp, a script without "#!" is run by /bin/sh.
 class Command {
  public:
+  /// Replaces the calling process, or returns an errno. Async-signal-safe.
+  using Exec = std::function<int()>;
+
   /// Looks the program up in PATH, so that a typing error fails before any wait for the lock.
   explicit Command(std::vector<std::string> words);
 
-  /// Starts it as the leader of a new process group, and returns once it runs. `child` is set
-  /// even if exec then fails. `prepare` is called in the child, where it must be async-signal-safe;
-  /// if it says false, the child exits.
-  void start(std::optional<std::int64_t> fence, pid_t& child,
-             const std::function<bool()>& prepare) const;
+  /// `spawn` is to call its argument in a new process, and return that call's errno, or 0.
+  void start(std::optional<std::int64_t> fence, const std::function<int(const Exec&)>& spawn) const;
 
  private:
   std::vector<std::string> words_;

@@ -10,6 +10,7 @@
 
 #include "cli/report.hpp"
 #include "cli/secrets.hpp"
+#include "cli/typed.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -31,6 +32,10 @@ std::string_view replacement_for(std::string_view option) {
     return "run releases its lock by itself; for flock's two steps, write "
            "handoff=$(latchkey acquire NAME) and latchkey release \"$handoff\"; a URL goes after "
            "--url";
+  }
+  if (option == "--fd") {
+    return "a lock is a name and not a file descriptor; write latchkey run NAME -- COMMAND..., or "
+           "handoff=$(latchkey acquire NAME) and latchkey release \"$handoff\"";
   }
   if (option == "--fcntl" || option == "--start" || option == "--length") {
     return "a lock is a name and not a file, so leave it out; for ranges, give each its own NAME";
@@ -64,7 +69,7 @@ class Splitter {
         line_.operands.push_back(std::move(word));
       }
     }
-    if (runs() && !separated_) refuse_flocks_timeout();
+    if (runs() || line_.subcommand == "acquire") refuse_flocks_timeout();
     return std::move(line_);
   }
 
@@ -85,6 +90,7 @@ class Splitter {
       return;
     }
     if (word.empty() || !syntax_.contains(word)) {
+      refuse_flawed_word(word);
       std::string known;
       for (const auto& [name, options] : syntax_) known += (known.empty() ? "" : ", ") + name;
       fail_usage("unknown subcommand " + quote_argument(word) + "; use one of " + known +
@@ -133,6 +139,7 @@ class Splitter {
   }
 
   void add(const std::string& option, std::string value) {
+    if (option == "--timeout") timeout_ = clean(value);
     line_.options.push_back(option);
     line_.options.push_back(std::move(value));
   }
@@ -166,16 +173,24 @@ class Splitter {
     while (!words_.empty()) line_.command.push_back(next());
   }
 
-  /// A line in flock's form that means flock's --timeout would wait for ever.
+  /// Whoever means flock's --timeout would wait for ever. flock's has no unit, and no "--" follows
+  /// its file.
   void refuse_flocks_timeout() const {
-    if (!given("--timeout")) return;
+    const bool has_unit = timeout_.find_first_not_of("0123456789.") != std::string::npos;
+    if (!given("--timeout") || (has_unit && (separated_ || !runs()))) return;
     for (const char* option : {"-w", "--wait", "-n", "--nb", "--nonblock", "--nonblocking",
                                "--once-per", "--adopt", "-h", "--help"}) {
       if (given(option)) return;
     }
     fail_usage(
         "for flock's --timeout, write -w; latchkey's limits one request, and if you mean that, put "
-        "it before the word run");
+        "it before the word " +
+        line_.subcommand);
+  }
+
+  static void refuse_flawed_word(const std::string& word) {
+    const std::string_view flaw = flaw_in(word);
+    if (!flaw.empty()) fail_usage(quote_argument(word) + ' ' + std::string{flaw});
   }
 
   [[noreturn]] static void fail_option_after_name(const std::string& option) {
@@ -186,6 +201,7 @@ class Splitter {
 
   /// Never repeats the rest of the option's word, which may be a password.
   [[noreturn]] void fail_unknown(const std::string& option) const {
+    refuse_flawed_word(option);
     std::string advice{replacement_for(option)};
     if (advice.empty()) advice = advice_on(option);
     fail_usage("unknown option " + quote_argument(option) + "; " + advice);
@@ -214,6 +230,7 @@ class Splitter {
   CommandLine line_;
   std::set<std::string> given_;  // The options since the subcommand.
   std::string after_name_;       // The first of them that followed an operand.
+  std::string timeout_;          // The value of the last --timeout.
   bool separated_ = false;       // There was a "--".
 };
 

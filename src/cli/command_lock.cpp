@@ -6,11 +6,13 @@
 #include <array>
 #include <climits>
 
+#include <latchkey/detail/access.hpp>
 #include <latchkey/inspect.hpp>
 
 #include "cli/duration.hpp"
 #include "cli/lock_report.hpp"
 #include "cli/signals.hpp"
+#include "redis/keys.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -29,12 +31,6 @@ bool is_outage(const Error& error) {
 
 }  // namespace
 
-bool still_holds(const Client& client, const detail::Handoff& handoff) {
-  const LockInfo info = inspect(client, handoff.name);
-  return info.kind == LockInfo::Kind::exclusive && !info.holders.empty() &&
-         info.holders.front().token == handoff.token;
-}
-
 void fail_spent_handoff(const std::string& name) {
   throw Failure{exit_code::lost, "this handoff no longer holds " + detail::quote(name) +
                                      ": the lock expired or was broken, or the handoff was used "
@@ -46,9 +42,9 @@ CommandLock::CommandLock(const Store& store, const Arguments& arguments, LockOpt
       name_{arguments.name},
       handoff_{arguments.handoff},
       arguments_{arguments.lock},
-      has_grace_{arguments.store.client.restart_grace > 0ms},
       options_{std::move(options)} {
-  options_.fencing = !arguments_.permits && store_.kind != Store::Kind::redlock;
+  options_.fencing =
+      !arguments_.no_fence && !arguments_.permits && store_.kind != Store::Kind::redlock;
   options_.owner = host_and_pid() + (options_.owner.empty() ? "" : " ") + options_.owner;
 }
 
@@ -103,26 +99,49 @@ Lock CommandLock::announce_and_wait(const std::stop_token& stop) {
 }
 
 Lock CommandLock::attempt(detail::Duration wait, const std::stop_token& stop) {
-  try {
-    return ask(wait, stop);
-  } catch (const Error& error) {
-    if (error.code() != Errc::denied || !options_.fencing) throw;
+  while (true) {
+    try {
+      return ask(std::min(wait, time_left()), stop);
+    } catch (const Error& error) {
+      if (!adapt_to(error)) throw;
+    }
   }
-  // The fence's counter is a side key. If something else was denied, this throws too.
+}
+
+/// The fence and the margin are the program's own wishes, so they yield to what the store allows.
+/// False if the error is about neither.
+bool CommandLock::adapt_to(const Error& error) {
+  // A margin must fit the session, whose length only the server knows.
+  if (error.code() == Errc::unsupported && store_.kind == Store::Kind::zookeeper) {
+    options_.margin /= 3;
+    return options_.margin >= 20ms;
+  }
+  if (error.code() != Errc::denied || !options_.fencing || !fence_key_is_denied()) return false;
   options_.fencing = false;
   fence_denied_ = true;
-  return ask(std::min(wait, time_left()), stop);
+  return true;
+}
+
+/// Asks about that key alone, because a login or a command may have been denied instead.
+bool CommandLock::fence_key_is_denied() const {
+  namespace redis = detail::redis;
+  if (store_.kind != Store::Kind::redis) return false;
+  detail::ClientState& state = *detail::Access::state(store_.client);
+  const std::string& prefix = state.options().prefix;
+  const std::string key = redis::side_key(prefix, redis::slot_of(prefix + name_), "fence");
+  const auto result =
+      state.try_ask<LockInfo>([&](auto done) { state.backend().inspect(key, std::move(done)); });
+  const auto* fault = std::get_if<detail::Fault>(&result);
+  // Every version words a key's denial so, and a command's with "to run".
+  return fault != nullptr && fault->code == Errc::denied &&
+         fault->cause.find("permissions to access") != std::string::npos;
 }
 
 Lock CommandLock::ask(detail::Duration wait, const std::stop_token& stop) const {
   if (handoff_) {
     Lock lock = Lock::adopt(store_.client, *handoff_, options_);
-    if (!lock.token().empty()) return lock;
-    if (!has_grace_ || !still_holds(store_.client, detail::Handoff::parse(*handoff_))) {
-      fail_spent_handoff(name_);
-    }
-    throw Error{Errc::unavailable, "cannot adopt " + detail::quote(name_),
-                "the server is within --restart-grace; the handoff is not used up"};
+    if (lock.empty()) fail_spent_handoff(name_);
+    return lock;
   }
   const Resource resource = arguments_.shared    ? Resource::shared(name_)
                             : arguments_.permits ? Resource::permit(name_, *arguments_.permits)

@@ -3,7 +3,6 @@
 #include <stop_token>
 #include <string>
 
-#include <latchkey/detail/handoff.hpp>
 #include <latchkey/lock.hpp>
 
 #include "cli/arguments.hpp"
@@ -21,7 +20,7 @@ class CommandLock {
   /// Empty if the lock stays busy, or `stop` fires. Throws if a handoff's hold has ended.
   Lock acquire(const std::stop_token& stop);
 
-  /// With the owner, and after `acquire` with whether the lock has a fence.
+  /// With the owner, and after `acquire` with the margin and whether the lock has a fence.
   [[nodiscard]] const LockOptions& options() const { return options_; }
 
   /// Whether to say that a lock is busy. A script has the exit status, and cron mails any output.
@@ -31,6 +30,8 @@ class CommandLock {
   Lock outlast_outage(const std::stop_token& stop);
   Lock announce_and_wait(const std::stop_token& stop);
   Lock attempt(detail::Duration wait, const std::stop_token& stop);
+  bool adapt_to(const Error& error);
+  [[nodiscard]] bool fence_key_is_denied() const;
   [[nodiscard]] Lock ask(detail::Duration wait, const std::stop_token& stop) const;
   [[nodiscard]] detail::Duration time_left() const;
   [[nodiscard]] std::string who_holds_it() const;
@@ -39,7 +40,6 @@ class CommandLock {
   const std::string& name_;
   const std::optional<std::string>& handoff_;
   const LockArguments& arguments_;
-  const bool has_grace_;
   LockOptions options_;
   detail::Time start_{};
   bool fence_denied_ = false;
@@ -47,8 +47,5 @@ class CommandLock {
 
 /// Throws the Failure for a handoff whose hold has ended.
 [[noreturn]] void fail_spent_handoff(const std::string& name);
-
-/// Whether the store has the lock under the handoff's token.
-bool still_holds(const Client& client, const detail::Handoff& handoff);
 
 }  // namespace latchkey::cli

@@ -3,6 +3,7 @@
 #include <future>
 #include <iomanip>
 #include <mutex>
+#include <set>
 #include <sstream>
 
 #include <latchkey/detail/admin.hpp>
@@ -47,7 +48,7 @@ class Doctor {
  public:
   explicit Doctor(const Arguments& arguments)
       : json_{arguments.json},
-        ttl_{arguments.lock.options.ttl.value_or(std::chrono::seconds{30})},
+        ttl_{arguments.lock.options.ttl},
         store_{open_store(listening(arguments.store))},
         timeout_{detail::timeout_of(store_.client)} {}
 
@@ -66,6 +67,7 @@ class Doctor {
       try_fencing();
       try_waiting();
     }
+    tell_what_is_unprotected();
     judge_nodes(detail::describe_nodes(store_.client));
     return failed_ ? exit_code::no : 0;
   }
@@ -78,6 +80,9 @@ class Doctor {
     arguments.client.on_event = [this](const Event& event) {
       const std::lock_guard guard{mutex_};
       if (event.kind == Event::Kind::polling) why_polling_ = event.message;
+      if (event.kind == Event::Kind::unprotected || event.kind == Event::Kind::replica_lagging) {
+        unprotected_.insert(event.message);
+      }
     };
     return arguments;
   }
@@ -88,7 +93,8 @@ class Doctor {
     return why_polling_;
   }
 
-  void tell(const Finding& finding) {
+  void tell(Finding finding) {
+    finding.text = censored(std::move(finding.text));
     print(json_ ? finding_as_json(finding) : finding_as_text(finding));
     failed_ = failed_ || finding.level == Level::fail;
   }
@@ -173,8 +179,13 @@ class Doctor {
       }
       tell({Level::ok, "fencing", "fences rise, so a resource can refuse a stale holder's write"});
     } catch (const Error& error) {
+      const char* needs = store_.kind == Store::Kind::redis
+                              ? "; a fence needs its counter's key, and TIME in scripts; without "
+                                "those, give run --no-fence"
+                              : "";
       tell({Level::warn, "fencing",
-            "no fences, so nothing stops a paused holder's late write: " + message_of(error)});
+            "no fences, so nothing stops a paused holder's late write: " + message_of(error) +
+                needs});
     }
   }
 
@@ -214,26 +225,46 @@ class Doctor {
     return queued;
   }
 
+  void tell_what_is_unprotected() {
+    detail::deliver_events(store_.client);
+    const std::lock_guard guard{mutex_};
+    for (const std::string& message : unprotected_) {
+      tell({Level::warn, "protection", message});
+      wait_denied_ = wait_denied_ || message.find("WAIT") != std::string::npos;
+    }
+  }
+
+  /// Only after a connection, which may raise the default TTL.
+  [[nodiscard]] Settings settings() const {
+    detail::ClientState& state = *detail::Access::state(store_.client);
+    return {.ttl = ttl_.value_or(state.backend().default_ttl()),
+            .restart_grace = detail::restart_grace_of(state.options()),
+            .allow_eviction = state.options().allow_eviction,
+            .wait_denied = wait_denied_};
+  }
+
   void judge_nodes(const detail::Result<detail::NodeReports>& result) {
     if (const auto* fault = std::get_if<detail::Fault>(&result)) {
+      const bool on_redis =
+          store_.kind == Store::Kind::redis || store_.kind == Store::Kind::redlock;
       const std::string unknown =
-          store_.kind == Store::Kind::zookeeper
-              ? "not checked: "
-              : "eviction, persistence and replication are unknown, and each can lose a lock: ";
+          on_redis ? "eviction, persistence and replication are unknown: " : "not checked: ";
       return tell({Level::warn, "settings", unknown + fault->cause});
     }
-    const Findings findings = judge(store_.kind, std::get<detail::NodeReports>(result), ttl_);
+    const Findings findings = judge(store_.kind, std::get<detail::NodeReports>(result), settings());
     for (const Finding& finding : findings.list()) tell(finding);
   }
 
   const bool json_;
-  const detail::Millis ttl_;
+  const std::optional<detail::Millis> ttl_;
   std::mutex mutex_;
   std::string why_polling_;
+  std::set<std::string> unprotected_;
   const Store store_;
   const detail::Duration timeout_;
   // Each slot has a fence counter that never expires, so the tag keeps all runs in one slot.
   const std::string name_ = "latchkey-doctor-{doctor}-" + detail::random_uuid();
+  bool wait_denied_ = false;
   bool failed_ = false;
 };
 

@@ -67,7 +67,8 @@ std::chrono::milliseconds parse_duration(std::string_view option, std::string_vi
 
   const std::string lower = folded(text);
   std::string_view rest = lower;
-  require(take_run(rest, "-").empty(), "is negative");
+  require(take_run(rest, "-").empty(),
+          option == "--wait" ? "is negative; write 0 not to wait, or forever" : "is negative");
   require(rest.find(',') == std::string_view::npos, "has a comma; write a fraction like 1.5");
 
   double total = 0;

@@ -15,10 +15,10 @@ void Findings::add(const detail::NodeReport& node, Finding finding) {
       .nodes.push_back(node.address);
 }
 
-Findings judge(Store::Kind kind, const detail::NodeReports& nodes, std::chrono::milliseconds ttl) {
+Findings judge(Store::Kind kind, const detail::NodeReports& nodes, const Settings& settings) {
   if (kind == Store::Kind::etcd) return judge_etcd(nodes);
-  if (kind == Store::Kind::redlock) return judge_redlock(nodes);
-  return judge_redis(nodes, ttl);
+  if (kind == Store::Kind::redlock) return judge_redlock(nodes, settings);
+  return judge_redis(nodes, settings);
 }
 
 std::string fact(const detail::NodeReport& node, std::string_view name) {

@@ -31,12 +31,25 @@ class Findings {
   std::vector<Finding> list_;
 };
 
-/// Judges a store by what its nodes say. `ttl` is the one that is to outlast a failover.
-Findings judge(Store::Kind kind, const detail::NodeReports& nodes, std::chrono::milliseconds ttl);
+/// What the locks will be taken with.
+struct Settings {
+  std::chrono::milliseconds ttl{};
+  std::chrono::milliseconds restart_grace{};
+  bool allow_eviction = false;
+  bool wait_denied = false;
+};
+
+/// Begins the finding for a Redis that withholds INFO.
+inline constexpr const char* without_info =
+    "eviction, persistence and replication are unknown, and without INFO locks have no restart "
+    "grace, no confirmation by replicas and no check for eviction: ";
+
+/// Judges a store by what its nodes say.
+Findings judge(Store::Kind kind, const detail::NodeReports& nodes, const Settings& settings);
 
 // For `judge`.
-Findings judge_redis(const detail::NodeReports& nodes, std::chrono::milliseconds ttl);
-Findings judge_redlock(const detail::NodeReports& nodes);
+Findings judge_redis(const detail::NodeReports& nodes, const Settings& settings);
+Findings judge_redlock(const detail::NodeReports& nodes, const Settings& settings);
 Findings judge_etcd(const detail::NodeReports& nodes);
 
 /// One of a node's facts, printable. Empty, or 0, if it didn't give it.

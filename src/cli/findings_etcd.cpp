@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <set>
+#include <sstream>
 
 #include "cli/findings.hpp"
 
@@ -48,6 +50,23 @@ Finding judge_alarms(const NodeReport& member) {
           "etcd reports " + errors + ": it may refuse locks until that is cleared"};
 }
 
+Finding judge_version(const NodeReport& member) {
+  const std::string text = fact(member, "version");
+  std::array<int, 3> version{};
+  char dot = 0;
+  if (!(std::istringstream{text} >> version[0] >> dot >> version[1] >> dot >> version[2])) {
+    return {Level::warn, "version", "unknown; check that it is 3.5.13 or later"};
+  }
+  if (version < std::array{3, 4, 31} ||
+      (version >= std::array{3, 5, 0} && version < std::array{3, 5, 13})) {
+    return {Level::fail, "version",
+            "in etcd " + text +
+                " a leader that wakes from a pause can revoke a held lock's lease, and let a "
+                "second holder in; use 3.5.13 or later, or 3.4.38"};
+  }
+  return {Level::ok, "version", "etcd " + text + " has no known bug that loses a lock"};
+}
+
 Finding judge_majority(const detail::NodeReports& members) {
   std::int64_t voters = 0;
   std::set<std::string> working;
@@ -86,6 +105,9 @@ Finding judge_majority(const detail::NodeReports& members) {
 Findings judge_etcd(const detail::NodeReports& nodes) {
   Findings findings;
   for (const NodeReport& member : nodes) judge_member(member, findings);
+  for (const NodeReport& member : nodes) {
+    if (!member.fault) findings.add(member, judge_version(member));
+  }
   findings.add({Level::ok, "eviction", "etcd never drops a lock to make room"});
   for (const NodeReport& member : nodes) {
     if (!member.fault) findings.add(member, judge_alarms(member));

@@ -3,6 +3,7 @@
 #include "cli/duration.hpp"
 #include "cli/findings.hpp"
 #include "cli/supervisor.hpp"
+#include "net/url.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -19,7 +20,7 @@ Finding untold(const std::string& topic, const std::string& name) {
           "unknown: the server doesn't report " + name + "; ask whoever runs it"};
 }
 
-Finding judge_eviction(const NodeReport& node) {
+Finding judge_eviction(const NodeReport& node, const Settings& settings) {
   const std::string policy = fact(node, "maxmemory_policy");
   if (policy.empty()) return untold("eviction", "maxmemory_policy");
   if (policy == "noeviction") {
@@ -30,12 +31,26 @@ Finding judge_eviction(const NodeReport& node) {
     return {Level::ok, "eviction",
             "no memory limit, so no lock is dropped; with one, " + policy + " could drop locks"};
   }
-  return {Level::fail, "eviction",
-          "maxmemory-policy is " + policy +
-              ": a full server can drop a held lock and let a second holder in; use noeviction"};
+  const auto bytes = [&node](const char* name) {
+    return static_cast<double>(detail::parse_number(fact(node, name)).value_or(0));
+  };
+  if (bytes("maxmemory") == 0) return untold("eviction", "maxmemory");
+  const bool full = bytes("used_memory") >= 0.9 * bytes("maxmemory");
+  const std::string state =
+      "maxmemory-policy is " + policy +
+      (full ? ", and it is at least 90% full" : ", and it has room") +
+      (numeric_fact(node, "evicted_keys") > 0 ? "; it has evicted keys before" : "");
+  const char* effect =
+      settings.allow_eviction
+          ? "with allow_eviction a full server grants locks, and can drop one and let a second "
+            "holder in"
+      : full ? "new locks are refused, and a held one can be dropped"
+             : "locks work, but are refused once it is 90% full or evicts";
+  return {full ? Level::fail : Level::warn, "eviction",
+          state + ": " + effect + "; use noeviction, or a server of their own for locks"};
 }
 
-Finding judge_persistence(const NodeReport& node) {
+Finding judge_persistence(const NodeReport& node, const Settings& settings) {
   const std::string aof = fact(node, "aof_enabled");
   if (aof.empty()) return untold("persistence", "aof_enabled");
   if (fact(node, "aof_last_write_status") == "err" ||
@@ -44,17 +59,48 @@ Finding judge_persistence(const NodeReport& node) {
         Level::fail, "persistence",
         "the last write to disk failed: the server may refuse to take, renew and release locks"};
   }
+  if (aof == "0" && settings.restart_grace > 0ms) {
+    return {Level::warn, "persistence",
+            "no append-only file: after a restart, holders take their locks back within " +
+                format_duration(settings.restart_grace) +
+                ", but handoffs and the periods of jobs that have exited are forgotten; set "
+                "appendonly yes to keep those"};
+  }
   if (aof == "0") {
     return {Level::warn, "persistence",
-            "no append-only file: a restart forgets held locks, and a second holder can start "
-            "before the first is told; set appendonly yes, or keep the server down for one TTL"};
+            "no append-only file and no restart grace: a restart forgets held locks, and a second "
+            "holder can start "
+            "before the first is told; set appendonly yes, or leave the grace on"};
   }
   return {Level::ok, "persistence",
           "append-only file: locks survive a restart; unless appendfsync is always, a power cut "
           "can lose the newest"};
 }
 
-Finding judge_replication(const NodeReport& node) {
+/// `replicas` is how many are attached to this primary.
+Finding judge_confirmation(const NodeReport& node, std::int64_t replicas,
+                           const Settings& settings) {
+  const std::string count = counted(replicas, "replica");
+  if (settings.wait_denied) {
+    return {Level::warn, "replication",
+            count + ", but WAIT is denied, so none confirms a lock, and a failover can lose one"};
+  }
+  const auto online = std::count_if(node.facts.begin(), node.facts.end(), [](const auto& each) {
+    return each.first.starts_with("slave") && each.second.find("state=online") != std::string::npos;
+  });
+  const std::string advice = "; if you set a number, make it --replicas " +
+                             std::to_string(replicas) +
+                             ", since any replica counts, even one that is never promoted";
+  if (online < replicas) {
+    return {Level::warn, "replication",
+            std::to_string(online) + " of " + count +
+                " online: the rest confirm no lock until they are in step" + advice};
+  }
+  return {Level::ok, "replication",
+          count + ": by default each confirms every lock, so a failover loses none" + advice};
+}
+
+Finding judge_replication(const NodeReport& node, const Settings& settings) {
   const std::string role = fact(node, "role");
   if (role.empty()) return untold("replication", "its role");
   if (node.role == Role::replica) {
@@ -78,11 +124,7 @@ Finding judge_replication(const NodeReport& node) {
         node.role == Role::primary ? Level::warn : Level::ok, "replication",
         "no replicas: no failover can lose a lock, and none is granted while the server is down"};
   }
-  return {Level::warn, "replication",
-          counted(replicas, "replica") +
-              ": a failover can lose a lock that was not copied yet, and let a second holder in; "
-              "--replicas " +
-              std::to_string(replicas) + " waits for the copy"};
+  return judge_confirmation(node, replicas, settings);
 }
 
 /// For a node with a fault.
@@ -108,8 +150,7 @@ Finding judge_withheld(const NodeReport& node) {
   const char* what = node.role == Role::seed ? "the Cluster's other nodes are unknown: "
                      : node.role == Role::sentinel
                          ? "the replicas, the other sentinels or the failover time are unknown: "
-                         : "eviction, persistence and replication are unknown, and each can lose "
-                           "a lock: ";
+                         : without_info;
   return {Level::warn, "settings", what + node.withheld};
 }
 
@@ -127,12 +168,12 @@ void judge_access(const NodeReports& nodes, Level refusal, Findings& findings) {
   }
 }
 
-void judge_servers(const NodeReports& nodes, Finding (*judge_one)(const NodeReport&),
-                   Findings& findings) {
+void judge_servers(const NodeReports& nodes, const Settings& settings,
+                   Finding (*judge_one)(const NodeReport&, const Settings&), Findings& findings) {
   for (const NodeReport& node : nodes) {
     if (node.role == Role::seed || node.role == Role::sentinel) continue;
     if (node.fault || !node.withheld.empty()) continue;
-    Finding finding = judge_one(node);
+    Finding finding = judge_one(node, settings);
     if (node.role == Role::replica && finding.level == Level::fail) {
       finding.level = Level::warn;
       finding.text.insert(0, "once this replica is promoted, ");
@@ -208,7 +249,7 @@ Finding judge_failover(const NodeReports& nodes, bool by_sentinels, Millis ttl) 
 
 }  // namespace
 
-Findings judge_redis(const NodeReports& nodes, Millis ttl) {
+Findings judge_redis(const NodeReports& nodes, const Settings& settings) {
   const auto any = [&nodes](Role role) {
     return std::any_of(nodes.begin(), nodes.end(),
                        [role](const NodeReport& node) { return node.role == role; });
@@ -216,16 +257,21 @@ Findings judge_redis(const NodeReports& nodes, Millis ttl) {
   Findings findings;
   judge_access(nodes, Level::fail, findings);
   if (any(Role::sentinel)) judge_sentinels(nodes, findings);
-  judge_servers(nodes, judge_eviction, findings);
-  judge_servers(nodes, judge_persistence, findings);
-  judge_servers(nodes, judge_replication, findings);
+  judge_servers(nodes, settings, judge_eviction, findings);
+  judge_servers(nodes, settings, judge_persistence, findings);
+  judge_servers(nodes, settings, judge_replication, findings);
   if (any(Role::sentinel) || any(Role::replica)) {
-    findings.add(judge_failover(nodes, any(Role::sentinel), ttl));
+    findings.add(judge_failover(nodes, any(Role::sentinel), settings.ttl));
+  } else if (highest(nodes, "connected_slaves") > 0) {
+    findings.add({Level::ok, "failover",
+                  "a TTL of " + format_duration(settings.ttl) + " outlasts a failover of " +
+                      format_duration(std::max(outage_outlasted(settings.ttl), 0ms)) +
+                      "; the server doesn't say how long one takes"});
   }
   return findings;
 }
 
-Findings judge_redlock(const NodeReports& nodes) {
+Findings judge_redlock(const NodeReports& nodes, const Settings& settings) {
   Findings findings;
   judge_access(nodes, Level::warn, findings);
   const auto usable = std::count_if(nodes.begin(), nodes.end(), [](const NodeReport& node) {
@@ -233,8 +279,8 @@ Findings judge_redlock(const NodeReports& nodes) {
   });
   findings.add(judge_quorum(usable, std::ssize(nodes), std::ssize(nodes) / 2 + 1,
                             "nodes work and a lock needs", "all locks", "none can be taken"));
-  judge_servers(nodes, judge_eviction, findings);
-  judge_servers(nodes, judge_persistence, findings);
+  judge_servers(nodes, settings, judge_eviction, findings);
+  judge_servers(nodes, settings, judge_persistence, findings);
   return findings;
 }
 

@@ -2,47 +2,61 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <memory>
+#include <optional>
 
 #include <latchkey/detail/system.hpp>
 
+#include "cli/descendants.hpp"
 #include "cli/pipe.hpp"
 
 namespace latchkey::cli {
 
-/// A second process, which ends the command's process group with TERM and then KILL: at a deadline,
-/// on request, or when this process dies. The deadline is postponed only while this process runs
-/// and holds the lock, so stopping this process doesn't let the command outlive the lease.
+/// A second process, which starts the command and ends the job with TERM and then KILL: at a
+/// deadline, on request, or when this process dies. The deadline is postponed only while this
+/// process runs and holds the lock, so stopping this process doesn't let the job outlive the lease.
 ///
-/// If both processes are killed, the kernel kills the group.
+/// The guardian is a subreaper, so no process of the job can cease to be its descendant. If it is
+/// killed, this process inherits them. If both are killed, the kernel kills the command's group.
 class Guardian {
  public:
+  /// What the job consists of.
+  enum class Scope { descendants, process_group };
+  enum class State { running, ended, survived_kill, guardian_killed };
+
   /// KILL follows TERM after at most `grace`.
-  Guardian(detail::Time deadline, detail::Duration grace);
+  Guardian(detail::Time deadline, detail::Duration grace, Scope scope);
   Guardian(const Guardian&) = delete;
   Guardian& operator=(const Guardian&) = delete;
-  /// Kills whatever is left of the group, unless dismissed.
+  /// Kills whatever is left of the command's group, unless dismissed.
   ~Guardian();
 
-  /// In the command's process, before exec: puts its group under guard. False: it is too late to
-  /// start.
-  [[nodiscard]] bool register_group() const noexcept;
+  /// Calls `exec` in the leader of a new process group, unless the deadline has passed. It must be
+  /// async-signal-safe, and returns an errno if it fails. The result is that, or 0.
+  [[nodiscard]] int start(const std::function<int()>& exec);
+  /// The command's process group, and also its process. 0 before it has started.
+  [[nodiscard]] pid_t group() const;
 
-  /// False if the deadline has passed, so that the group is being ended.
+  /// False if the deadline has passed, so that the job is being ended.
   [[nodiscard]] bool postpone(detail::Time deadline);
   [[nodiscard]] bool due() const;
   /// Sends TERM now, unless that has been done, and KILL within `grace`.
-  void end_group(detail::Duration grace);
-  [[nodiscard]] detail::Time kill_time() const;
-  /// This process has had TERM. If it is then killed, as by an outer `latchkey` that has lost its
-  /// lock, the group has already had its grace period, so the guardian sends KILL at once.
+  void end_job(detail::Duration grace);
+  /// This process has had TERM. If it is then killed, as by a service manager, the job has already
+  /// had its grace period, so the guardian sends KILL at once.
   void note_term();
-
-  /// Lets the group live on after this object. Only if the group is not being ended.
+  /// Lets the job live on after this object. Only if it is not being ended.
   void dismiss();
 
-  /// To be told of each child that has been reaped. True if it was the guardian.
-  bool reaped(pid_t child);
+  // A change in any of these three sends this process SIGCHLD.
+
+  /// If the guardian has been killed, this kills the job before it returns.
+  [[nodiscard]] State state();
+  /// The command's, as waitpid gives it.
+  [[nodiscard]] std::optional<int> exit_status() const;
+  /// The signal that has stopped the command since the last call, or 0.
+  [[nodiscard]] int take_stop_signal();
 
  private:
   struct SharedState;
@@ -50,14 +64,21 @@ class Guardian {
     void operator()(SharedState* shared) const;
   };
 
-  [[noreturn]] void run() noexcept;
+  [[noreturn]] void run(const std::function<int()>& exec, Pipe& started) noexcept;
+  [[noreturn]] void run_command(const std::function<int()>& exec) noexcept;
+  bool reap();
+  [[nodiscard]] bool group_exists() const;
+  [[nodiscard]] bool kill_job();
 
   std::unique_ptr<SharedState, Unmap> shared_;
   detail::Duration grace_;
-  Pipe stop_pipe_ = make_pipe();  // This process closes it to have the group ended now.
+  Scope scope_;
+  Descendants descendants_;
+  Pipe stop_pipe_ = make_pipe();  // This process closes it to have the job ended now.
   Pipe kill_pipe_ = make_pipe();  // Both hold both ends. The last to close sends the group KILL.
   pid_t parent_ = ::getpid();
   pid_t pid_ = -1;
+  State state_ = State::running;
 };
 
 }  // namespace latchkey::cli

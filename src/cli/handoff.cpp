@@ -2,6 +2,7 @@
 #include <latchkey/break_lock.hpp>
 #include <latchkey/detail/admin.hpp>
 #include <latchkey/detail/handoff.hpp>
+#include <latchkey/inspect.hpp>
 #include <latchkey/lock.hpp>
 
 #include "cli/actions.hpp"
@@ -23,12 +24,17 @@ Store open_redis(const StoreArguments& arguments, const std::string& subcommand)
   return store;
 }
 
-/// False if the handoff's hold had already ended. It doesn't adopt the lock first: a full server
-/// refuses that, and a failure in between would leave the lock held and the handoff used up.
+/// False if the handoff's hold had already ended; if it was broken, this lets the next holder in.
+/// It doesn't adopt the lock first: a full server refuses that, and a failure in between would
+/// leave the lock held and the handoff used up.
 bool end_hold(const Client& client, const detail::Handoff& handoff) {
   try {
-    return still_holds(client, handoff) &&
-           latchkey::break_lock(client, handoff.name, handoff.token);
+    const LockInfo info = inspect(client, handoff.name);
+    if (info.kind != LockInfo::Kind::exclusive || info.holders.empty()) return false;
+    const std::string& token = info.holders.front().token;
+    const bool held = token == handoff.token;
+    if (!held && token != detail::placeholder_for(handoff.token).token) return false;
+    return latchkey::break_lock(client, handoff.name, token, {.keep_out = false}) && held;
   } catch (const Error& error) {
     throw Error{static_cast<Errc>(error.code().value()),
                 "cannot release " + detail::quote(handoff.prefix + handoff.name) + " on " +

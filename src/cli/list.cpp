@@ -128,7 +128,7 @@ class Listing {
   [[nodiscard]] std::string nothing_found() const {
     const std::string& prefix = arguments_.store.client.prefix;
     std::string text = "no lock is held";
-    if (!prefix.empty()) text += " under the prefix " + detail::quote(prefix);
+    if (!prefix.empty()) text += " under the prefix " + detail::quote(without_password(prefix));
     if (pattern_ == "*") return text;
     text += " whose name matches " + detail::quote(without_password(pattern_));
     if (pattern_.find('*') == std::string::npos) text += "; a * stands for any text";

@@ -7,6 +7,7 @@
 #include <latchkey/detail/text.hpp>
 
 #include "cli/duration.hpp"
+#include "cli/report.hpp"
 #include "cli/secrets.hpp"
 
 namespace latchkey::cli {
@@ -58,7 +59,7 @@ const char* kind_name(LockInfo::Kind kind) {
 }
 
 std::string holder_name(const LockInfo::Holder& holder) {
-  return detail::printable(holder.owner.empty() ? holder.token : holder.owner);
+  return detail::printable(without_password(holder.owner.empty() ? holder.token : holder.owner));
 }
 
 std::string holder_names(const LockInfo& info) {
@@ -88,27 +89,29 @@ nlohmann::ordered_json lock_as_json(const std::string& name, const LockInfo& inf
   for (const LockInfo::Holder& holder : info.holders) {
     if (data) break;
     holders.push_back({{"token", holder.token},
-                       {"owner", holder.owner},
+                       {"owner", without_password(holder.owner)},
                        {"remaining_ms", millis_as_json(holder.remaining)}});
   }
   Json waiters = Json::array();
   for (const LockInfo::Waiter& waiter : info.first_waiters) {
     waiters.push_back({{"token", waiter.token},
-                       {"owner", waiter.owner},
+                       {"owner", without_password(waiter.owner)},
                        {"kind", kind_name(waiter.kind)},
                        {"waited_ms", millis_as_json(waiter.waited)}});
   }
-  return {{"name", name},
-          {"kind", kind_name(data ? LockInfo::Kind::foreign : info.kind)},
-          {"remaining_ms", millis_as_json(info.remaining)},
-          {"permits", info.kind == LockInfo::Kind::permits ? Json(info.permits) : Json()},
-          {"waiters", info.waiters},
-          {"holders", std::move(holders)},
-          {"holder_count", data ? 0 : info.holder_count},
-          {"held_ms", millis_as_json(info.held)},
-          {"first_waiters", std::move(waiters)},
-          {"looks_like_lock", info.looks_like_lock},
-          {"unknown", info.unknown.empty() ? Json() : Json(info.unknown)}};
+  return {
+      {"name", name},
+      {"kind", kind_name(data ? LockInfo::Kind::foreign : info.kind)},
+      {"remaining_ms", millis_as_json(info.remaining)},
+      {"permits", info.kind == LockInfo::Kind::permits ? Json(info.permits) : Json()},
+      {"waiters", info.waiters},
+      {"holders", std::move(holders)},
+      {"holder_count", data ? 0 : info.holder_count},
+      {"held_ms", millis_as_json(info.held)},
+      {"first_waiters", std::move(waiters)},
+      {"looks_like_lock", info.looks_like_lock},
+      {"unknown",
+       info.unknown.empty() ? Json() : Json(detail::hide_password(censored(info.unknown), name))}};
 }
 
 }  // namespace latchkey::cli

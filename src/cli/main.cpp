@@ -21,12 +21,13 @@ void occupy_closed_streams() {
   }
 }
 
-/// A URL is a valid name, but the library's messages quote the name.
-void protect_password_in(const std::string& name) {
-  if (const std::string safe = without_password(name); safe != name) {
-    hide_from_messages(detail::printable(name), detail::printable(safe));
+/// A URL is a valid name or prefix, but the library's messages quote those.
+void protect_passwords(const Arguments& arguments) {
+  hide_from_messages(arguments.name);
+  hide_from_messages(arguments.store.client.prefix);
+  if (is_server_url(arguments.name)) {
+    say("NAME looks like a server's URL; if it is one, it goes after --url");
   }
-  if (is_server_url(name)) say("NAME looks like a server's URL; if it is one, it goes after --url");
 }
 
 /// Whoever copies a key from redis-cli would be told that the lock is free. Taking a lock says
@@ -46,7 +47,7 @@ int dispatch(std::vector<std::string> words) {
   std::optional<Arguments> arguments = parse_arguments(std::move(words));
   if (!arguments) return 0;
   arguments->store.client.on_event = say_warning;
-  protect_password_in(arguments->name);
+  protect_passwords(*arguments);
   warn_of_repeated_prefix(*arguments);
   switch (arguments->action) {
     case Arguments::Action::run:

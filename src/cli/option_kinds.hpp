@@ -9,6 +9,7 @@
 #include "cli/duration.hpp"
 #include "cli/report.hpp"
 #include "cli/secrets.hpp"
+#include "cli/typed.hpp"
 
 // What the program adds to CLI11. Only for arguments.cpp, because CLI11 is slow to compile.
 namespace latchkey::cli {
@@ -24,11 +25,19 @@ inline CLI::Option* add_value(CLI::App& app, const std::string& names, const std
       ->each(take);
 }
 
+/// For text that is used exactly as it is given.
+template <class Target>
+CLI::Option* add_exact_text(CLI::App& app, const std::string& names, const std::string& type,
+                            Target& target, const std::string& help) {
+  return add_value(app, names, type, help,
+                   [&target](std::string text) { target = std::move(text); });
+}
+
 template <class Target>
 CLI::Option* add_text(CLI::App& app, const std::string& names, const std::string& type,
                       Target& target, const std::string& help) {
   return add_value(app, names, type, help,
-                   [&target](std::string text) { target = std::move(text); });
+                   [&target](const std::string& text) { target = clean(text); });
 }
 
 inline std::string last_name(const std::string& names) {
@@ -41,7 +50,7 @@ CLI::Option* add_duration(CLI::App& app, const std::string& names, Target& targe
                           decltype(parse_duration)* parse = parse_duration) {
   return add_value(app, names, "DURATION", help, [names, &target, parse](const std::string& text) {
     refuse_if_secret(text);
-    target = parse(last_name(names), text);
+    target = parse(last_name(names), clean(text));
   });
 }
 
@@ -50,7 +59,7 @@ template <class Target>
 CLI::Option* add_number(CLI::App& app, const std::string& names, Target& target, int low, int high,
                         const std::string& help) {
   return add_value(app, names, "N", help, [=, &target](const std::string& typed) {
-    const std::string text = CLI::detail::trim_copy(typed);
+    const std::string text = clean(typed);
     int number = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
     if (error != std::errc{} || end != text.data() + text.size() || number < low || number > high) {

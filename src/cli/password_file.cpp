@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 
 #include "cli/report.hpp"
+#include "cli/typed.hpp"
 #include "net/url.hpp"
 #include "platform/os.hpp"
 
@@ -31,9 +31,13 @@ std::string read_password(const std::string& path, const std::string& source) {
   require(count >= 0, "cannot be read: " + detail::errno_text(errno));
   require(size <= limit, "is longer than 64 KiB");
   text.resize(size);
+  require(text.find('\0') == std::string::npos && !text.starts_with("\xFF\xFE") &&
+              !text.starts_with("\xFE\xFF"),
+          "is in UTF-16, or is not text; save it as UTF-8");
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
   text.resize(text.find_last_not_of("\r\n") + 1);
   require(!text.empty(), "is empty");
-  require(text.find('\n') == std::string::npos,
+  require(text.find_first_of("\r\n") == std::string::npos,
           "has several lines; it must hold only the password");
   return text;
 }
@@ -75,8 +79,7 @@ Credentials take_login(std::string& url) {
 std::function<Credentials()> credentials_from_file(const std::optional<std::string>& path,
                                                    std::vector<std::string>& urls) {
   const std::string source = path ? "--password-file" : "LATCHKEY_PASSWORD_FILE";
-  const char* variable = std::getenv("LATCHKEY_PASSWORD_FILE");
-  const std::string file = path.value_or(variable != nullptr ? variable : "");
+  const std::string file = path ? *path : clean(variable("LATCHKEY_PASSWORD_FILE"));
   if (file.empty()) return nullptr;
 
   std::vector<std::string> bare = urls;
@@ -90,17 +93,21 @@ std::function<Credentials()> credentials_from_file(const std::optional<std::stri
   }
   urls = std::move(bare);
 
-  return
-      [file, source, last = Credentials{user.value_or(""), read_password(file, source)}]() mutable {
-        // Each connection reads it again, to follow a rotation. A pipe can be read only once.
-        if (!is_regular_file(file)) return last;
-        try {
-          last.password = read_password(file, source);
-        } catch (const Failure& failure) {
-          say(std::string{failure.what()} + "; using its last password");
-        }
-        return last;
-      };
+  Credentials first{user.value_or(""), read_password(file, source)};
+  // A password may have any of these on purpose, so it is tried as it is.
+  if (const std::string_view flaw = flaw_in(first.password); !flaw.empty()) {
+    explain_denials("the password in the file " + std::string{flaw});
+  }
+  return [file, source, last = std::move(first)]() mutable {
+    // Each connection reads it again, to follow a rotation. A pipe can be read only once.
+    if (!is_regular_file(file)) return last;
+    try {
+      last.password = read_password(file, source);
+    } catch (const Failure& failure) {
+      say(std::string{failure.what()} + "; using its last password");
+    }
+    return last;
+  };
 }
 
 }  // namespace latchkey::cli

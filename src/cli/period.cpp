@@ -1,33 +1,99 @@
 #include "cli/period.hpp"
 
+#include <algorithm>
+#include <set>
+
 #include <latchkey/break_lock.hpp>
 #include <latchkey/detail/access.hpp>
 #include <latchkey/detail/period_lock.hpp>
 
+#include "redis/keys.hpp"
+
 namespace latchkey::cli {
+namespace {
+
+using detail::PeriodLock;
+
+class Search {
+ public:
+  Search(const Client& client, const std::string& name)
+      : state_{*detail::Access::state(client)},
+        key_{detail::key_for(state_.backend(), state_.options(), name)} {}
+
+  std::optional<UsedPeriod> find() {
+    std::optional<LockInfo::Holder> run;
+    for (const auto& key : state_.backend().possible_side_keys(PeriodLock::side_key_kind, key_)) {
+      if (auto marker = read(key); !run) run = std::move(marker);
+    }
+    const auto shared = read(PeriodLock::shared_key(state_, key_));
+    if (shared && (!run || run->token != shared->owner)) run = marker_of(*shared);
+    if (!run && denial_ && !readable_) fail(*denial_);
+    if (!run) return std::nullopt;
+
+    const bool unfinished = read(PeriodLock::unfinished_key(state_, key_, run->token)).has_value();
+    return UsedPeriod{*run, unfinished, std::move(records_)};
+  }
+
+ private:
+  /// The shared marker names the marker's token but not its prefix, so this tries each. Only
+  /// Redis has the two apart.
+  LockInfo::Holder marker_of(const LockInfo::Holder& shared) {
+    namespace redis = detail::redis;
+    constexpr std::size_t longest_prefix = 1024;
+    for (std::size_t size = 0; size < std::min(key_.size(), longest_prefix + 1); ++size) {
+      const auto marker = read(redis::side_key(key_.substr(0, size), redis::slot_of(key_),
+                                               PeriodLock::side_key_kind, key_));
+      if (marker && marker->token == shared.owner) return *marker;
+    }
+    return {shared.owner, {}, shared.remaining};
+  }
+
+  /// Empty if the key is free or denied, or has been read before.
+  std::optional<LockInfo::Holder> read(const std::string& key) {
+    if (!seen_.insert(key).second) return std::nullopt;
+    const auto result = state_.try_ask<LockInfo>(
+        [&](auto done) { state_.backend().inspect(key, std::move(done)); });
+    if (const auto* fault = std::get_if<detail::Fault>(&result)) {
+      if (fault->code != Errc::denied) fail(*fault);
+      denial_ = *fault;
+      return std::nullopt;
+    }
+    readable_ = true;
+    const auto& holders = std::get<LockInfo>(result).holders;
+    if (holders.empty()) return std::nullopt;
+    records_.push_back({key, holders.front()});
+    return holders.front();
+  }
+
+  [[noreturn]] void fail(const detail::Fault& fault) const {
+    throw state_.error("cannot read the period of", key_, fault);
+  }
+
+  detail::ClientState& state_;
+  const std::string key_;
+  std::set<std::string> seen_;
+  std::vector<UsedPeriod::Record> records_;
+  std::optional<detail::Fault> denial_;
+  bool readable_ = false;
+};
+
+}  // namespace
 
 std::optional<UsedPeriod> find_period(const Client& client, const std::string& name) {
-  detail::ClientState& state = *detail::Access::state(client);
-  detail::Backend& backend = state.backend();
-  const std::string key = detail::key_for(backend, state.options(), name);
-  const auto markers = backend.possible_side_keys(detail::PeriodLock::side_key_kind, key);
-  std::size_t denied = 0;
-  for (const std::string& marker : markers) {
-    const auto result =
-        state.try_ask<LockInfo>([&](auto done) { backend.inspect(marker, std::move(done)); });
-    if (const auto* fault = std::get_if<detail::Fault>(&result)) {
-      if (fault->code == Errc::denied && ++denied < markers.size()) continue;
-      throw state.error("cannot read the period of", key, *fault);
-    }
-    const auto& runs = std::get<LockInfo>(result).holders;
-    if (!runs.empty()) return UsedPeriod{marker, runs.front()};
-  }
-  return std::nullopt;
+  return Search{client, name}.find();
 }
 
 bool reset_period(const Client& client, const UsedPeriod& period) {
-  return detail::break_key(*detail::Access::state(client), period.key, period.run.token,
-                           {.keep_out = false});
+  detail::ClientState& state = *detail::Access::state(client);
+  // The shared marker goes last: if this is cut short, it leads a second try to the others.
+  auto records = period.records;
+  std::stable_partition(records.begin(), records.end(),
+                        [&](const auto& each) { return each.holder.owner != period.run.token; });
+  bool reset = false;
+  for (const auto& [key, holder] : records) {
+    reset |= detail::break_key(state, key, holder.token, {.keep_out = false});
+  }
+  return reset;
 }
 
 }  // namespace latchkey::cli

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <latchkey/client.hpp>
 #include <latchkey/lock_info.hpp>
@@ -10,12 +11,19 @@
 namespace latchkey::cli {
 
 struct UsedPeriod {
-  std::string key;       ///< The marker's, which no lock's name can reach.
-  LockInfo::Holder run;  ///< Its `remaining` is the time until the next run is due.
+  /// One of `detail::PeriodLock`'s keys, which no lock's name can reach.
+  struct Record {
+    std::string key;
+    LockInfo::Holder holder;
+  };
+
+  LockInfo::Holder run;     ///< Its `remaining` is the time until the next run is due.
+  bool unfinished = false;  ///< The run has failed, or is still under way.
+  std::vector<Record> records;
 };
 
-/// Empty if a run is due. `name` may begin with the job's prefix. Throws `denied` only if the ACL
-/// hides every key where the period could be.
+/// Empty if a run is due. The job may have split its key into prefix and name in any way. Throws
+/// `denied` only if the ACL hides every key where the period could be.
 std::optional<UsedPeriod> find_period(const Client& client, const std::string& name);
 
 /// Makes a run due. False: the period is no longer that run's.

@@ -2,14 +2,16 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <vector>
 
+#include "c/passwords.hpp"
 #include "platform/os.hpp"
 
 namespace latchkey::cli {
 namespace {
 
-std::string hidden_text;
-std::string hidden_stand_in;
+std::vector<std::string> hidden;
+std::string denial_hint;
 
 }  // namespace
 
@@ -39,21 +41,24 @@ void fail_system(std::string_view action) {
 }
 
 std::string message_of(const Error& error) {
-  return std::string{error.message()};
+  return std::string{error.message()} + (error.code() == Errc::denied ? denial_hint : "");
 }
 
-void hide_from_messages(std::string text, std::string stand_in) {
-  hidden_text = std::move(text);
-  hidden_stand_in = std::move(stand_in);
+void hide_from_messages(std::string given) {
+  hidden.push_back(std::move(given));
+}
+
+void explain_denials(std::string hint) {
+  denial_hint = "; " + std::move(hint);
+}
+
+std::string censored(std::string text) {
+  for (const std::string& given : hidden) text = detail::hide_password(std::move(text), given);
+  return text;
 }
 
 void say(std::string_view message) {
-  std::string line = "latchkey: " + std::string{message} + '\n';
-  for (std::size_t at = 0;
-       !hidden_text.empty() && (at = line.find(hidden_text, at)) != std::string::npos;
-       at += hidden_stand_in.size()) {
-    line.replace(at, hidden_text.size(), hidden_stand_in);
-  }
+  const std::string line = "latchkey: " + censored(std::string{message}) + '\n';
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
 

@@ -3,6 +3,7 @@
 #include "cli/actions.hpp"
 #include "cli/command_lock.hpp"
 #include "cli/duration.hpp"
+#include "cli/secrets.hpp"
 #include "cli/store.hpp"
 #include "cli/supervisor.hpp"
 
@@ -10,7 +11,6 @@ namespace latchkey::cli {
 namespace {
 
 LockOptions supervised(LockOptions options) {
-  options.watchdog = true;
   options.margin = stopping_margin(options);
   return options;
 }
@@ -30,7 +30,7 @@ class Run {
     if (lock.token().empty()) return lock_.busy_code;
 
     const detail::Time start = detail::Clock::now();
-    if (lock_.verbose) say("running " + detail::quote(run_.command.front()));
+    if (lock_.verbose) say("running " + detail::quote(without_password(run_.command.front())));
     const Outcome outcome = run_command(command, lock);
     const ReleaseResult release = lock.release();
     if (release == ReleaseResult::lost || outcome.lost) {

@@ -3,17 +3,18 @@
 #include <string>
 #include <string_view>
 
+#include "c/passwords.hpp"
+
 // A password in the wrong place on a command line must not reach a log or cron's mail.
 namespace latchkey::cli {
+
+using detail::without_password;
 
 /// Throws a usage Failure that repeats nothing, if `word` may hold a password.
 void refuse_if_secret(std::string_view word);
 
 /// `word` in quotes, for a usage error about it. Throws as `refuse_if_secret` does.
 std::string quote_argument(std::string_view word);
-
-/// A lock's name with `***` for the password, if it is a URL or connection string that has one.
-std::string without_password(std::string name);
 
 /// Whether `word` has the scheme of a store's URL.
 bool is_server_url(std::string_view word);

@@ -1,11 +1,11 @@
 #include "cli/store.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <iterator>
 #include <sstream>
 
 #include "cli/password_file.hpp"
+#include "cli/typed.hpp"
 #include "net/url.hpp"
 
 #ifdef LATCHKEY_CLI_ETCD
@@ -22,10 +22,9 @@ namespace latchkey::cli {
 namespace {
 
 std::vector<std::string> urls_in_environment(bool several) {
-  for (const char* variable : {"LATCHKEY_URL", "REDIS_URL"}) {
-    const char* value = std::getenv(variable);
-    std::string text = value != nullptr ? value : "";
-    if (text.find_first_not_of(" \t\r\n") == std::string::npos) continue;
+  for (const char* name : {"LATCHKEY_URL", "REDIS_URL"}) {
+    std::string text = clean(variable(name));
+    if (text.empty()) continue;
     if (!several) return {text};
     std::replace(text.begin(), text.end(), ',', ' ');
     std::istringstream list{text};

@@ -1,11 +1,9 @@
 #include "cli/supervisor.hpp"
 
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "cli/duration.hpp"
 #include "cli/guardian.hpp"
@@ -21,45 +19,55 @@ using namespace std::chrono_literals;
 constexpr detail::Duration grace_after_loss = 1s;
 /// For helpers of the command, such as a `tee`, to finish by themselves once it has exited.
 constexpr detail::Duration linger = 1s;
-/// After KILL, until a process that is another user's or stuck in the kernel is given up on.
-constexpr detail::Duration timeout_after_kill = 5s;
+/// For the rest of its group to die of the same signal, and the guardian to see that.
+constexpr detail::Duration linger_after_signal = 100ms;
 
 class Supervisor {
  public:
-  Supervisor(const Lock& lock, detail::Duration grace, Signals& signals)
-      : lock_{lock}, signals_{signals}, grace_{grace}, guardian_{lease_end(), grace} {}
+  Supervisor(const Lock& lock, detail::Duration grace, bool leave_running, Signals& signals)
+      : lock_{lock},
+        signals_{signals},
+        grace_{grace},
+        leave_running_{leave_running},
+        guardian_{lease_end(), grace,
+                  leave_running ? Guardian::Scope::process_group : Guardian::Scope::descendants} {}
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor() { take_terminal(); }
 
   void start(const Command& command, std::optional<std::int64_t> fence) {
-    command.start(fence, group_, [this] {
-      if (interactive_) terminal_.pass(our_group_, ::getpid());
-      // This signal is how the command asks for the terminal, and a shell ignores it inside $(...).
-      if (terminal_.was_ours()) std::signal(SIGTTIN, SIG_DFL);
-      signals_.restore();
-      return guardian_.register_group();
+    command.start(fence, [this](const Command::Exec& exec) {
+      const int error = guardian_.start([&] {
+        if (interactive_) terminal_.pass(our_group_, ::getpid());
+        // The command asks for the terminal with this signal, and a shell ignores it in $(...).
+        if (terminal_.was_ours()) std::signal(SIGTTIN, SIG_DFL);
+        signals_.restore();
+        return exec();
+      });
+      group_ = guardian_.group();
+      return error;
     });
   }
 
-  Outcome finish(bool leave_running) {
+  Outcome finish() {
+    using State = Guardian::State;
     const std::stop_callback on_loss{lock_.lost(), &Signals::wake};
     while (true) {
-      reap();
+      const State state = guardian_.state();
+      follow_command();
       follow_lease();
-      if (exit_ && ::kill(-group_, 0) != 0 && errno == ESRCH) break;
-      if (exit_ && !ending_ && leave_running && WIFEXITED(*exit_)) {
+      if (state == State::guardian_killed) {
+        say("the guardian process was killed, so the command was killed too");
+      }
+      if (state == State::survived_kill) say("some of the command's processes could not be killed");
+      if (state != State::running) break;
+      if (exit_ && !ending_ && leave_running_ && WIFEXITED(*exit_)) {
         guardian_.dismiss();
         break;
       }
       if (exit_ && !ending_ && now() >= linger_until_) {
-        end_group(grace_, std::string{"stopping the processes that the command left behind"} +
-                              (WIFEXITED(*exit_) ? "; --leave-running lets them live" : ""));
-      }
-      if (ending_ && now() >= guardian_.kill_time()) ::kill(-group_, SIGKILL);
-      if (ending_ && now() >= give_up_at_) {
-        say("some of process group " + std::to_string(group_) + " could not be killed");
-        break;
+        end_job(grace_, std::string{"stopping the processes that the command left behind"} +
+                            (WIFEXITED(*exit_) ? "; --leave-running lets them live" : ""));
       }
       const detail::Duration pause =
           std::clamp<detail::Duration>(lock_.remaining() / 8, 1ms, 250ms);
@@ -82,28 +90,22 @@ class Supervisor {
     const bool held = lock_.held();
     if (held && (ending_ || guardian_.postpone(end))) return;
     lost_ = true;
-    end_group(guardian_.due() ? grace_ : std::min(grace_, grace_after_loss),
-              "stopping the command, which must not run without the lock");
+    end_job(guardian_.due() ? grace_ : std::min(grace_, grace_after_loss),
+            "stopping the command, which must not run without the lock");
   }
 
-  void end_group(detail::Duration grace, std::string_view why) {
-    guardian_.end_group(grace);
-    if (std::exchange(ending_, true)) return;
-    give_up_at_ = now() + grace + timeout_after_kill;
-    say(why);
+  void end_job(detail::Duration grace, std::string_view why) {
+    guardian_.end_job(grace);
+    if (!std::exchange(ending_, true)) say(why);
   }
 
-  void reap() {
-    int status = 0;
-    for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
-      if (WIFSTOPPED(status)) {
-        if (child == group_ && !ending_) on_stop(WSTOPSIG(status));
-      } else if (child == group_) {
-        exit_ = status;
-        linger_until_ = now() + (WIFSIGNALED(status) ? 0s : linger);
-      } else if (guardian_.reaped(child) && !ending_ && !guardian_.due()) {
-        end_group({}, "the guardian process was killed, so the command is killed too");
-      }
+  void follow_command() {
+    if (exit_) return;
+    exit_ = guardian_.exit_status();
+    if (exit_) {
+      linger_until_ = now() + (WIFSIGNALED(*exit_) ? linger_after_signal : linger);
+    } else if (const int signal = guardian_.take_stop_signal(); signal != 0 && !ending_) {
+      on_stop(signal);
     }
   }
 
@@ -140,8 +142,7 @@ class Supervisor {
         format_duration(lock_.remaining()));
     if (Signals::suspend(needs_terminal ? signal : SIGTSTP, had_terminal || needs_terminal)) return;
     if (needs_terminal) {
-      return end_group(grace_,
-                       "stopping the command, which waits for a terminal that it cannot get");
+      return end_job(grace_, "stopping the command, which waits for a terminal that it cannot get");
     }
     say("resumed at once, because there is no shell to return to");
     resume();
@@ -169,13 +170,13 @@ class Supervisor {
   const Lock& lock_;
   Signals& signals_;
   const detail::Duration grace_;
+  const bool leave_running_;
   Guardian guardian_;
   Terminal terminal_;
   const pid_t our_group_ = ::getpgrp();
   pid_t group_ = -1;  // Also the command's process.
   std::optional<int> exit_;
   detail::Time linger_until_{};
-  detail::Time give_up_at_{};
   bool interactive_ = Terminal::interactive();
   bool suspending_ = false;   // We have passed on SIGTSTP.
   bool interrupted_ = false;  // We have passed on SIGINT.
@@ -186,20 +187,20 @@ class Supervisor {
 }  // namespace
 
 std::chrono::milliseconds stopping_margin(const LockOptions& options) {
-  const auto ttl = options.ttl.value_or(30s);
-  const auto lease = options.max_hold > 0ms ? std::min(ttl, options.max_hold) : ttl;
-  return std::min<std::chrono::milliseconds>(lease / 5, 12s);
+  using detail::Millis;
+  // Both default TTLs get 6 s. Any more, and 60 s would not outlast a stock Sentinel's failover.
+  const Millis ttl = options.ttl.value_or(30s);
+  const Millis lease = options.max_hold > 0ms ? std::min(ttl, options.max_hold) : ttl;
+  return std::min(lease / 5, std::clamp<Millis>(ttl / 10, 6s, 12s));
 }
 
 Outcome supervise(const Command& command, const Lock& lock, const LockOptions& options,
                   bool leave_running, Signals& signals) {
-  // Adopt orphans and reap them. As zombies of another parent, they would keep the group alive.
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   signals.watch_job_control();
   // The rest of the margin is for KILL to take effect.
-  Supervisor supervisor{lock, detail::Duration{options.margin} * 5 / 6, signals};
+  Supervisor supervisor{lock, detail::Duration{options.margin} * 5 / 6, leave_running, signals};
   supervisor.start(command, options.fencing ? std::optional{lock.fence()} : std::nullopt);
-  return supervisor.finish(leave_running);
+  return supervisor.finish();
 }
 
 }  // namespace latchkey::cli

@@ -20,8 +20,8 @@ struct Outcome {
 };
 
 /// Runs the command for no longer than `lock` is held, standing in for it towards signals and job
-/// control. Returns once its whole process group has gone; or with `leave_running`, as soon as the
-/// command itself has exited under the lock.
+/// control. Returns once all its descendants have gone. With `leave_running` it returns as soon as
+/// the command itself has exited under the lock, and otherwise stops only its process group.
 Outcome supervise(const Command& command, const Lock& lock, const LockOptions& options,
                   bool leave_running, Signals& signals);
 

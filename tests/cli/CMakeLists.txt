@@ -5,8 +5,8 @@ endif()
 
 latchkey_add_test(cli_test
   SOURCES arguments_test.cpp bench_test.cpp doctor_test.cpp flock_test.cpp handoff_test.cpp
-          list_test.cpp operations_test.cpp run_test.cpp server_options_test.cpp status_test.cpp
-          stopping_test.cpp stores_test.cpp terminal_test.cpp
+          input_test.cpp list_test.cpp operations_test.cpp run_test.cpp server_options_test.cpp
+          status_test.cpp stopping_test.cpp stores_test.cpp terminal_test.cpp
           ${PROJECT_SOURCE_DIR}/src/cli/duration.cpp ${PROJECT_SOURCE_DIR}/src/cli/histogram.cpp
           ${PROJECT_SOURCE_DIR}/src/cli/report.cpp)
 if(TARGET latchkey::etcd)

@@ -75,7 +75,7 @@ TEST_F(CliArguments, MistakesExitWith64AndNameTheCause) {
       {{"break", "job", "--period", "--keep-out"}, "requires --token"},
       {{"list", "a.txt", "b.txt"}, "quotes around a PATTERN"},
       {{"bench", "--duration", "0"}, "more than 0"},
-      {{"run", "--frob\x1b", "job", "--", "true"}, R"(unknown option "--frob\x1b")"},
+      {{"run", "--frob\x1b", "job", "--", "true"}, R"("--frob\x1b" has a control character)"},
       {{"run", "", "--", "true"}, "0 bytes"},
       {{"run", "-w", "soon", "job", "--", "true"}, "--wait \"soon\" is not a duration"},
       {{"run", "--ttl", "0", "job", "--", "true"}, "from 10 ms"},

@@ -34,11 +34,6 @@ testing::AssertionResult finds(const Finished& result, const std::string& start,
   return testing::AssertionFailure() << "no such line in:\n" << result.out << result.err;
 }
 
-void set_eviction(const support::RedisServer& server, bool on) {
-  server.call({"CONFIG", "SET", "maxmemory", on ? "100mb" : "0"});
-  server.call({"CONFIG", "SET", "maxmemory-policy", on ? "allkeys-lru" : "noeviction"});
-}
-
 TEST_F(CliDoctor, ChecksEverythingAndLeavesNoLock) {
   const Finished result = latchkey({"doctor"});
   for (const char* line : {"round trip", "ok    locking", "ok    fencing", "ok    waiting",
@@ -48,18 +43,36 @@ TEST_F(CliDoctor, ChecksEverythingAndLeavesNoLock) {
   EXPECT_THAT(redis.keys(), testing::Each(testing::EndsWith(":fence")));
 }
 
-TEST_F(CliDoctor, FailsAServerThatEvicts) {
+TEST_F(CliDoctor, TellsEvictionThatIsPossibleFromEvictionNow) {
   redis.call({"CONFIG", "SET", "maxmemory-policy", "volatile-lru"});
   EXPECT_TRUE(ended(latchkey({"doctor"}), 0, "no memory limit"));
-  redis.call({"CONFIG", "SET", "maxmemory", "100mb"});
-  EXPECT_TRUE(ended(latchkey({"doctor"}), 1, "FAIL  eviction"));
+  redis.call({"CONFIG", "SET", "maxmemory", "100gb"});
+  const Finished roomy = latchkey({"doctor"});
+  EXPECT_TRUE(finds(roomy, "warn  eviction", {"has room", "locks work"}));
+  EXPECT_EQ(roomy.status, 0);
+  nearly_fill(redis);
+  EXPECT_TRUE(finds(latchkey({"doctor"}), "FAIL  eviction", {"90% full", "are refused"}));
+  EXPECT_TRUE(finds(latchkey({"doctor", "--allow-eviction"}), "FAIL  eviction", {"second holder"}));
+}
+
+TEST_F(CliDoctor, NamesTimeIfItIsDeniedOrRenamed) {
+  use_acl({"~*", "allchannels", "+@all", "-time"});
+  EXPECT_TRUE(finds(latchkey({"doctor"}), "warn  fencing", {"TIME"}));
+  const support::RedisServer renamed{{.config = "rename-command TIME CLOCK\n"}};
+  EXPECT_TRUE(finds(latchkey({"doctor", "--url", renamed.url()}), "warn  fencing", {"TIME"}));
 }
 
 TEST_F(CliDoctor, SeesAnAppendOnlyFileReplicasAndAReplica) {
-  support::ReplicaSet set{1, {.args = {"--appendonly", "yes"}}};
+  support::ReplicaSet set{2, {.args = {"--appendonly", "yes"}}};
+  set.replica(1).call({"CONFIG", "SET", "replica-priority", "0"});
   const Finished primary = latchkey({"doctor", "--url", set.primary().url()});
   EXPECT_TRUE(ended(primary, 0, "ok    persistence"));
-  EXPECT_TRUE(ended(primary, 0, "--replicas 1"));
+  EXPECT_TRUE(finds(primary, "ok    replication", {"2 replicas", "--replicas 2"}));
+  EXPECT_TRUE(finds(primary, "ok    failover", {"a TTL of 1m"}));
+  set.primary().call({"ACL", "SETUSER", "app", "on", ">pw", "~*", "&*", "+@all", "-wait"});
+  const Finished no_wait = latchkey({"doctor", "--url", "app:pw@" + set.primary().address()});
+  EXPECT_TRUE(finds(no_wait, "warn  protection", {"WAIT"}));
+  EXPECT_TRUE(finds(no_wait, "warn  replication", {"a failover can lose one"}));
   const Finished replica = latchkey({"doctor", "--timeout", "1s", "--url", set.replica().url()});
   EXPECT_TRUE(ended(replica, 1, "FAIL  locking"));
   EXPECT_TRUE(ended(replica, 1, "FAIL  replication"));
@@ -70,7 +83,7 @@ TEST_F(CliDoctor, SaysWhatAnAclTakesAway) {
   EXPECT_TRUE(ended(latchkey({"doctor"}), 1, "give their --prefix"));
   const Finished result = latchkey({"doctor", "--prefix", "app:"});
   for (const char* line : {"not measured", "ok    locking", "ok    fencing", "waiters poll",
-                           "eviction, persistence and replication are unknown"}) {
+                           "without INFO locks have no restart grace"}) {
     EXPECT_TRUE(ended(result, 0, line));
   }
   use_acl({"resetkeys", "~latchkey-doctor-*", "+@all"});
@@ -118,13 +131,13 @@ TEST_F(CliDoctor, RepeatedRunsShareOneKey) {
 }
 
 TEST_F(CliDoctor, JsonHasAnObjectForEachFinding) {
-  set_eviction(redis, true);
-  const Finished result = latchkey({"doctor", "--json"});
+  nearly_fill(redis);
+  const Finished result = latchkey({"doctor", "--json", "--allow-eviction"});
   EXPECT_EQ(result.status, 1);
   EXPECT_TRUE(
       finds(result, R"({"level":"ok","check":"locking","nodes":[],"message":"a lock )", {}));
   EXPECT_TRUE(finds(result, R"({"level":"fail","check":"eviction","nodes":[")",
-                    {redis.address() + R"("],"message":"maxmemory-policy is allkeys-lru)"}));
+                    {redis.address() + R"("],"message":"maxmemory-policy is volatile-lru)"}));
   EXPECT_THAT(result.out, testing::MatchesRegex("(\\{[^\n]*\\}\n){7}"));
 }
 
@@ -171,21 +184,23 @@ TEST_F(CliDoctorNodes, EveryNodeOfAClusterIsChecked) {
       finds(latchkey({"doctor", "--timeout", "1s", "--url", "app:pw@" + cluster.node(0).address()}),
             "warn  settings", {"other nodes are unknown"}));
 
-  set_eviction(cluster.node(1), true);
-  set_eviction(cluster.node(3), true);
+  for (const std::size_t index : {1U, 3U}) {
+    cluster.node(index).call({"CONFIG", "SET", "maxmemory-policy", "volatile-lru"});
+    cluster.node(index).call({"CONFIG", "SET", "maxmemory", "1"});
+  }
   cluster.node(2).call({"CONFIG", "SET", "maxmemory", "1"});
   cluster.node(4).call({"CONFIG", "SET", "cluster-node-timeout", "15000"});
   cluster.node(5).kill();
   const support::RedisServer stranger;
   const Finished sick =
-      latchkey({"doctor", "--url",
+      latchkey({"doctor", "--ttl", "30s", "--url",
                 cluster.url() + ',' + cluster.node(1).address() + ',' + stranger.address()});
   EXPECT_TRUE(ended(sick, 1, "FAIL  eviction     " + cluster.node(1).address() + ": "));
   EXPECT_TRUE(finds(sick, "warn  eviction", {cluster.node(3).address(), "promoted"}));
   EXPECT_TRUE(finds(sick, "FAIL  node", {cluster.node(2).address(), "OOM"}));
   EXPECT_TRUE(finds(sick, "warn  node", {cluster.node(5).address(), "replica"}));
   EXPECT_TRUE(finds(sick, "warn  node", {stranger.address(), "not a node of this Cluster"}));
-  EXPECT_TRUE(finds(sick, "warn  failover", {"cluster-node-timeout is 15s", "--ttl 1m"}));
+  EXPECT_TRUE(finds(sick, "warn  failover", {"cluster-node-timeout is 15s", "--ttl 50s"}));
 
   cluster.node(2).kill();  // Its replica is dead, so it is not replaced.
   const Finished dead = latchkey({"doctor", "--timeout", "1s"});
@@ -210,8 +225,9 @@ TEST_F(CliDoctorNodes, EverySentinelAndItsServersAreChecked) {
   set.sentinel(1).kill();
   const Finished one_dead = latchkey({"doctor"});
   EXPECT_TRUE(ended(one_dead, 0, "warn  quorum       2 of 3"));
-  EXPECT_TRUE(finds(one_dead, "warn  failover", {"is 30s", "only 13.6s", "--ttl 1m10s"}));
-  EXPECT_TRUE(ended(latchkey({"doctor", "--ttl", "1m10s"}), 0, "ok    failover"));
+  EXPECT_TRUE(finds(one_dead, "ok    failover", {"is 30s", "a TTL of 1m outlasts"}));
+  EXPECT_TRUE(
+      finds(latchkey({"doctor", "--ttl", "30s"}), "warn  failover", {"only 13.6s", "--ttl 1m,"}));
 
   set.sentinel(2).kill();
   const Finished two_dead = latchkey({"doctor"});
@@ -256,7 +272,7 @@ TEST_F(CliDoctorNodes, EveryEtcdMemberIsChecked) {
   const std::size_t leader = etcd.leader();
   const std::size_t follower = (leader + 1) % 3;
   const Words through_leader{"doctor", "--url", "etcd://" + etcd.address(leader)};
-  EXPECT_TRUE(ended(latchkey(through_leader), 0, "ok    replication  3 voting members"));
+  EXPECT_TRUE(finds(latchkey(through_leader), "ok    replication  3 voting members", {}));
 
   const std::string learner = etcd.address(etcd.add_learner());
   use(etcd.url());
@@ -265,7 +281,7 @@ TEST_F(CliDoctorNodes, EveryEtcdMemberIsChecked) {
     return finds(latchkey(through_leader), "warn  node", {learner, "a learner"});
   });
   for (const Finished& result : {latchkey(through_leader), latchkey({"doctor"})}) {
-    EXPECT_TRUE(ended(result, 0, "warn  replication  2 of 3 voting members"));
+    EXPECT_TRUE(finds(result, "warn  replication  2 of 3 voting members", {}));
     EXPECT_TRUE(finds(result, "warn  node", {etcd.address(follower), "refused"}));
     EXPECT_TRUE(finds(result, "warn  node", {learner, "a learner"}));
   }
@@ -274,6 +290,28 @@ TEST_F(CliDoctorNodes, EveryEtcdMemberIsChecked) {
   support::wait_until("the leader to step down", [&] {
     return ended(latchkey({"doctor", "--timeout", "1s"}), 1, "FAIL  replication");
   });
+}
+
+TEST_F(CliDoctorNodes, AnEtcdThatCanRevokeALiveLeaseFails) {
+  const support::EtcdCluster etcd;
+  for (const auto& each : std::map<std::string, int>{{"3.4.23", 1},
+                                                     {"3.4.30", 1},
+                                                     {"3.4.31", 0},
+                                                     {"3.5.0-rc.1", 1},
+                                                     {"3.5.12", 1},
+                                                     {"3.5.13", 0},
+                                                     {"3.6.0", 0}}) {
+    const etcd_test::GatewayProxy proxy{[&](const std::string& request) {
+      std::string reply = etcd_test::forward(etcd.port(), request);
+      if (!etcd_test::contains(request, "maintenance/status")) return reply;
+      const std::size_t from = reply.find(R"({"header")");
+      const std::string header = reply.substr(from, reply.find('}', from) + 1 - from);
+      return etcd_test::http_reply("200 OK",
+                                   header + R"(,"leader":"1","version":")" + each.first + "\"}");
+    }};
+    const Finished result = latchkey({"doctor", "--url", "etcd://" + proxy.address()});
+    EXPECT_TRUE(ended(result, each.second, each.second == 0 ? "ok    version" : "FAIL  version"));
+  }
 }
 
 TEST_F(CliDoctorNodes, AnEtcdStatusThatNeedsRootIsNotBlamedOnTheLocksKeys) {

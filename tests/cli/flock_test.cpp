@@ -53,6 +53,11 @@ TEST_F(CliFlock, WhatCannotWorkHereNamesTheSpellingAndRunsNothing) {
       {{"run", "-n", "9"}, "latchkey acquire"},
       {{"run", "--timeout", "5", "job", "true"}, "write -w"},
       {{"run", "--timeout=5", "job", "-c", "true"}, "write -w"},
+      {{"run", "--timeout", "5", "job", "--", "true"}, "write -w"},
+      {{"run", "job", "--timeout=.5", "--", "true"}, "write -w"},
+      {{"acquire", "--timeout", "5", "job"}, "write -w"},
+      {{"run", "--fd", "9", "true"}, "latchkey acquire"},
+      {{"run", "-w", "-1", "job", "true"}, "is negative; write 0 not to wait, or forever"},
       {{"run", "--excl", "job", "true"}, "in full: --exclusive"},
       {{"run", "job", "-c", "echo", "hello"}, "put quotes around it"},
       {{"run", "job", "-c", "true", "--", "true"}, "not both"},
@@ -71,7 +76,8 @@ TEST_F(CliFlock, WhatCannotWorkHereNamesTheSpellingAndRunsNothing) {
 
   for (const Words& words :
        {Words{"--timeout", "5", "run", "job", "true"},
-        Words{"run", "--timeout", "5", "-n", "job", "true"}, Words{"run", "--", "-job", "true"}}) {
+        Words{"run", "--timeout", "5", "-n", "job", "true"}, Words{"run", "--", "-job", "true"},
+        Words{"run", "--timeout", "5s", "job", "--", "true"}}) {
     EXPECT_EQ(latchkey(words).status, 0);
   }
 }

@@ -118,13 +118,20 @@ TEST_F(CliHandoff, ReleaseLeavesDataThatTookTheNameAlone) {
   EXPECT_EQ(redis.call({"GET", "job"}).text, "data");
 }
 
-TEST_F(CliHandoff, ARestartGraceDelaysAnAdoptionAndIsNotTakenForALoss) {
+TEST_F(CliHandoff, AnAdoptionWaitsOutARestartGrace) {
   const std::string handoff = acquire({"job"});
-  const Words adopt{"--restart-grace", "1h", "--adopt", handoff};
-  EXPECT_TRUE(ended(latchkey(Words{"acquire", "-E", "0"} + adopt), 69, "not used up"));
-  EXPECT_TRUE(
-      ended(latchkey(Words{"run", "-w", "300ms"} + adopt + Words{"true"}), 69, "not used up"));
-  EXPECT_TRUE(ended(latchkey({"release", "--restart-grace", "1h", handoff}), 0, ""));
+  redis.call({"SAVE"});
+  redis.restart();
+  EXPECT_TRUE(ended(latchkey({"run", "--adopt", handoff, "echo", "ran"}), 0, "ran\n"));
+}
+
+TEST_F(CliHandoff, ABrokenOneKeepsOthersOutUntilItsRelease) {
+  const std::string handoff = acquire({"job"});
+  const std::string token = redis.call({"GETRANGE", "job", "0", "35"}).text;
+  EXPECT_EQ(latchkey({"break", "job", "--token", token}).status, 0);
+  EXPECT_EQ(latchkey({"acquire", "-n", "job"}).status, 1);
+  EXPECT_TRUE(ended(latchkey({"release", handoff}), 75, "broken"));
+  EXPECT_EQ(latchkey({"acquire", "-n", "job"}).status, 0);
 }
 
 TEST_F(CliHandoff, OneThatCannotBePrintedIsReleased) {

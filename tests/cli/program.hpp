@@ -53,6 +53,14 @@ inline testing::AssertionResult ended(const Finished& result, int status, const 
          << result.out << result.err;
 }
 
+/// Makes a server that may evict about 95% full.
+inline void nearly_fill(const support::RedisServer& server) {
+  server.call({"SETRANGE", "filler", "50000000", "x"});
+  server.call({"CONFIG", "SET", "maxmemory-policy", "volatile-lru"});
+  const auto used = std::stoll(server.info("used_memory"));
+  server.call({"CONFIG", "SET", "maxmemory", std::to_string(used / 95 * 100)});
+}
+
 /// Runs the program, with no terminal and with no server but those that the test names.
 class Program : public testing::Test {
  protected:

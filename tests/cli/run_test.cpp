@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include "cli/program.hpp"
+#include "support/fault_proxy.hpp"
 #include "support/replica_set.hpp"
 
 namespace cli_test {
@@ -62,8 +63,16 @@ TEST_F(CliRun, ACommandThatCannotRunGives126Or127AndLeavesNoLock) {
   EXPECT_TRUE(ended(run(dir.path()), 126, "directory"));
   EXPECT_TRUE(ended(run(script), 126, "Permission denied"));
   ::chmod(script.c_str(), 0700);
-  EXPECT_TRUE(ended(run(script), 126, "#!"));
+  support::write_file(script, "#!/bin/sh\r\ntrue\r\n");
+  EXPECT_TRUE(ended(run(script), 127, "Windows line ends"));
   EXPECT_EQ(redis.call({"EXISTS", "job"}), 0);
+}
+
+TEST_F(CliRun, AScriptWithoutAnInterpreterLineRunsInSh) {
+  const support::TempDir dir;
+  support::write_file(dir.file("script"), "printf '<%s>' \"$@\"; exit 3\n");
+  ::chmod(dir.file("script").c_str(), 0700);
+  EXPECT_TRUE(ended(latchkey({"run", "job", dir.file("script"), "a b", "$x"}), 3, "<a b><$x>"));
 }
 
 TEST_F(CliRun, TheCommandGetsItsArgumentsAsTheyAre) {
@@ -111,12 +120,59 @@ TEST_F(CliRun, AUserWithoutSideKeysGetsTheLockAWarningAndNoFence) {
   EXPECT_EQ(latchkey(Words{"run", "other"} + show_fence).status, 77);
 }
 
+TEST_F(CliRun, NoOtherDenialDropsTheFence) {
+  use_acl({"~*", "+@all", "-time"});
+  const Finished no_clock = latchkey(Words{"run", "job"} + show_fence);
+  EXPECT_EQ(no_clock.status, 77);
+  EXPECT_EQ(no_clock.out, "");
+  EXPECT_EQ(latchkey(Words{"run", "--no-fence", "job"} + show_fence).out, "unset\n");
+
+  // Only the first login fails.
+  use_acl({"+@all"});
+  const support::RedisServer stranger;
+  support::FaultProxy proxy{stranger.port()};
+  const auto login = proxy.on_next("secret", support::Fault::hold_reply);
+  Process job =
+      start(Words{"run", "--url", "redis://app:secret@" + proxy.address(), "job"} + show_fence);
+  login.wait();
+  proxy.retarget(redis.port());
+  login.release();
+  job.wait();
+  EXPECT_THAT(job.out() + job.err(), Not(testing::ContainsRegex("unset|not set")));
+}
+
 TEST_F(CliRun, TheLibrarysWarningsGoToStandardError) {
-  redis.call({"CONFIG", "SET", "maxmemory", "100mb"});
-  redis.call({"CONFIG", "SET", "maxmemory-policy", "allkeys-lru"});
+  use_acl({"~*", "+@all", "-info"});
   const Finished result = latchkey({"run", "job", "--", "true"});
-  EXPECT_TRUE(ended(result, 0, "allkeys-lru"));
+  EXPECT_TRUE(ended(result, 0, "INFO"));
   EXPECT_EQ(result.out, "");
+}
+
+TEST_F(CliRun, AServerThatIsAboutToEvictIsRefusedUnlessAllowed) {
+  nearly_fill(redis);
+  EXPECT_TRUE(ended(latchkey({"run", "job", "true"}), 76, "eviction"));
+  EXPECT_EQ(latchkey({"run", "--allow-eviction", "job", "true"}).status, 0);
+  redis.call({"CONFIG", "SET", "maxmemory", "1gb"});
+  const Finished roomy = latchkey({"run", "job", "true"});
+  EXPECT_EQ(roomy.status, 0);
+  EXPECT_EQ(roomy.err, "");
+}
+
+TEST_F(CliRun, AJobLivesThroughARestartAndItsWaiterStaysOut) {
+  const support::TempDir dir;
+  const std::string flag = dir.file("running");
+  support::write_file(flag, "");
+  Process job = start(Words{"run", "job"} + shell("echo holding; while [ -e " + flag +
+                                                  " ]; do sleep 0.02; done; exit 3"));
+  job.wait_for_output("holding");
+  Process waiter = start({"run", "job", "--", "test", "!", "-e", flag});
+  wait_for_waiters("job", 1);
+  redis.restart_empty();
+  EXPECT_EQ(latchkey({"run", "-n", "other", "true"}).status, 0);  // After the grace.
+  wait_for_waiters("job", 1);
+  ::unlink(flag.c_str());
+  EXPECT_EQ(job.wait(), 3) << job.err();
+  EXPECT_TRUE(succeeds(waiter));
 }
 
 TEST_F(CliRun, SignalsReachTheCommand) {
@@ -209,6 +265,17 @@ TEST_F(CliRun, ReplicasMustConfirmTheLock) {
                               set.replica().unix_socket(), "exists", "job"}),
                     0, "1"));
   EXPECT_TRUE(ended(latchkey({"run", "--replicas", "2", "job", "--", "true"}), 69, "replica"));
+
+  Process holder = hold({"job"});
+  EXPECT_EVENTUALLY(set.primary().call({"TTL", "job"}).integer > 30);
+  holder.signal(SIGTERM);
+  holder.wait();
+
+  set.replica().freeze();
+  const auto waits = set.primary().calls("wait");
+  EXPECT_EQ(latchkey({"run", "--replicas", "0", "job", "true"}).status, 0);
+  EXPECT_EQ(set.primary().calls("wait"), waits);
+  EXPECT_TRUE(ended(latchkey({"run", "job", "true"}), 0, "replica"));
 }
 
 }  // namespace

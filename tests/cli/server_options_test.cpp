@@ -37,10 +37,16 @@ TEST_F(CliOutage, AWaitDoesNotOutlastAWrongPassword) {
   EXPECT_EQ(latchkey({"run", "-w", "forever", "job", "true"}).status, 77);
 }
 
-TEST_F(CliServerOptions, RestartGraceKeepsAFreshServersLocksBusy) {
+TEST_F(CliServerOptions, TheRestartGraceIsWaitedOutUnlessItIsTurnedOff) {
+  redis.restart_empty();
+  use(redis.url() + "?restart_grace=1h");
+  const Finished at_once = latchkey({"run", "--restart-grace", "0", "-n", "job", "echo", "ran"});
+  EXPECT_EQ(at_once.out + at_once.err, "ran\n");
+
+  const auto start = std::chrono::steady_clock::now();
   EXPECT_TRUE(
-      ended(latchkey({"run", "--restart-grace", "1h", "-n", "job", "true"}), 1, "just started"));
-  EXPECT_TRUE(ended(latchkey({"run", "--restart-grace", "1s", "job", "true"}), 64, "longer than"));
+      ended(latchkey({"run", "--restart-grace", "1.5", "-n", "job", "echo", "ran"}), 0, "ran"));
+  EXPECT_GT(std::chrono::steady_clock::now() - start, std::chrono::milliseconds{1400});
 }
 
 TEST_F(CliServerOptions, ThePrefixComesFromTheFlagThenTheVariable) {
@@ -52,9 +58,9 @@ TEST_F(CliServerOptions, ThePrefixComesFromTheFlagThenTheVariable) {
 }
 
 TEST_F(CliServerOptions, AnOwnerFollowsTheHostAndPid) {
-  const Process holder = hold({"--owner", "https://ci.example/7\n", "job"});
+  const Process holder = hold({"--owner", "https://ci.example/7\nretry", "job"});
   EXPECT_THAT(latchkey({"status", "job"}).out,
-              HasSubstr(':' + std::to_string(holder.pid()) + " https://ci.example/7\\x0a\n"));
+              HasSubstr(':' + std::to_string(holder.pid()) + " https://ci.example/7\\x0aretry\n"));
 }
 
 class CliPasswordFile : public ProgramOnRedis {

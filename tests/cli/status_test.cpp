@@ -71,7 +71,9 @@ TEST_F(CliStatus, WhatMayBeAnotherLibrarysLockIsStillBrokenByItsToken) {
     redis.call(Words{"SET", "job"} + value);
     EXPECT_TRUE(ended(latchkey({"status", "job"}), 0, "doesn't look like a lock"));
     EXPECT_TRUE(ended(latchkey({"status", "--json", "job"}), 0, "\"token\":\"" + value[0]));
-    EXPECT_TRUE(ended(latchkey({"break", "job", "--token", value[0]}), 0, "didn't look like"));
+    const Words flags = value.size() > 1 ? Words{"--no-keep-out"} : Words{};
+    EXPECT_TRUE(
+        ended(latchkey(Words{"break", "job", "--token", value[0]} + flags), 0, "didn't look like"));
     EXPECT_EQ(redis.keys(), Words{});
   }
 }
@@ -117,14 +119,36 @@ TEST_F(CliBreak, AFailedNightlyJobsPeriodIsShownAndReset) {
   const Words nightly{"run", "--once-per", "1d", "-E", "9", "--owner", "nightly", "job", "--"};
   EXPECT_EQ(latchkey(nightly + Words{"false"}).status, 1);
   EXPECT_EQ(latchkey(nightly + Words{"true"}).status, 9);
-  EXPECT_THAT(
-      latchkey({"status", "job"}).out,
-      MatchesRegex("\"job\" is free\n  period has had its run, and expires in 21h.* nightly\n"));
+  EXPECT_THAT(latchkey({"status", "job"}).out,
+              MatchesRegex("\"job\" is free\n  period has had its run, which failed, and expires "
+                           "in 21h.* nightly\n"));
   EXPECT_TRUE(ended(latchkey({"status", "--json", "job"}), 0, R"( nightly","remaining_ms":77)"));
 
   EXPECT_TRUE(ended(latchkey({"break", "job", "--period"}), 0, "reset the period"));
   EXPECT_TRUE(ended(latchkey({"break", "job", "--period"}), 1, "no period"));
-  EXPECT_EQ(latchkey(nightly + Words{"true"}).status, 0);
+  EXPECT_THAT(redis.keys("*:unfinished:*"), testing::IsEmpty());
+  EXPECT_TRUE(ended(latchkey(nightly + Words{LATCHKEY_PROGRAM, "status", "--json", "job"}), 0,
+                    R"("failed":false)"));
+  EXPECT_TRUE(ended(latchkey({"status", "job"}), 0, "has had its run, and expires"));
+}
+
+TEST_F(CliBreak, APeriodIsOneAndIsFoundWhateverTheSplitIntoPrefixAndName) {
+  const std::vector<Words> splits{
+      {"app:job"}, {"--prefix=app:", "job"}, {"--prefix=ap", "p:job"}, {"--prefix=app:j", "ob"}};
+  const auto run = [this](const Words& split) {
+    return latchkey(Words{"run", "--once-per=1d", "--owner=nightly"} + split + shell("true"))
+        .status;
+  };
+  for (const Words& job : splits) {
+    for (const Words& other : splits) {
+      SCOPED_TRACE(job.back() + ' ' + other.back());
+      EXPECT_EQ(run(job), 0);
+      EXPECT_EQ(run(other), 1);
+      EXPECT_TRUE(ended(latchkey(Words{"status"} + other), 0, " nightly\n"));
+      EXPECT_EQ(latchkey(Words{"break", "--period"} + other).status, 0);
+      EXPECT_EQ(redis.keys("*once*"), Words{});
+    }
+  }
 }
 
 TEST_F(CliBreak, APeriodIsFoundWithThePrefixInTheNameAsFarAsTheAclAllows) {
@@ -141,26 +165,32 @@ TEST_F(CliBreak, APeriodIsFoundWithThePrefixInTheNameAsFarAsTheAclAllows) {
   EXPECT_TRUE(ended(latchkey({"break", "eu:cron:job", "--period"}), 77, "NOPERM"));
 }
 
-TEST_F(CliBreak, KeepOutLetsTheNextJobStartOnlyAfterTheOldOneHasGone) {
-  Process holder =
-      start(Words{"run", "--ttl", "2s", "job"} + shell("echo child $$; exec sleep 100"));
-  const std::string child = std::to_string(pid_after(holder, "child "));
-  Process waiter = start(Words{"run", "job"} + shell("! kill -0 " + child));
-  wait_for_waiters("job", 1);
-  EXPECT_TRUE(ended(latchkey({"break", "job", "--keep-out", "--token", token_of(holder, "job")}), 0,
-                    "others stay out"));
-  EXPECT_TRUE(succeeds(waiter));
-  EXPECT_EQ(holder.wait(), 75);
+TEST_F(CliBreak, TheNextJobStartsAsSoonAsTheOldOneHasGone) {
+  for (const Words& flags : {Words{}, Words{"--keep-out"}}) {
+    Process holder = start(Words{"run", "--ttl", "1h", "job"} +
+                           shell("trap '' TERM; echo child $$; exec sleep 100"));
+    const std::string child = std::to_string(pid_after(holder, "child "));
+    Process waiter = start(Words{"run", "job"} + shell("! kill -0 " + child));
+    wait_for_waiters("job", 1);
+    EXPECT_TRUE(ended(latchkey(Words{"break", "job", "--token", token_of(holder, "job")} + flags),
+                      0, "others stay out"));
+    EXPECT_TRUE(succeeds(waiter));
+    EXPECT_EQ(holder.wait(), 75);
+  }
 }
 
-TEST_F(CliBreak, PassesTheLockToTheNextWaiterAndTheOldHolderStops) {
-  Process holder = hold({"--ttl", "3s", "job"});
-  Process waiter = start({"run", "job", "--", "true"});
-  wait_for_waiters("job", 1);
-  EXPECT_TRUE(ended(latchkey({"break", "job", "--token", ' ' + token_of(holder, "job") + '\n'}), 0,
-                    "only at its next renewal"));
-  EXPECT_TRUE(succeeds(waiter));
-  EXPECT_EQ(holder.wait(), 75);
+TEST_F(CliBreak, ADeadHoldersLockIsFreedOnlyIfAsked) {
+  for (const int breaks_before : {0, 2}) {
+    Process holder = hold({"--ttl", "1h", "job"});
+    const Words break_it{"break", "job", "--token", token_of(holder, "job")};
+    holder.kill();
+    for (int count = 0; count < breaks_before; ++count) {
+      EXPECT_TRUE(ended(latchkey(break_it), 0, "--no-keep-out"));
+    }
+    EXPECT_EQ(latchkey({"run", "-n", "job", "true"}).status, 1);
+    EXPECT_EQ(latchkey(break_it + Words{"--no-keep-out"}).status, 0);
+    EXPECT_EQ(latchkey({"run", "-n", "job", "true"}).status, 0);
+  }
 }
 
 TEST_F(CliBreak, AnotherTokenChangesNothing) {
@@ -182,7 +212,7 @@ TEST_F(CliBreak, StatusShowsEveryReaderOrPermitAndOneCanBeBroken) {
 
     EXPECT_EQ(latchkey({"break", name, "--token", broken}).status, 0);
     EXPECT_THAT(latchkey({"status", name, "--json"}).out,
-                testing::AllOf(HasSubstr(kept), Not(HasSubstr(broken))));
+                testing::AllOf(HasSubstr(kept), Not(HasSubstr(R"("token":")" + broken))));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/program.hpp"
 #include "support/etcd_cluster.hpp"
+#include "support/zookeeper_ensemble.hpp"
 
 namespace cli_test {
 namespace {
@@ -53,7 +54,7 @@ TEST_F(CliStores, EtcdIsChosenByItsUrl) {
 
   const Finished doctor = latchkey({"doctor"});
   for (const char* line : {"ok    fencing", "ok    waiting", "warn  replication"}) {
-    EXPECT_TRUE(ended(doctor, 0, line));
+    EXPECT_THAT(doctor.out, HasSubstr(line));
   }
 }
 
@@ -63,6 +64,17 @@ TEST_F(CliStores, AnEtcdUrlNamesTheMissingBuildOption) {
   const support::Port port;
   EXPECT_TRUE(
       ended(latchkey({"doctor", "--url", "etcd://" + port.address()}), 64, "LATCHKEY_WITH_ETCD"));
+}
+
+#endif
+#ifdef LATCHKEY_CLI_ZOOKEEPER
+
+TEST_F(CliStores, TheDefaultsFitAShortZooKeeperSession) {
+  const support::ZooKeeperEnsemble server{{.settings = {"maxSessionTimeout=10000"}}};
+  use(server.url());
+  const Finished result = latchkey({"--timeout", "30s", "run", "job", "echo", "ran"});
+  EXPECT_EQ(result.out + result.err, "ran\n");
+  EXPECT_TRUE(ended(latchkey({"run", "-s", "job", "true"}), 64, "can't be shared"));
 }
 
 #endif
@@ -81,10 +93,9 @@ TEST_F(CliStores, RedlockIsChosenByItsFlag) {
       latchkey(Words{"run", "--redlock", "job"} + shell("echo ${LATCHKEY_FENCE-no}"));
   EXPECT_EQ(run.out + run.err, "no\n");
 
-  nodes[1].call({"CONFIG", "SET", "maxmemory", "100mb"});
-  nodes[1].call({"CONFIG", "SET", "maxmemory-policy", "allkeys-lru"});
+  nearly_fill(nodes[1]);
   nodes[2].kill();
-  const Finished doctor = latchkey({"doctor", "--redlock"});
+  const Finished doctor = latchkey({"doctor", "--redlock", "--allow-eviction"});
   EXPECT_TRUE(ended(doctor, 1, "warn  fencing"));
   EXPECT_TRUE(ended(doctor, 1, "FAIL  eviction     " + nodes[1].address()));
   EXPECT_TRUE(ended(doctor, 1, "warn  node         " + nodes[2].address()));

@@ -3,23 +3,24 @@
 
 # Sets the caller's `flags`, and `valued` for the options that take a value.
 _latchkey_options() {
-  flags='-h --help -V --version --redlock'
+  flags='-h --help -V --version --redlock --allow-eviction'
   valued='--url --password-file --prefix --timeout --restart-grace'
   case $1 in
     run | acquire)
-      flags+=' -n --nb --nonblock --nonblocking --verbose'
+      flags+=' -n --nb --nonblock --nonblocking --verbose --no-fence'
       valued+=' -w --wait -E --conflict-exit-code --ttl --owner --replicas --adopt'
       ;;
   esac
   case $1 in
     run)
       flags+=' -x -e --exclusive -s --shared -o --close --leave-running --retry-on-failure'
+      flags+=' --no-watchdog'
       valued+=' -c --command --permits --max-hold --once-per'
       ;;
     acquire | status) flags+=' --json' ;;
     doctor) flags+=' --json' valued+=' --ttl' ;;
     list) flags+=' --json --watch' valued+=' --limit' ;;
-    break) flags+=' --keep-out --force --period' valued+=' --token' ;;
+    break) flags+=' --keep-out --no-keep-out --force --period' valued+=' --token' ;;
     bench) flags+=' --json' valued+=' --duration -j --concurrency --replicas' ;;
   esac
 }

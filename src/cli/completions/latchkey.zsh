@@ -27,7 +27,8 @@ common=(
   '--password-file=[read the password from a file]:file:_files'
   '--prefix=[put before each name]:prefix: '
   '--timeout=[limit on one request]:duration: '
-  '--restart-grace=[locks are busy until the server has been up this long]:duration: '
+  '--restart-grace=[time for holders to take locks back after a restart]:duration: '
+  '--allow-eviction[lock on a server that is evicting keys]'
 )
 locking=(
   {-n,--nb,--nonblock,--nonblocking}'[do not wait]'
@@ -36,6 +37,7 @@ locking=(
   '--ttl=[length of the lease]:duration: '
   '--owner=[description for status]:text: '
   '--adopt=[take over the lock of a handoff]:handoff: '
+  '--no-fence[take the lock without a fence]'
   '--verbose[say how long it took, or why not]'
   $replicas
 )
@@ -56,6 +58,7 @@ case $words[1] in
       {-x,-e,--exclusive}'[be the only holder]'
       {-s,--shared}'[take a read lock]'
       '--permits=[be one of at most this many holders]:count: '
+      '--no-watchdog[do not renew the lease]'
       '--max-hold=[stop the command to be done by then]:duration: '
       '--once-per=[run once per period across all hosts]:period:(@hourly @daily @weekly)'
       '--retry-on-failure[give the period back if the command fails]'
@@ -71,7 +74,8 @@ case $words[1] in
   break)
     own=(
       '--token=[the token of the holder]:token: '
-      '--keep-out[let nobody in until the old lease has ended]'
+      '--keep-out[let nobody in until the holder has stopped]'
+      '--no-keep-out[free the lock at once]'
       '--force[also if the key does not look like a lock]'
       '--period[reset the period of run --once-per]'
       $name
