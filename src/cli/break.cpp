@@ -16,10 +16,10 @@ namespace {
 
 /// The holder with that token, or the placeholder that stands in for it.
 LockInfo::Holder find_holder(const LockInfo& info, const std::string& typed) {
-  const std::string placeholder = detail::placeholder_for(typed).token;
+  const std::string broken = detail::placeholder_for(typed).owner;
   // Another library's token may hold bytes that status shows escaped.
   const auto found = std::find_if(info.holders.begin(), info.holders.end(), [&](const auto& each) {
-    return each.token == typed || each.token == placeholder ||
+    return each.token == typed || each.owner == broken ||
            typed == detail::printable(each.token, each.token.size());
   });
   return found != info.holders.end() ? *found : LockInfo::Holder{typed};

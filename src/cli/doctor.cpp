@@ -230,7 +230,8 @@ class Doctor {
     const std::lock_guard guard{mutex_};
     for (const std::string& message : unprotected_) {
       tell({Level::warn, "protection", message});
-      wait_denied_ = wait_denied_ || message.find("WAIT") != std::string::npos;
+      wait_denied_ |= message.find("no confirmation by replicas") != std::string::npos;
+      grace_denied_ |= message.find("no restart grace") != std::string::npos;
     }
   }
 
@@ -238,7 +239,7 @@ class Doctor {
   [[nodiscard]] Settings settings() const {
     detail::ClientState& state = *detail::Access::state(store_.client);
     return {.ttl = ttl_.value_or(state.backend().default_ttl()),
-            .restart_grace = detail::restart_grace_of(state.options()),
+            .restart_grace = grace_denied_ ? 0ms : detail::restart_grace_of(state.options()),
             .allow_eviction = state.options().allow_eviction,
             .wait_denied = wait_denied_};
   }
@@ -265,6 +266,7 @@ class Doctor {
   // Each slot has a fence counter that never expires, so the tag keeps all runs in one slot.
   const std::string name_ = "latchkey-doctor-{doctor}-" + detail::random_uuid();
   bool wait_denied_ = false;
+  bool grace_denied_ = false;
   bool failed_ = false;
 };
 

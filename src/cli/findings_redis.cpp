@@ -3,7 +3,7 @@
 #include "cli/duration.hpp"
 #include "cli/findings.hpp"
 #include "cli/supervisor.hpp"
-#include "net/url.hpp"
+#include "redis/server_status.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -20,6 +20,13 @@ Finding untold(const std::string& topic, const std::string& name) {
           "unknown: the server doesn't report " + name + "; ask whoever runs it"};
 }
 
+/// The node as a client sees it.
+detail::redis::ServerStatus status_of(const NodeReport& node) {
+  detail::redis::ServerStatus status;
+  status.read(node.facts, detail::Clock::now());
+  return status;
+}
+
 Finding judge_eviction(const NodeReport& node, const Settings& settings) {
   const std::string policy = fact(node, "maxmemory_policy");
   if (policy.empty()) return untold("eviction", "maxmemory_policy");
@@ -31,11 +38,8 @@ Finding judge_eviction(const NodeReport& node, const Settings& settings) {
     return {Level::ok, "eviction",
             "no memory limit, so no lock is dropped; with one, " + policy + " could drop locks"};
   }
-  const auto bytes = [&node](const char* name) {
-    return static_cast<double>(detail::parse_number(fact(node, name)).value_or(0));
-  };
-  if (bytes("maxmemory") == 0) return untold("eviction", "maxmemory");
-  const bool full = bytes("used_memory") >= 0.9 * bytes("maxmemory");
+  if (fact(node, "maxmemory").empty()) return untold("eviction", "maxmemory");
+  const bool full = status_of(node).evicting;
   const std::string state =
       "maxmemory-policy is " + policy +
       (full ? ", and it is at least 90% full" : ", and it has room") +
@@ -85,9 +89,7 @@ Finding judge_confirmation(const NodeReport& node, std::int64_t replicas,
     return {Level::warn, "replication",
             count + ", but WAIT is denied, so none confirms a lock, and a failover can lose one"};
   }
-  const auto online = std::count_if(node.facts.begin(), node.facts.end(), [](const auto& each) {
-    return each.first.starts_with("slave") && each.second.find("state=online") != std::string::npos;
-  });
+  const int online = status_of(node).online_replicas;
   const std::string advice = "; if you set a number, make it --replicas " +
                              std::to_string(replicas) +
                              ", since any replica counts, even one that is never promoted";

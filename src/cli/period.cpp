@@ -7,6 +7,7 @@
 #include <latchkey/detail/access.hpp>
 #include <latchkey/detail/period_lock.hpp>
 
+#include "net/url.hpp"
 #include "redis/keys.hpp"
 
 namespace latchkey::cli {
@@ -26,7 +27,9 @@ class Search {
       if (auto marker = read(key); !run) run = std::move(marker);
     }
     const auto shared = read(PeriodLock::shared_key(state_, key_));
-    if (shared && (!run || run->token != shared->owner)) run = marker_of(*shared);
+    if (shared && !(run && shared->owner.starts_with(run->token))) {
+      if (auto marker = marker_of(*shared); !run) run = std::move(marker);
+    }
     if (!run && denial_ && !readable_) fail(*denial_);
     if (!run) return std::nullopt;
 
@@ -35,17 +38,15 @@ class Search {
   }
 
  private:
-  /// The shared marker names the marker's token but not its prefix, so this tries each. Only
-  /// Redis has the two apart.
-  LockInfo::Holder marker_of(const LockInfo::Holder& shared) {
+  /// The run that a shared marker stands for. Only Redis has the two markers apart.
+  std::optional<LockInfo::Holder> marker_of(const LockInfo::Holder& shared) {
     namespace redis = detail::redis;
-    constexpr std::size_t longest_prefix = 1024;
-    for (std::size_t size = 0; size < std::min(key_.size(), longest_prefix + 1); ++size) {
-      const auto marker = read(redis::side_key(key_.substr(0, size), redis::slot_of(key_),
-                                               PeriodLock::side_key_kind, key_));
-      if (marker && marker->token == shared.owner) return *marker;
-    }
-    return {shared.owner, {}, shared.remaining};
+    const auto token = PeriodLock::foreign_run(state_, shared);
+    if (!token) return std::nullopt;
+    const auto size = detail::parse_number(shared.owner.substr(shared.owner.rfind(' ') + 1));
+    const std::string prefix = key_.substr(0, static_cast<std::size_t>(size.value_or(0)));
+    return read(redis::side_key(prefix, redis::slot_of(key_), PeriodLock::side_key_kind, key_))
+        .value_or(LockInfo::Holder{*token, {}, shared.remaining});
   }
 
   /// Empty if the key is free or denied, or has been read before.
@@ -87,8 +88,9 @@ bool reset_period(const Client& client, const UsedPeriod& period) {
   detail::ClientState& state = *detail::Access::state(client);
   // The shared marker goes last: if this is cut short, it leads a second try to the others.
   auto records = period.records;
-  std::stable_partition(records.begin(), records.end(),
-                        [&](const auto& each) { return each.holder.owner != period.run.token; });
+  std::stable_partition(records.begin(), records.end(), [&](const auto& each) {
+    return !each.holder.owner.starts_with(period.run.token);
+  });
   bool reset = false;
   for (const auto& [key, holder] : records) {
     reset |= detail::break_key(state, key, holder.token, {.keep_out = false});

@@ -87,7 +87,9 @@ TEST_F(CliDoctor, SaysWhatAnAclTakesAway) {
     EXPECT_TRUE(ended(result, 0, line));
   }
   use_acl({"resetkeys", "~latchkey-doctor-*", "+@all"});
-  EXPECT_TRUE(ended(latchkey({"doctor"}), 0, "warn  fencing"));
+  const Finished no_side_keys = latchkey({"doctor"});
+  EXPECT_TRUE(ended(no_side_keys, 0, "warn  fencing"));
+  EXPECT_TRUE(finds(no_side_keys, "warn  persistence", {"no restart grace"}));
 }
 
 TEST_F(CliDoctor, SeesTheQueueWithoutZcount) {

@@ -153,9 +153,7 @@ TEST_F(CliRun, AServerThatIsAboutToEvictIsRefusedUnlessAllowed) {
   EXPECT_TRUE(ended(latchkey({"run", "job", "true"}), 76, "eviction"));
   EXPECT_EQ(latchkey({"run", "--allow-eviction", "job", "true"}).status, 0);
   redis.call({"CONFIG", "SET", "maxmemory", "1gb"});
-  const Finished roomy = latchkey({"run", "job", "true"});
-  EXPECT_EQ(roomy.status, 0);
-  EXPECT_EQ(roomy.err, "");
+  EXPECT_TRUE(ended(latchkey({"run", "job", "true"}), 0, "volatile-lru"));
 }
 
 TEST_F(CliRun, AJobLivesThroughARestartAndItsWaiterStaysOut) {

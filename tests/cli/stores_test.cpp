@@ -27,6 +27,14 @@ class CliStores : public Program {
     EXPECT_EQ(holder.wait(), 75);
     EXPECT_TRUE(ended(latchkey(store + Words{"status", "job"}), 0, "is free"));
 
+    Process dead = hold(store + Words{"--ttl", "1h", "dead"});
+    const Words break_it = store + Words{"break", "dead", "--token", token_of(dead, "dead", store)};
+    dead.kill();
+    EXPECT_EQ(latchkey(break_it).status, 0);
+    EXPECT_EQ(latchkey(store + Words{"run", "-n", "dead", "true"}).status, 1);
+    EXPECT_EQ(latchkey(break_it + Words{"--no-keep-out"}).status, 0);
+    EXPECT_EQ(latchkey(store + Words{"run", "-n", "dead", "true"}).status, 0);
+
     const Words once =
         store + Words{"run", "--prefix", "app:", "--once-per", "1h", "job", "--", "true"};
     EXPECT_EQ(latchkey(once).status, 0);
