@@ -148,8 +148,8 @@ TEST_F(TlsWish, InTheOptions) {
 TEST_F(TlsWish, ARedlockNodeMayDeclineItInSoManyWords) {
   EXPECT_ERROR_SAYING(invalid_argument, "ssl=false", redlock("", "ssl=true"));
   EXPECT_NO_THROW(redlock("ssl=false", "ssl=true"));
-  EXPECT_NO_THROW(latchkey::redlock::connect(
-      {"rediss://" + a.address(), "rediss://" + b.address(), "unix:///run/redis.sock"}));
+  EXPECT_NO_THROW(static_cast<void>(latchkey::redlock::connect(
+      {"rediss://" + a.address(), "rediss://" + b.address(), "unix:///run/redis.sock"})));
 }
 
 // These are only parsed.
