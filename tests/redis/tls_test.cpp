@@ -42,6 +42,7 @@ TEST_F(Tls, CarriesRequestsAndRepliesOfManyRecords) {
 TEST_F(Tls, AnUnknownAuthorityIsDeniedUnlessVerificationIsOff) {
   const RedisServer server{{.tls = &authority}};
   const support::Certificates other;
+  server.call({"CONFIG", "RESETSTAT"});
   EXPECT_TRUE(fails(Errc::denied, "certificate", locking(client_of(server, {}))));
   EXPECT_TRUE(
       fails(Errc::denied, "ssl_ca_certs", locking(client_of(server, {.ca_file = other.ca()}))));
@@ -247,6 +248,7 @@ TEST_F(Tls, NewConnectionsUseReplacedFilesAndOutlastMissingOnes) {
   const Client client{"rediss://" + link.address(),
                       patient({.tls = {.ca_file = dir.file("ca"), .cert_file = dir.file("own")}})};
   client.ping();
+  before.call({"CONFIG", "RESETSTAT"});
 
   install(successor);
   link.retarget(after.port());
