@@ -3,6 +3,7 @@ latchkey_add_library(latchkey_etcd EXPORT_NAME etcd SOURCES
   backend.cpp
   breaking.cpp
   config.cpp
+  errors.cpp
   gateway.cpp
   http_connection.cpp
   http_parser.cpp

@@ -68,7 +68,7 @@ Member::ConnectionPtr Member::new_connection() {
   return pool_.back().connection;
 }
 
-std::string Member::format(const Request& request, std::string_view token) const {
+Member::Message Member::format(const Request& request, std::string_view token) const {
   std::string message{"POST /v3/"};
   message.reserve(256 + token.size() + request.body.size());
   message.append(request.path).append(" HTTP/1.1\r\nHost: ").append(host_header_);
@@ -77,7 +77,8 @@ std::string Member::format(const Request& request, std::string_view token) const
   // Without it, a member that has lost its quorum would keep the request for seconds.
   if (request.needs_leader) message.append("\r\nGrpc-Metadata-Hasleader: true");
   if (!token.empty()) message.append("\r\nAuthorization: ").append(token);
-  return message.append("\r\n\r\n").append(request.body);
+  message.append("\r\n\r\n").append(request.body);
+  return {std::move(message), token.empty() ? request.password : std::string{token}};
 }
 
 void Member::send(const ConnectionPtr& connection, const Request& request, const Envelope& envelope,
@@ -85,7 +86,7 @@ void Member::send(const ConnectionPtr& connection, const Request& request, const
   if (on_line) {
     for (Pooled& each : pool_) each.streaming = each.streaming || each.connection == connection;
   }
-  std::string message = format(request, envelope.token);
+  Message message = format(request, envelope.token);
   if (connection->established() || !settings_.identify_connections) {
     return exchange(*connection, message, envelope.deadline, std::move(done), std::move(on_line));
   }
@@ -104,10 +105,10 @@ void Member::send(const ConnectionPtr& connection, const Request& request, const
            });
 }
 
-void Member::exchange(HttpConnection& connection, std::string_view message, Time deadline,
+void Member::exchange(HttpConnection& connection, const Message& message, Time deadline,
                       OnOutcome done, HttpConnection::OnLine on_line) {
   const auto on_response = [this, sent = loop_.now(), deadline,
-                            established = connection.established(),
+                            established = connection.established(), secret = message.secret,
                             done = std::move(done)](Result<HttpConnection::Response> result) {
     if (Fault* fault = std::get_if<Fault>(&result)) {
       // If a new connection is silent, the idle ones are no worse, and get their turn again.
@@ -118,9 +119,9 @@ void Member::exchange(HttpConnection& connection, std::string_view message, Time
     }
     last_answer_ = loop_.now();
     const auto& response = std::get<HttpConnection::Response>(result);
-    done(parse_reply(response.status, response.body));
+    done(parse_reply(response.status, response.body, secret));
   };
-  connection.send(message, deadline, on_response, std::move(on_line));
+  connection.send(message.text, deadline, on_response, std::move(on_line));
 }
 
 // Some versions give the status only to root. They take an empty transaction from anyone.

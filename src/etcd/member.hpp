@@ -78,8 +78,13 @@ class Member {
   void disconnect(const std::string& why);
 
  private:
-  [[nodiscard]] std::string format(const Request& request, std::string_view token) const;
-  void exchange(HttpConnection& connection, std::string_view message, Time deadline, OnOutcome done,
+  struct Message {
+    std::string text;
+    std::string secret;  ///< The password or the token in it.
+  };
+
+  [[nodiscard]] Message format(const Request& request, std::string_view token) const;
+  void exchange(HttpConnection& connection, const Message& message, Time deadline, OnOutcome done,
                 HttpConnection::OnLine on_line = {});
   void identify(HttpConnection& connection, Time deadline, OnOutcome done);
   void on_identity(HttpConnection& connection, Outcome outcome, const OnOutcome& done);

@@ -6,7 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
-#include "etcd/config.hpp"
+#include "etcd/errors.hpp"
+#include "net/fence_base.hpp"
 
 namespace latchkey::detail::etcd {
 namespace {
@@ -20,17 +21,6 @@ constexpr int max_json_depth = 16;
 constexpr int max_json_values = 200'000;
 constexpr std::size_t max_members = 256;  // etcd advises at most seven.
 constexpr std::int64_t max_lease_seconds = 1'000'000'000;
-
-enum GrpcCode : std::int64_t {
-  cancelled = 1,
-  unknown = 2,
-  deadline_exceeded = 4,
-  not_found = 5,
-  permission_denied = 7,
-  internal = 13,
-  unavailable = 14,
-  unauthenticated = 16,
-};
 
 void require_of_reply(bool condition) {
   if (!condition) throw std::runtime_error{"not an etcd reply"};
@@ -180,57 +170,6 @@ Reply reply_in(const Json& body) {
   return reply;
 }
 
-Failure classify(std::int64_t code, const std::string& message) {
-  using Kind = Failure::Kind;
-  const auto says = [&](const char* text) { return message.find(text) != std::string::npos; };
-  const std::string cause = printable(message);
-
-  if (code == not_found && says("lease")) return {Kind::lease_missing, {Errc::refused, cause}};
-  if (says("authentication is not enabled")) return {Kind::auth_disabled, {Errc::denied, cause}};
-  if (says("authentication failed")) return {Kind::request, {Errc::denied, cause}};
-  if (says("user name is empty")) {
-    return {Kind::needs_login,
-            {Errc::denied, "etcd needs a user and a password: write etcd://user:password@host"}};
-  }
-  if (code == unauthenticated || says("auth store is old") || says("invalid auth token")) {
-    return {Kind::needs_login, {Errc::denied, cause}};
-  }
-  if (code == permission_denied) {
-    return {Kind::forbidden,
-            {Errc::denied, cause + "; the user needs readwrite on the keys under the lock's name"}};
-  }
-  if (says("too many requests") || says("etcdserver: no leader")) {
-    return {Kind::member, outage(cause)};
-  }
-  // By its text, since the code is 14 up to etcd 3.5 and 9 from 3.6.
-  if (says("not supported for learner")) {
-    return {Kind::member, outage(cause + "; list the cluster's voting members in the URL")};
-  }
-  if (code == unavailable || code == unknown || code == deadline_exceeded || code == cancelled ||
-      code == internal) {
-    return {Kind::member, outage(cause, true)};
-  }
-  if (says("database space exceeded")) {
-    // The write that raises the alarm is applied, and reported as refused.
-    return {Kind::request,
-            {Errc::refused, cause + "; compact and defragment etcd, and disarm its alarm", false,
-             true}};
-  }
-  return {Kind::request, {Errc::refused, cause}};
-}
-
-/// What answered is not etcd's gateway: a proxy, perhaps, or another service.
-Failure foreign_failure(int status, std::string_view body) {
-  constexpr auto kind = Failure::Kind::member;
-  if (status == 200) return {kind, unexpected_reply()};
-  const std::string cause = "HTTP status " + std::to_string(status) + ' ' +
-                            quote(body.substr(0, std::min<std::size_t>(body.find('\n'), 120)));
-  if (status >= 500 || status == 429) return {kind, outage(cause, true)};
-  if (status == 401 || status == 403) return {kind, {Errc::denied, cause}};
-  const char* remedy = status == 404 ? "; is it etcd 3.4 or later, with enable-grpc-gateway?" : "";
-  return {kind, {Errc::refused, cause + remedy}};
-}
-
 }  // namespace
 
 Fault unexpected_reply() {
@@ -242,7 +181,7 @@ Failure foreign_cluster(const std::string& address) {
   return {Failure::Kind::other_cluster, outage(address + " now leads to another etcd cluster")};
 }
 
-Outcome parse_reply(int status, std::string_view body) try {
+Outcome parse_reply(int status, std::string_view body, std::string_view secret) try {
   check_json_limits(body);
   const Json json = Json::parse(body);
   const auto error = json.find("error");
@@ -253,9 +192,9 @@ Outcome parse_reply(int status, std::string_view body) try {
   const Json& details = error != json.end() && error->is_object() ? *error : json;
   const std::int64_t code = number_in(details, details.contains("code") ? "code" : "grpc_code");
   require_of_reply(code != 0);
-  return classify(code, text_in(details, "message"));
+  return grpc_failure(code, text_in(details, "message"), secret);
 } catch (const std::exception&) {
-  return foreign_failure(status, body);
+  return http_failure(status, body, secret);
 }
 
 std::string to_hex(std::uint64_t number) {

@@ -70,8 +70,9 @@ struct Failure {
 
 using Outcome = std::variant<Reply, Failure>;
 
-/// Reads a 200 body, or one line of a watch; for any other status, the error in it.
-Outcome parse_reply(int status, std::string_view body);
+/// Reads a 200 body, or one line of a watch; for any other status, the error in it. No message
+/// repeats `secret`.
+Outcome parse_reply(int status, std::string_view body, std::string_view secret = {});
 
 Fault unexpected_reply();
 Failure foreign_cluster(const std::string& address);

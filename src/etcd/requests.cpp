@@ -95,8 +95,10 @@ bool is_marked(const Entry& entry) {
 namespace requests {
 
 Request authenticate(const Credentials& credentials) {
-  return {"auth/authenticate", R"({"name":)" + json_string(credentials.username) +
-                                   R"(,"password":)" + json_string(credentials.password) + '}'};
+  return {.path = "auth/authenticate",
+          .body = R"({"name":)" + json_string(credentials.username) + R"(,"password":)" +
+                  json_string(credentials.password) + '}',
+          .password = credentials.password};
 }
 
 Request ping() {

@@ -20,6 +20,7 @@ struct Request {
   std::string body;
   bool may_be_forbidden = false;  ///< A lack of permission counts as an empty reply.
   bool needs_leader = true;       ///< A member without a leader is to refuse it at once.
+  std::string password = {};      ///< The one in its body.
 };
 
 std::string contender_key(std::string_view name, LeaseId lease);

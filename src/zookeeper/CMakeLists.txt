@@ -9,5 +9,6 @@ latchkey_add_library(latchkey_zookeeper EXPORT_NAME zookeeper SOURCES
   paths.cpp
   reply.cpp
   requests.cpp
-  session.cpp)
+  session.cpp
+  status.cpp)
 target_link_libraries(latchkey_zookeeper PUBLIC latchkey::latchkey)

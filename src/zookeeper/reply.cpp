@@ -136,33 +136,4 @@ Millis Reply::time_left(Millis length) const {
   return length - (now - std::clamp(modified, now - length, now));
 }
 
-Fault Reply::fault(std::string_view path) const {
-  switch (status) {
-    case Status::connection_loss:
-    case Status::operation_timeout:
-    case Status::session_expired:
-    case Status::session_moved:
-      return outage("the server no longer serves this session", true);
-    case Status::throttled:
-      return outage("the server is overloaded");
-    case Status::no_node:
-    case Status::node_exists:
-      return outage(quote(path) + " keeps being created and deleted");
-    case Status::no_auth:
-      return {Errc::denied, "the ACL of " + quote(path) +
-                                " or of a parent doesn't allow it; check the user and password"};
-    case Status::auth_failed:
-    case Status::login_required:
-      return {Errc::denied,
-              "the server wants another login; latchkey has digest and TLS, not SASL"};
-    case Status::no_children_for_ephemerals:
-      return {Errc::refused, quote(path) + " or a parent is an ephemeral node; use another name"};
-    case Status::quota_exceeded:
-      return {Errc::refused, "the quota for " + quote(path) + " is used up"};
-    default:
-      return {Errc::refused, "error " + std::to_string(static_cast<int>(status)) + " from " +
-                                 "ZooKeeper for " + quote(path)};
-  }
-}
-
 }  // namespace latchkey::detail::zookeeper

@@ -10,6 +10,7 @@
 #include <latchkey/detail/fault.hpp>
 
 #include "zookeeper/requests.hpp"
+#include "zookeeper/status.hpp"
 
 // Decodes what a server sends. It trusts no length or count.
 namespace latchkey::detail::zookeeper {
@@ -21,24 +22,6 @@ inline constexpr std::size_t max_names_in_reply = 1'000'000;
 inline constexpr std::int32_t watch_xid = -1;
 inline constexpr std::int32_t ping_xid = -2;
 inline constexpr std::int32_t auth_xid = -4;
-
-/// It may also have a value that is not named here.
-enum class Status : std::int32_t {
-  ok = 0,
-  connection_loss = -4,
-  operation_timeout = -7,
-  no_node = -101,
-  no_auth = -102,
-  bad_version = -103,
-  no_children_for_ephemerals = -108,
-  node_exists = -110,
-  session_expired = -112,
-  auth_failed = -115,
-  session_moved = -118,
-  login_required = -124,
-  quota_exceeded = -125,
-  throttled = -127,
-};
 
 struct Reply {
   std::int32_t xid = 0;
@@ -66,7 +49,7 @@ struct Reply {
   /// the leader's clock with ours.
   [[nodiscard]] Millis time_left(Millis length) const;
   /// For a status that the caller has no use for. `path` is what the request was about.
-  [[nodiscard]] Fault fault(std::string_view path) const;
+  [[nodiscard]] Fault fault(std::string_view path) const { return fault_of(status, path); }
 };
 
 /// Removes the first message from `input`. None: it is not all there yet.

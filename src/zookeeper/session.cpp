@@ -126,10 +126,7 @@ std::optional<Fault> Session::on_connected(const Reply& reply, Time sent) {
 
 std::optional<Fault> Session::on_reply(Op op, const Reply& reply, Time sent) {
   if (op == Op::connect) return on_connected(reply, sent);
-  if (reply.status == Status::session_expired || reply.status == Status::session_moved ||
-      reply.status == Status::login_required || (op == Op::auth && !reply.ok())) {
-    return reply.fault("/");
-  }
+  if (ends_connection(reply.status) || (op == Op::auth && !reply.ok())) return reply.fault("/");
   // The leader tests the session first, so these failures also prove that it is alive.
   const bool alive = reply.ok() || reply.status == Status::no_auth;
   if (alive && op != Op::auth) bound_.on_answer(sent, loop_.now(), reply.from_quorum);

@@ -169,6 +169,12 @@ TEST(OwnServer, WhoseRootIsUnreadableStillKeepsASessionAlive) {
   client.ping();
 }
 
+TEST(OwnServer, WithLocalSessionsNamesTheSettingThatLocksNeed) {
+  const ZooKeeperEnsemble servers{{.nodes = 2, .settings = {"localSessionsEnabled=true"}}};
+  EXPECT_ERROR_SAYING(refused, "localSessionsUpgradingEnabled",
+                      Lock(client_at(servers.url()), "job"));
+}
+
 using OneServer = ZooKeeper;
 
 TEST_F(OneServer, HasTheTimeoutThatTheServerGrantsAndAWaiterOutlivesIt) {
