@@ -1,6 +1,7 @@
 if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_FLAGS MATCHES "-fsanitize=address"))
   # Never built: it gives clang-tidy and editors the compile commands.
-  add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL reply_fuzz.cpp url_fuzz.cpp zookeeper_fuzz.cpp)
+  add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL
+              etcd_fuzz.cpp reply_fuzz.cpp url_fuzz.cpp zookeeper_fuzz.cpp)
   target_include_directories(fuzz_sources PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(fuzz_sources PRIVATE latchkey::latchkey)
   set_target_properties(fuzz_sources PROPERTIES UNITY_BUILD OFF)
@@ -11,15 +12,16 @@ endif()
 set(parsers runtime/text.cpp net/url.cpp net/url_parameters.cpp redis/config.cpp
             redis/url_tuning.cpp redis/decode.cpp redis/inspect_reply.cpp redis/keys.cpp
             redis/reply.cpp redis/reply_limits.cpp redis/server_error.cpp
-            zookeeper/paths.cpp zookeeper/reply.cpp)
+            etcd/errors.cpp etcd/http_parser.cpp etcd/reply.cpp
+            zookeeper/paths.cpp zookeeper/reply.cpp zookeeper/status.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(fuzz_parsers OBJECT ${parsers})
 target_compile_features(fuzz_parsers PUBLIC cxx_std_20)
 target_compile_options(fuzz_parsers PUBLIC -fsanitize=fuzzer-no-link)
 target_include_directories(fuzz_parsers PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(fuzz_parsers PUBLIC latchkey::hiredis)
+target_link_libraries(fuzz_parsers PUBLIC latchkey::hiredis PRIVATE nlohmann_json::nlohmann_json)
 
-foreach(name IN ITEMS reply url zookeeper)
+foreach(name IN ITEMS etcd reply url zookeeper)
   add_executable(${name}_fuzz ${name}_fuzz.cpp)
   target_link_libraries(${name}_fuzz PRIVATE fuzz_parsers)
   target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer)

@@ -24,7 +24,8 @@ void check_name(std::string_view name) {
 }
 
 void check_message(std::string_view message) {
-  for (const Op op : {Op::connect, Op::multi, Op::get_children, Op::get_data, Op::ping}) {
+  for (const Op op :
+       {Op::connect, Op::multi, Op::get_children, Op::get_data, Op::exists, Op::ping}) {
     const auto reply = decode(op, message);
     if (!reply) continue;
     std::size_t size = reply->data.size() + reply->password.size();
@@ -36,6 +37,10 @@ void check_message(std::string_view message) {
     if (reply->xid == watch_xid && reply->ok()) {
       require(reply->names.size() == 1, "a watch event has a path");
     }
+    const auto queue = QueueNode::in_order(reply->names);
+    require(std::ranges::is_sorted(queue, {}, &QueueNode::sequence), "a queue is in order");
+    const auto left = reply->time_left(std::chrono::seconds{30});
+    require(left.count() >= 0 && left.count() <= 30'000, "no clock stretches a lease");
     fuzz::require_printable(reply->fault(message).cause);
   }
 }
