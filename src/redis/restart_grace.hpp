@@ -46,7 +46,7 @@ class RestartGrace {
   /// Whether a lock that another incarnation granted may be reclaimed. It must be true both when
   /// the request leaves and when it is answered.
   [[nodiscard]] bool may_reclaim(Incarnation granted_by, Time now) const {
-    return granted_by != 0 && granted_by != incarnation_ && now < began_ + length_ - drift(length_);
+    return granted_by != 0 && granted_by != incarnation_ && now + drift(length_) < began_ + length_;
   }
 
   /// Whether a token with `grace_mark` must be left over from before the grace. Other clients'
