@@ -15,9 +15,10 @@ int Replication::expected(const Response& response) const {
                   router_.topology().replicas_of(*response.node));
 }
 
-void Replication::await(const Response& response, const Mode& mode, Duration time, Then then) {
+void Replication::await(const Response& response, const Mode& mode, Duration time, bool renewal,
+                        Then then) {
   if (mode.replicas == every_replica) {
-    return await_every_replica(response, mode.ttl, time, std::move(then));
+    return await_every_replica(response, mode.ttl, time, renewal, std::move(then));
   }
   // Half, to leave time for taking the key back, or for using it.
   const Time deadline = loop_.now() + std::min(timeout_, time) / 2;
@@ -34,7 +35,7 @@ void Replication::await(const Response& response, const Mode& mode, Duration tim
 }
 
 void Replication::await_every_replica(const Response& response, Millis ttl, Duration time,
-                                      Then then) {
+                                      bool renewal, Then then) {
   Node* node = response.node;
   const ServerStatus& status = response.status();
   const Time began = loop_.now();
@@ -59,7 +60,9 @@ void Replication::await_every_replica(const Response& response, Millis ttl, Dura
     const bool sick = count < wanted && time >= timeout_;
     // Asks ahead of need, so that later locks don't wait for the answers.
     router_.topology().vouches_for(*node, now - ReplicaRule::longest_vouch(ttl) / 2);
-    settle({node, node->replicas().vouch_since(ttl, now), began + 3 * patience,
+    // A replica may be back unnoticed. It has a renewal only if that came before any partition.
+    const Time since = node->replicas().vouch_since(ttl, now);
+    settle({node, renewal ? std::max(since, began) : since, began + 3 * patience,
             sick ? std::optional{count} : std::nullopt, then});
   };
   if (wanted == 0) return on_count(0);

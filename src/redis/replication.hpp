@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <type_traits>
 #include <vector>
 
 #include "redis/router.hpp"
@@ -21,9 +22,10 @@ class Replication {
                const Done<T>& done) {
     const bool has_none = expected(response) == 0 && !response.node->replicas().had_replicas();
     if (mode.replicas == 0 || (mode.replicas == every_replica && has_none)) return done(success);
-    await(response, mode, time, [success, done](std::optional<Fault> fault) {
-      fault ? done(std::move(*fault)) : done(success);
-    });
+    await(response, mode, time, std::is_same_v<T, Renewed>,
+          [success, done](std::optional<Fault> fault) {
+            fault ? done(std::move(*fault)) : done(success);
+          });
   }
 
  private:
@@ -39,8 +41,9 @@ class Replication {
   };
 
   [[nodiscard]] int expected(const Response& response) const;
-  void await(const Response& response, const Mode& mode, Duration time, Then then);
-  void await_every_replica(const Response& response, Millis ttl, Duration time, Then then);
+  void await(const Response& response, const Mode& mode, Duration time, bool renewal, Then then);
+  void await_every_replica(const Response& response, Millis ttl, Duration time, bool renewal,
+                           Then then);
   void warn_of_lag(const Node& node, int count);
   void settle(Shortfall shortfall);
 
