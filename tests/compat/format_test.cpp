@@ -76,7 +76,7 @@ TEST_F(Stored, AHandoffIsThePrefixTheNameTheTokenAndAChecksum) {
 
 TEST_F(Stored, TheUrlChoosesTheDatabase) {
   const Lock lock{latchkey::Client{server.url() + "/3"}, "job"};
-  EXPECT_THAT(server.info("db3"), testing::StartsWith("keys=1,"));
+  EXPECT_THAT(server.info("db3"), testing::StartsWith("keys=2,"));  // With the grace's record.
   EXPECT_THAT(server.keys(), testing::IsEmpty());
 }
 
@@ -172,9 +172,39 @@ TEST_F(Stored, SeveralNamesAreOrdinaryLocksWithOneValue) {
 TEST_F(Stored, APeriodsMarkerIsALockOnASideKey) {
   EXPECT_TRUE(latchkey::run_once(client, "job", 1000s, [] {}));
   const std::string marker = "app:latchkey:{239}:once:app:job";
-  EXPECT_THAT(server.keys(), ElementsAre(marker));
-  EXPECT_THAT(server.call({"GET", marker}).text, MatchesRegex(kUuid));
+  const std::string shared = "app:job:latchkey:{239}:once";
+  EXPECT_THAT(server.keys(), ElementsAre(shared, marker));
+  const std::string token = server.call({"GET", marker}).text;
+  EXPECT_THAT(token, MatchesRegex(kUuid));
+  EXPECT_THAT(server.call({"GET", shared}).text, MatchesRegex(kUuid + (' ' + token) + " 4"));
   EXPECT_THAT(pttl(marker), between(870'000, 900'000));
+  EXPECT_THAT(pttl(shared), between(870'000, 900'000));
+}
+
+TEST_F(Stored, ARunThatFailedLeavesAKeyWithItsMarkersToken) {
+  EXPECT_THROW(latchkey::run_once(client, "job", 1000s, [] { throw std::logic_error{"job"}; }),
+               std::logic_error);
+  const std::string token = server.call({"GET", "app:latchkey:{239}:once:app:job"}).text;
+  EXPECT_THAT(pttl("app:job:latchkey:{239}:unfinished:" + token), between(870'000, 900'000));
+}
+
+TEST_F(Stored, TheGraceIsRecordedUnderTheServersRunAndSecondReplicationIds) {
+  server.restart_empty();
+  const Lock lock{client, "job"};
+  const std::string key = "app:latchkey:{3560}:grace";
+  EXPECT_EQ(server.call({"GET", key}).text,
+            server.info("run_id") + ':' + server.info("master_replid2"));
+  EXPECT_LE(server.call({"PTTL", key}).integer, 63'072'000'000 - 1000);
+  EXPECT_EQ(lock.token().substr(18, 6), "-b10c-");
+}
+
+TEST_F(Stored, ABrokenLockHoldsAPlaceholderThatIsMadeFromItsToken) {
+  Lock lock{client, "job", {.owner = "web-3"}};
+  const std::string token{lock.token()};
+  EXPECT_TRUE(latchkey::break_lock(client, "job", token));
+  EXPECT_EQ(server.call({"GET", kKey}).text,
+            "00000000-0000-4000-8000-" + token.substr(24) + " broken: " + token);
+  lock.release();
 }
 
 TEST_F(Stored, ACacheEntryIsAStringBuiltUnderALockOnASideKey) {

@@ -82,7 +82,7 @@ TEST_P(Contract, EachHolderOfAGroupHasItsOwnLease) {
   const Resource permit = Resource::permit("pool", 2);
   NEEDS(groups, permit);
   Lock renewed{client, permit, {.ttl = kRenewable, .watchdog = true}};
-  Lock dead{client, permit, {.ttl = kBrief}};
+  Lock dead{client, permit, {.ttl = kBrief, .watchdog = false}};
   Lock next{rival, permit};
   EXPECT_FALSE(dead.extend(kLong));
   EXPECT_EQ(dead.release(), ReleaseResult::lost);

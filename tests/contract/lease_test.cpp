@@ -15,7 +15,7 @@ TEST_P(Contract, ValidityIsTheTtlLessDrift) {
 }
 
 TEST_P(Contract, ALeaseEndsForItsHolderBeforeARivalGetsIn) {
-  Lock lock{client, "job", {.ttl = kBrief}};
+  Lock lock{client, "job", {.ttl = kBrief, .watchdog = false}};
   const std::stop_token lost = lock.lost();
   Lock next{rival, "job"};
   EXPECT_FALSE(lock);
@@ -100,10 +100,10 @@ TEST_P(Contract, LostFiresWhileTheStoreHangsAndIsFinal) {
 }
 
 TEST_P(Contract, LostDoesNotFireForAReleasedLock) {
-  Lock lock{client, "job", {.ttl = kRenewable}};
+  Lock lock{client, "job", {.ttl = kRenewable, .watchdog = false}};
   const std::stop_token lost = lock.lost();
   EXPECT_EQ(lock.release(), ReleaseResult::released);
-  const Lock later{client, "job", {.ttl = kRenewable}};
+  const Lock later{client, "job", {.ttl = kRenewable, .watchdog = false}};
   ASSERT_EVENTUALLY(later.lost().stop_requested());
   EXPECT_FALSE(lost.stop_requested());
   EXPECT_FALSE(lock.lost().stop_requested());
@@ -132,11 +132,61 @@ TEST_P(Contract, MaxHoldCapsTheFirstLeaseAndExtensions) {
 
 TEST_P(Contract, AMarginEndsTheHoldEarlyWhileRivalsStayOut) {
   // Drift takes 1% and 2 ms, which leaves about kBrief.
-  const Lock lock{client, "job", {.ttl = 100s, .margin = 99s - kBrief}};
+  const Lock lock{client, "job", {.ttl = 100s, .watchdog = false, .margin = 99s - kBrief}};
   EXPECT_LE(lock.remaining(), kBrief);
   ASSERT_EVENTUALLY(lock.lost().stop_requested());
   EXPECT_FALSE(lock);
   EXPECT_FALSE(is_free("job"));
+}
+
+TEST_P(Contract, WithNoOptionALockOutlastsItsTtl) {
+  Lock lock{client, "job", {.ttl = kRenewable}};
+  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", past(kRenewable)).held());
+  EXPECT_EQ(lock.release(), ReleaseResult::released);
+}
+
+TEST_P(Contract, AFixedLeaseRaisesLostWhenItEnds) {
+  const Lock lock{client, "job", {.ttl = kBrief, .watchdog = false}};
+  EXPECT_EVENTUALLY(events.of(Kind::lost).size() == 1);
+}
+
+// No renewal is due within the test's patience.
+TEST_P(Contract, AHolderHearsOfADeletionUnprompted) {
+  const Lock renewed{client, "job", {.ttl = kLong}};
+  const Lock fixed{client, "fixed", {.ttl = kLong, .watchdog = false}};
+  lose("job");
+  lose("fixed");
+  EXPECT_EVENTUALLY(!renewed.held() && !fixed.held());
+}
+
+TEST_P(Contract, ALossThatNobodyAskedAboutIsOneLineOnStandardError) {
+  testing::internal::CaptureStderr();
+  {
+    const Lock unheeded{rival, "unheeded", {.ttl = kLong}};
+    const Lock asked{rival, "asked", {.ttl = kLong}};
+    const Lock watched{rival, "watched", {.ttl = kLong}};
+    Lock released{rival, "released", {.ttl = kLong}};
+    const Lock with_listener{client, "listened", {.ttl = kLong}};
+    const Lock kept{rival, "kept", {.ttl = kLong}};
+    EXPECT_TRUE(unheeded.held());
+    const std::stop_token lost = watched.lost();
+    for (const char* name : {"unheeded", "watched", "released", "listened", "asked"}) lose(name);
+    EXPECT_EVENTUALLY(!asked.held());
+    EXPECT_EQ(released.release(), ReleaseResult::lost);
+  }
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              testing::MatchesRegex("latchkey: lost \"unheeded\" on [^\n]*\n"));
+}
+
+TEST_P(Contract, AThreadThatWaitsForItsOwnLockRaisesMisuse) {
+  Lock lock{client, "job", {.ttl = kLong}};
+  const std::jthread rescuer{[&] {
+    EXPECT_EVENTUALLY(!events.of(Kind::misuse).empty());
+    lock.release();
+  }};
+  const Lock again{client, "job", {.ttl = kLong}};
+  ASSERT_EQ(events.of(Kind::misuse).size(), 1U);
+  EXPECT_EQ(events.of(Kind::misuse).front().name, "job");
 }
 
 }  // namespace contract

@@ -81,7 +81,7 @@ TEST_P(Contract, ListStopsWhenAskedAndNeverTakesAnOutageForNoLocks) {
   thaw();
 }
 
-TEST_P(Contract, BreakingALockPassesItOnAndItsHolderFindsOut) {
+TEST_P(Contract, BreakingWithoutKeepOutPassesALockOnAtOnce) {
   Lock lock{client, "job", {.ttl = kLong, .owner = "stuck job"}};
   auto waiter = wait_for("job", "job");
   const std::string token = inspect(rival, "job").holders.at(0).token;
@@ -89,36 +89,49 @@ TEST_P(Contract, BreakingALockPassesItOnAndItsHolderFindsOut) {
   EXPECT_FALSE(break_lock(rival, "free", token));
   EXPECT_TRUE(lock.extend(kLong));
 
-  EXPECT_TRUE(break_lock(rival, "job", token));
+  EXPECT_TRUE(break_lock(rival, "job", token, {.keep_out = false}));
   Lock next = waiter.get();
   EXPECT_FALSE(lock.extend(kLong));
   EXPECT_FALSE(break_lock(rival, "job", token));
   EXPECT_EQ(next.release(), ReleaseResult::released);
 }
 
-TEST_P(Contract, BreakingCanKeepOthersOutUntilTheLeaseWouldHaveEnded) {
+TEST_P(Contract, ABrokenLockPassesOnOnlyWhenItsHolderHasLetGo) {
+  Lock lock{client, "job", {.ttl = kLong}};
+  auto waiter = wait_for("job", "job");
+  EXPECT_TRUE(break_lock(rival, "job", inspect(rival, "job").holders.at(0).token));
+  EXPECT_EVENTUALLY(lock.lost().stop_requested());
+  EXPECT_FALSE(is_free("job"));
+  EXPECT_EQ(waiter.wait_for(0s), std::future_status::timeout);
+  EXPECT_EQ(lock.release(), ReleaseResult::lost);
+  EXPECT_EQ(waiter.get().release(), ReleaseResult::released);
+}
+
+TEST_P(Contract, ABrokenLockPassesOnWhenItsLeaseWouldHaveEnded) {
+  const Lock lock{client, "job", {.ttl = kRenewable}};
+  EXPECT_TRUE(break_lock(rival, "job", inspect(rival, "job").holders.at(0).token));
+  const Lock next = Lock::try_acquire_for(rival, "job", kPatience);
+  EXPECT_TRUE(next.held());
+  EXPECT_FALSE(lock.held());
+}
+
+TEST_P(Contract, APlaceholderShowsWhoWasBrokenAndGoesOnlyWithoutKeepOut) {
   Lock lock{client, "job", {.ttl = kLong}};
   const std::string token = inspect(rival, "job").holders.at(0).token;
-  if (!features.keep_out) {
-    EXPECT_ERROR(unsupported, break_lock(rival, "job", token, {.keep_out = true}));
-    EXPECT_TRUE(lock.extend(kLong));
-    return;
-  }
-  EXPECT_TRUE(break_lock(rival, "job", token, {.keep_out = true}));
+  EXPECT_TRUE(break_lock(rival, "job", token));
   EXPECT_FALSE(lock.extend(2 * kLong));
-  EXPECT_EQ(lock.release(), ReleaseResult::lost);
-  EXPECT_FALSE(is_free("job"));
 
-  const LockInfo info = latchkey::list(rival).at(0).info;
-  EXPECT_EQ(info.holders.at(0).owner, "broken: " + token);
-  EXPECT_GT(info.remaining, kLong - 1min);
-  EXPECT_LE(info.remaining, kLong);
-  EXPECT_TRUE(break_lock(rival, "job", info.holders.at(0).token));
+  const LockInfo::Holder placeholder = latchkey::list(rival).at(0).info.holders.at(0);
+  EXPECT_EQ(placeholder.owner, "broken: " + token);
+  EXPECT_LE(placeholder.remaining, kLong);
+  EXPECT_TRUE(break_lock(rival, "job", placeholder.token));
+  EXPECT_FALSE(is_free("job"));
+  EXPECT_TRUE(break_lock(rival, "job", placeholder.token, {.keep_out = false}));
   EXPECT_EVENTUALLY(is_free("job"));
 }
 
 TEST_P(Contract, APlaceholderIsNoLeader) {
-  if (!features.keep_out || !features.fencing) return;
+  if (!features.fencing) return;
   const latchkey::Election election{client, "job", {.ttl = kLong}};
   const auto leadership = election.campaign("broken: a value like any other");
   const auto leader = election.leader();
@@ -143,7 +156,14 @@ TEST_P(Contract, BreakingOnePermitLeavesTheOthers) {
 
   const LockInfo info = latchkey::list(rival).at(0).info;
   EXPECT_EQ(info.holder_count, 2U);
-  EXPECT_TRUE(break_lock(rival, "pool", info.holders.at(0).token));
+  EXPECT_TRUE(break_lock(rival, "pool", info.holders.at(0).token, {.keep_out = false}));
+  EXPECT_TRUE(is_free(permit));
+
+  Lock second{client, permit, {.ttl = kLong}};
+  EXPECT_TRUE(break_lock(rival, "pool", second.token()));
+  EXPECT_EVENTUALLY(!second.held());
+  EXPECT_FALSE(is_free(permit));
+  EXPECT_EQ(second.release(), ReleaseResult::lost);
   EXPECT_TRUE(is_free(permit));
   EXPECT_EQ(kept.release(), ReleaseResult::released);
 }

@@ -13,7 +13,6 @@ class RedisStore final : public contract::Store {
             .replicas = true,
             .queue = true,
             .transfers = true,
-            .keep_out = true,
             .ages = true};
   }
   latchkey::Client client(latchkey::ClientOptions options) const override {

@@ -17,7 +17,6 @@ struct Features {
   bool replicas = false;   ///< LockOptions::replicas. The store under test has none to confirm.
   bool queue = false;      ///< Waiters are served in order of arrival, and `inspect` counts them.
   bool transfers = false;  ///< detach, adopt and downgrade.
-  bool keep_out = false;   ///< BreakOptions::keep_out.
   bool ages = false;       ///< `inspect` says for how long a lock has been held, or waited for.
   /// The server keeps a lease at least this long, however short the TTL.
   std::chrono::milliseconds shortest_lease = {};

@@ -63,7 +63,7 @@ TEST_P(Contract, ADetachedLockIsNotRenewedAndItsHandoffEndsWithIt) {
   EXPECT_EQ(next.release(), ReleaseResult::released);
 
   // The key is still there, but the hold has ended.
-  Lock ended{client, "job", {.ttl = 100s, .margin = 99s - kBrief}};
+  Lock ended{client, "job", {.ttl = 100s, .watchdog = false, .margin = 99s - kBrief}};
   ASSERT_EVENTUALLY(!ended.held());
   EXPECT_EQ(Lock::adopt(client, ended.detach()).release(), ReleaseResult::not_held);
 }

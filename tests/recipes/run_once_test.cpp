@@ -1,3 +1,5 @@
+#include <future>
+
 #include "recipes/fixture.hpp"
 #include "support/fault_proxy.hpp"
 
@@ -150,7 +152,7 @@ TEST_F(RunOnceTest, ARunThatHasItsMarkerButNotYetItsLockIsNotDone) {
   before_the_lock.release();
   first.join();
   EXPECT_EQ(try_run_once(client, "job", 1h, fail), RunOnceResult::done);
-  EXPECT_EQ(server.keys(), markers());
+  EXPECT_THAT(server.keys(), testing::Each(testing::HasSubstr("}:once")));
 }
 
 TEST_F(RunOnceTest, NobodyHearsDoneBeforeASubmissionHasSucceeded) {
@@ -182,7 +184,7 @@ TEST_F(RunOnceTest, AHostThatDiesSpendsOnlyItsOwnPeriod) {
   await(*started);
   host.kill();
   ASSERT_EVENTUALLY(server.call({"EXISTS", "job"}) == 0);
-  EXPECT_FALSE(runs());
+  EXPECT_EQ(try_run_once(client, "job", 1h, fail), RunOnceResult::failed);
   let_pass(1h);
   EXPECT_TRUE(runs());
 }
@@ -215,9 +217,59 @@ TEST_F(RunOnceTest, BadArgumentsAreNamedEvenWhenThePeriodIsSpent) {
   EXPECT_ERROR_SAYING(invalid_argument, "tolerance", runs({.tolerance = 1h}));
   EXPECT_ERROR_SAYING(invalid_argument, "TTL", runs({.lock = {.ttl = 1ms}}));
   EXPECT_ERROR_SAYING(invalid_argument, "period", try_run_once(client, "job", 0s, fail));
-  const Client careful{server.url(), {.restart_grace = 1min}};
-  EXPECT_ERROR_SAYING(invalid_argument, "use a client without restart_grace",
-                      run_once(careful, "job", 1h, [] {}));
+}
+
+TEST_F(RunOnceTest, ARunThatThrewOrLostItsLockHasFailed) {
+  EXPECT_THROW(run_once(client, "threw", 1h, fail), std::logic_error);
+  EXPECT_EQ(try_run_once(client, "threw", 1h, fail), RunOnceResult::failed);
+
+  const auto lose_the_lock = [&](Lock& lock) {
+    server.call({"DEL", "lost"});
+    EXPECT_EVENTUALLY(!lock.held());
+  };
+  EXPECT_EQ(try_run_once(client, "lost", 1h, lose_the_lock), RunOnceResult::ran);
+  EXPECT_EQ(try_run_once(client, "lost", 1h, fail), RunOnceResult::failed);
+}
+
+TEST_F(RunOnceTest, AMarkerOfTheLastReleaseCountsAsDone) {
+  server.call({"SET", "latchkey:{27923}:once:job", "6f1c22de-0000-4000-8000-0123456789ab", "PX",
+               "3600000"});
+  EXPECT_FALSE(runs());
+  EXPECT_EQ(try_run_once(client, "job", 1h, fail), RunOnceResult::done);
+}
+
+TEST_F(RunOnceTest, OneKeyHasOnePeriodHoweverItIsSplitIntoPrefixAndName) {
+  const Client prefixed{server.url(), {.prefix = "app:"}};
+  EXPECT_TRUE(run_once(prefixed, "job", 1h, [] {}));
+  EXPECT_FALSE(run_once(client, "app:job", 1h, fail));
+  EXPECT_EQ(try_run_once(client, "app:job", 1h, fail), RunOnceResult::done);
+
+  EXPECT_THROW(run_once(client, "app:other", 1h, fail), std::logic_error);
+  EXPECT_FALSE(run_once(prefixed, "other", 1h, fail));
+  EXPECT_EQ(try_run_once(prefixed, "other", 1h, fail), RunOnceResult::failed);
+}
+
+TEST_F(RunOnceTest, APeriodOutlastsARestartWhileItsSetterLives) {
+  EXPECT_TRUE(runs());
+  EXPECT_THROW(run_once(client, "threw", 1h, fail), std::logic_error);
+  server.restart_empty();
+  const Client other_host{server.url()};
+  EXPECT_FALSE(run_once(other_host, "job", 1h, fail));
+  EXPECT_EQ(try_run_once(other_host, "job", 1h, fail), RunOnceResult::done);
+  EXPECT_EQ(try_run_once(other_host, "threw", 1h, fail), RunOnceResult::failed);
+}
+
+TEST_F(RunOnceTest, TheRecipesWaitOutAGraceThatIsLongerThanTheTimeout) {
+  server.restart_empty();
+  const Client careful{server.url(), {.timeout = 1s, .restart_grace = 2s}};
+  auto cached = std::async(std::launch::async, [&] {
+    return single_flight(careful, "entry", 1h, [] { return "built"; });
+  });
+  auto tried =
+      std::async(std::launch::async, [&] { return try_run_once(careful, "other", 1h, [] {}); });
+  EXPECT_TRUE(run_once(careful, "job", 1h, [] {}));
+  EXPECT_EQ(tried.get(), RunOnceResult::ran);
+  EXPECT_EQ(cached.get(), "built");
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ namespace {
 
 class RedlockStore final : public contract::Store {
  public:
-  contract::Features features() const override { return {.keep_out = true, .ages = true}; }
+  contract::Features features() const override { return {.ages = true}; }
   latchkey::Client client(latchkey::ClientOptions options) const override {
     for (const support::RedisServer& node : nodes_) {
       if (!frozen_) node.end_grace(options.prefix);

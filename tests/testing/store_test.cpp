@@ -18,7 +18,6 @@ class MemoryStore final : public Store {
             .replicas = true,
             .queue = true,
             .transfers = true,
-            .keep_out = true,
             .ages = true};
   }
   Client client(ClientOptions options) const override { return store_.client(std::move(options)); }
