@@ -36,7 +36,7 @@ void DataConnection::on_wait(const Result<Reply>& result) {
     Fault fault =
         reply == nullptr ? std::get<Fault>(result) : fault_in(*reply).value_or(unexpected_reply());
     if (reply != nullptr && reply->error() && ServerError::parse(*reply->error()).forbidden()) {
-      fault = {Errc::not_replicated, "replicas confirm through WAIT, but " + fault.cause};
+      fault = {Errc::not_replicated, "confirmation by replicas needs WAIT, but " + fault.cause};
     }
     fault.may_have_run = true;
     std::move(uncovered_.begin(), uncovered_.end(), std::back_inserter(writes));

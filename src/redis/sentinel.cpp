@@ -39,8 +39,12 @@ class Sentinels final : public Topology, private Survey::Owner {
   Node* locate(Slot /*slot*/) override { return survey_.up_to_date() ? primary_ : nullptr; }
   [[nodiscard]] Node* last_known(Slot /*slot*/) const override { return primary_; }
 
-  // Sentinels watch no primary without a replica. A client that hears of none may be cut off.
-  [[nodiscard]] int replicas_of(const Node& /*node*/) const override { return replicas_; }
+  // Unless a sentinel says otherwise, there is at least one.
+  [[nodiscard]] int replicas_of(const Node& /*node*/) const override {
+    std::optional<std::int64_t> most;
+    for (const Sentinel& each : sentinels_) most = std::max(most, each.replicas);
+    return static_cast<int>(std::min<std::int64_t>(most.value_or(1), max_cluster_size));
+  }
 
   bool vouches_for(const Node& node, Time since) override {
     std::vector<SentinelVote> recent;
@@ -73,7 +77,7 @@ class Sentinels final : public Topology, private Survey::Owner {
     bool has_news = false;
     std::optional<std::int64_t> epoch;
     Time ask_for_epoch_at{};
-    int replicas = 0;
+    std::optional<std::int64_t> replicas;
   };
 
   /// "localhost" has two addresses, and is one sentinel.
@@ -111,13 +115,9 @@ class Sentinels final : public Topology, private Survey::Owner {
                     });
   }
 
-  void on_epoch(Sentinel& sentinel, Reply reply) {
+  void on_epoch(Sentinel& sentinel, Reply reply) const {
     sentinel.epoch = config_epoch_in(reply);
-    if (const auto count = replica_count_in(reply)) {
-      sentinel.replicas = static_cast<int>(std::min<std::int64_t>(*count, max_cluster_size));
-      replicas_ = std::ranges::max(sentinels_, {}, &Sentinel::replicas).replicas;
-      replicas_ = std::max(replicas_, 1);
-    }
+    sentinel.replicas = replica_count_in(reply);
     if (reply.error().value_or("").starts_with("NOPERM")) {
       sentinel.ask_for_epoch_at = loop_.now() + hidden_epoch_memory;
     }
@@ -205,7 +205,6 @@ class Sentinels final : public Topology, private Survey::Owner {
   Probes probes_;
   std::vector<Sentinel> sentinels_;  // One for each of the survey's entries.
   Node* primary_ = nullptr;
-  int replicas_ = 1;
   std::optional<std::int64_t> epoch_;  // At which it was elected.
   Time contradicted_since_ = never;    // By a minority, with no connection to the primary.
 };

@@ -7,7 +7,7 @@ using AcquisitionMachine = Machine;
 
 TEST_F(AcquisitionMachine, HoldsNoLaterKeyWhileItWaitsAndKeepsEarlierOnesAlive) {
   Call& holder = take(rival, {"b"});
-  const Call& call = node.acquire({"c", "b", "a"}, 1h, {.ttl = 1s});
+  const Call& call = node.acquire({"c", "b", "a"}, 1h, {.ttl = 1s, .watchdog = false});
   world.run_for(5s);
   EXPECT_TRUE(world.store.taken("a"));
   EXPECT_FALSE(world.store.taken("c"));
@@ -17,6 +17,20 @@ TEST_F(AcquisitionMachine, HoldsNoLaterKeyWhileItWaitsAndKeepsEarlierOnesAlive) 
   EXPECT_GT(call.lease->remaining(), 950ms);
   world.run_for(1s);
   EXPECT_FALSE(world.store.taken("a"));
+}
+
+TEST_F(AcquisitionMachine, DoesNotCountOnAKeyThatMayHaveBeenLostBeforeTheOthersWereGranted) {
+  world.faults.refused_key = "b";
+  const Call& call = node.acquire({"a", "b"}, 1h, {.ttl = 30s});
+  world.run_for(10ms);
+  world.faults = {};
+  ASSERT_TRUE(world.store.taken("a"));
+  ASSERT_FALSE(call.granted);
+  world.store.erase("a");
+  node.engine().check_leases();
+  world.run_for(timeout);
+  ASSERT_TRUE(call.granted);
+  EXPECT_TRUE(world.store.taken("a"));
 }
 
 TEST_F(AcquisitionMachine, KeepsEarlierKeysAliveUnderAShortMaxHold) {

@@ -9,7 +9,6 @@ TEST_F(KeyAcquireMachine, CountsValidityFromTheSendingLessDrift) {
   const Call& call = take(node, {"a"}, {.ttl = 1000ms, .margin = 100ms});
   EXPECT_EQ(call.deadline, call.began + 1000ms - 12ms - 100ms);
   EXPECT_EQ(world.requests["acquire"], 1);
-  EXPECT_EQ(node.next_timer(), detail::never);
 }
 
 TEST_F(KeyAcquireMachine, ReleasesALateGrantAndDoesNotCallItBusy) {
@@ -66,7 +65,7 @@ TEST_F(KeyAcquireMachine, OnlyTheFirstLocalWaiterProbes) {
 }
 
 TEST_F(KeyAcquireMachine, NoticesAnExpiryWithin250Milliseconds) {
-  const Call& holder = take(rival, {"a"}, {.ttl = 1s});
+  const Call& holder = take(rival, {"a"}, {.ttl = 1s, .watchdog = false});
   const Call& waiter = node.acquire({"a"}, 1h);
   world.run_for(2s);
   ASSERT_TRUE(waiter.granted);

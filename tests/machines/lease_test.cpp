@@ -9,7 +9,36 @@ TEST_F(LeaseMachine, RenewsEveryThirdOfTheTtl) {
   const Call& call = take(node, {"a"}, {.ttl = 3s, .watchdog = true});
   world.run_for(10500ms);
   EXPECT_TRUE(call.lease->held());
-  EXPECT_EQ(world.requests["renew"], 10);
+  EXPECT_EQ(std::ranges::count(world.renewals, false, &detail::Renewal::routine), 10);
+}
+
+TEST_F(LeaseMachine, AShortHoldCostsNoRequestAndALossIsHeardWithinASecond) {
+  Call& call = take(node, {"a"});
+  world.run_for(700ms);
+  EXPECT_THAT(world.renewals, testing::IsEmpty());
+  world.run_for(4s);
+  EXPECT_EQ(std::ranges::count(world.renewals, true, &detail::Renewal::routine), 6);
+  world.run_for(551ms);  // The next check has just been answered.
+  erase_behind_its_back("a", 1s, false);
+  EXPECT_FALSE(call.lease->held());
+}
+
+TEST_F(LeaseMachine, KeepsTheMarkersThatLastLongestAndChecksThemRarely) {
+  std::vector<detail::LeasePtr> markers;
+  for (int count = 0; count < 10'002; ++count) {
+    Call& call = take(node, {std::to_string(count)}, {.ttl = count == 0 ? 2h : 1h});
+    markers.push_back(call.lease);
+    call.lease->leave_to_expire();
+    node.forget(call);
+  }
+  world.run_for(50s);
+  EXPECT_TRUE(markers[0]->held() && markers[3]->held());
+  EXPECT_TRUE(markers[1]->closed() && markers[2]->closed());
+  EXPECT_LT(world.renewals.size(), 300U * 70);
+  for (const detail::LeasePtr& marker : markers) marker->close();
+  markers.clear();
+  world.run_for(1s);
+  world.broken.erase("no key is left");
 }
 
 TEST_F(LeaseMachine, RetriesAFailedRenewalAndWarnsOnce) {
@@ -98,7 +127,7 @@ TEST_F(LeaseMachine, StopsHedgingNearTheDeadline) {
 }
 
 TEST_F(LeaseMachine, HedgesACheck) {
-  const Call& call = take(node, {"a"}, {.ttl = 600ms});
+  const Call& call = take(node, {"a"}, {.ttl = 600ms, .watchdog = false});
   world.faults.lost_requests = 100;
   node.engine().check_leases();
   world.run_for(290ms);
@@ -126,12 +155,12 @@ TEST_F(LeaseMachine, BoundsTheChecksInFlightAndStillMakesTheLastOne) {
   }
   EXPECT_EQ(world.renewals.size(), 4);
   world.run_for(2s);
-  EXPECT_EQ(world.renewals.size(), 5);
+  EXPECT_EQ(std::ranges::count(world.renewals, false, &detail::Renewal::routine), 5);
   EXPECT_TRUE(call.lease->held());
 }
 
 TEST_F(LeaseMachine, ACheckRestoresTheStoresLeaseAndLeavesTheDeadline) {
-  const Call& call = take(node, {"a"}, {.ttl = 10s});
+  const Call& call = take(node, {"a"}, {.ttl = 10s, .watchdog = false});
   const Time deadline = call.deadline;
   world.store.shorten("a", 5s);
   node.engine().check_leases();
@@ -143,11 +172,10 @@ TEST_F(LeaseMachine, ACheckRestoresTheStoresLeaseAndLeavesTheDeadline) {
   world.run_for(9s);
   EXPECT_EQ(call.deadline, deadline);
   EXPECT_TRUE(world.store.taken("a"));
-  EXPECT_EQ(node.next_timer(), detail::never);
 }
 
 TEST_F(LeaseMachine, ReleasesAfterACheckThatRanLate) {
-  const Call& call = take(node, {"a"}, {.ttl = 2s});
+  const Call& call = take(node, {"a"}, {.ttl = 2s, .watchdog = false});
   world.faults.late_requests = 100;
   node.engine().check_leases();
   world.run_for(1ms);
@@ -168,7 +196,7 @@ TEST_F(LeaseMachine, RenewsInTimeForTheStoresLimit) {
 }
 
 TEST_F(LeaseMachine, ALimitShortensWhatWasPromisedBefore) {
-  Call& call = take(node, {"a"}, {.ttl = 1h});
+  Call& call = take(node, {"a"}, {.ttl = 1h, .watchdog = false});
   Node::watch(call);
   world.store.session = 300ms;
   node.engine().check_leases();

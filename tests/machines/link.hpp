@@ -33,6 +33,10 @@ class Link : public detail::Backend {
     world_.require(!attempt.contended || model(*claim).audit, "a first attempt is not contended");
     if (!model(*claim).audit) follow(model(*claim));
 
+    if (claim->key == world_.faults.refused_key) {
+      return node_.after(delay(), [done] { done(detail::outage("connection refused")); });
+    }
+
     const bool stay = attempt.wait && attempt.contended && world_.faults.queues;
     claim->needs_cleanup = claim->needs_cleanup || stay;
     const auto run = [&store = world_.store, key = claim->key, ttl = claim->mode.ttl,

@@ -89,6 +89,12 @@ void Node::release(Call& call) {
   });
 }
 
+void Node::forget(Call& call) {
+  call.lease.reset();
+  call.released = true;
+  std::erase(world_.holds_, std::pair{this, &call});
+}
+
 void Node::require_by(Time bound, const char* what) {
   world_.require(now() <= std::max(bound, paused_until_), what);
 }

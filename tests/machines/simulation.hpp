@@ -35,6 +35,7 @@ struct Faults {
   int late_requests = 0;  ///< The request runs after its sender has been told that it failed.
   int duplicates = 0;     ///< The request is answered, and runs again later.
   int lost_wakes = 0;
+  std::string refused_key = {};        ///< Every acquire of it fails at once.
   bool queues = true;                  ///< False: waiters poll, and now and then need a new token.
   bool fails_silent_renewals = false;  ///< After `Renewal::timeout`, as etcd's back end does.
   bool ignores_releases = false;       ///< A broken store, for showing that the checks can fail.
@@ -77,6 +78,8 @@ class Node final : public detail::Scheduler, private detail::EventSink {
   void cancel(Call& call);
   static void watch(Call& call);
   void release(Call& call);
+  /// Ends the call without a release.
+  void forget(Call& call);
 
   /// Runs `work` in this process after `delay`, or once a pause is over.
   void after(Duration delay, std::function<void()> work);

@@ -62,21 +62,24 @@ TEST_F(Acl, UserWithAppKeysNoChannelsAndNothingDangerousLocksWaitsAndReleases) {
   allow("~app:* +@all -@dangerous");
   expect_polling(Client{url, warnings.listen(app)});
   EXPECT_THAT(warnings.of(Kind::polling), testing::ElementsAre(testing::HasSubstr("channel")));
-  EXPECT_EQ(warnings.size(), 1U);
+  EXPECT_EQ(warnings.of(Kind::unprotected).size(), 1U);
+  EXPECT_EQ(warnings.size(), 2U);
 }
 
 TEST_F(Acl, UserDeniedSideKeysPollsWithOneWarning) {
   allow("~app:job &* +@all");
   expect_polling(Client{url, warnings.listen(app)});
   EXPECT_THAT(warnings.of(Kind::polling), testing::ElementsAre(testing::HasSubstr("queue")));
-  EXPECT_EQ(warnings.size(), 1U);
+  EXPECT_EQ(warnings.of(Kind::unprotected).size(), 1U);
+  EXPECT_EQ(warnings.size(), 2U);
 }
 
 TEST_F(Acl, UserDeniedBothPollsWithOneWarning) {
   allow("~app:job +@all");
   expect_polling(Client{url, warnings.listen(app)});
   EXPECT_EQ(warnings.of(Kind::polling).size(), 1U);
-  EXPECT_EQ(warnings.size(), 1U);
+  EXPECT_EQ(warnings.of(Kind::unprotected).size(), 1U);
+  EXPECT_EQ(warnings.size(), 2U);
 }
 
 TEST_F(Acl, FencesAndReadersAreDeniedWithoutSideKeys) {
@@ -121,7 +124,8 @@ TEST_F(Acl, TheDocumentedLineCoversEveryKindOfLockAndHasNothingToSpare) {
   EXPECT_THAT(denials(server), testing::IsEmpty());
 
   for (const std::string& rule : line) {
-    if (rule[0] != '+' || rule == "+asking" || rule == "+cluster|slots") continue;  // For Cluster.
+    // These are for replicas and for Cluster.
+    if (rule[0] != '+' || rule == "+wait" || rule == "+asking" || rule == "+cluster|slots") continue;
     EXPECT_GT(server.calls(rule.substr(1)), 0) << rule;
   }
 }
@@ -142,7 +146,6 @@ TEST_F(Acl, EachOptionalFeatureNeedsWhatTheManualAdds) {
     EXPECT_NO_THROW(use());
   };
   needs("+select", [&] { locking(Client{url + "/1", app})(); });
-  needs("+info", [&] { locking(Client{url, patient({.prefix = "app:", .restart_grace = 1h})})(); });
   needs("+hmget +hset", [&] {
     const Client client{url, app};
     latchkey::fenced_set(client, "stock", "1", 1);

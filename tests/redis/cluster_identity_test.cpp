@@ -94,7 +94,7 @@ TEST_F(ClusterIdentity, MostSeedsDecideWhateverTheirOrderAndATieIsRefused) {
 TEST_F(ClusterIdentity, AReusedOnlySeedStopsGrantsAndIsFollowedOnceTheKnownClusterHasGone) {
   FaultProxy seed{ours.node.port()};
   hosts.set("db.test", {seed.address()});
-  const Client client{"redis://db.test", {.timeout = 1s}};
+  const Client client{"redis://db.test", {.timeout = 1s, .restart_grace = 0s}};
   Lock lock{client, "job", kLong};
   seed.retarget(theirs.node.port());
   seed.cut();
@@ -128,7 +128,7 @@ TEST_F(ClusterIdentity, AMinorityOfSeedsIsNotFollowedInAShortOutage) {
 TEST_F(ClusterIdentity, AHostNameIsFollowedToAnotherClusterAndToOneServerAndBack) {
   const RedisServer standalone;
   hosts.set("db.test", {ours.node.address()});
-  const Client client{"redis://db.test", patient()};
+  const Client client{"redis://db.test", patient({.restart_grace = 0s})};
   for (const RedisServer* next :
        {&std::as_const(theirs.node), &standalone, &std::as_const(ours.node)}) {
     const Lock left_behind{client, "left" + next->address(), kLong};
@@ -179,7 +179,7 @@ TEST(ClusterWithoutHostNames, TheAddressInTheMapsDetailsIsUsed) {
     return answering([&, owns](const support::Command& words) -> std::string {
       if (words[0] == "HELLO") return "*2\r\n+mode\r\n+cluster\r\n";
       if (words[0] == "CLUSTER") return slots(std::to_string(owner_port));
-      return owns ? on_the_wire(server.try_call(words)) : "-MOVED 1 ?:6379\r\n";
+      return owns || words[0] == "INFO" ? on_the_wire(server.try_call(words)) : "-MOVED 1 ?:6379\r\n";
     });
   };
   const auto owner = playing(true);

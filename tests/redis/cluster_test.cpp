@@ -100,6 +100,7 @@ TEST_F(Cluster, ListCoversEveryShardAndLocksChangeHandsInEverySlot) {
   for (std::size_t at = 0; at < listed.size(); ++at) {
     EXPECT_EQ(listed[at].info.kind, latchkey::LockInfo::Kind::shared);
     EXPECT_TRUE(latchkey::break_lock(own, listed[at].name, locks[at].token()));
+    EXPECT_EQ(locks[at].release(), ReleaseResult::lost);
   }
   EXPECT_THAT(latchkey::list(own), testing::IsEmpty());
 }
@@ -117,7 +118,7 @@ TEST_F(Cluster, AListOfUnrelatedServersAndADatabaseAreRefused) {
 
 TEST_F(Cluster, EveryNameAndPrefixWorks) {
   for (const char* prefix : {"", "app:", "{app}:", "x}"}) {
-    const Client prefixed = connect(patient({.prefix = prefix}));
+    const Client prefixed = connect(patient({.prefix = prefix, .restart_grace = 20ms}));
     for (const std::string& name : std::vector<std::string>{"job",
                                                             "{job}",
                                                             "a{b",
@@ -300,6 +301,7 @@ TEST_F(Cluster, APrimaryOnTheMinoritySideOfAPartitionIsLeftBehind) {
   std::atomic<int> own_port = 0;
   const auto cut_off = answering([&](const support::Command& words) -> std::string {
     if (words[0] == "HELLO") return "*2\r\n+mode\r\n+cluster\r\n";
+    if (words[0] == "INFO") return "+\r\n";
     if (words[0] != "CLUSTER") return "-CLUSTERDOWN The cluster is down\r\n";
     return "*1\r\n*4\r\n:0\r\n:16383\r\n" + node(own_port) + node(majority.port());
   });

@@ -80,16 +80,18 @@ TEST_F(Inspect, AnotherLibrarysLockIsSeenAndBrokenButNotListed) {
     server.call({"SET", "app:job", token, "EX", "600"});
     EXPECT_TRUE(inspect(client, "job").looks_like_lock);
     EXPECT_THAT(latchkey::list(client), testing::IsEmpty());
-    EXPECT_TRUE(break_lock(client, "job", token));
+    EXPECT_TRUE(break_lock(client, "job", token, {.keep_out = false}));
     EXPECT_THAT(server.keys(), testing::IsEmpty());
   }
 }
 
 TEST_F(Inspect, ListWalksManyKeysInSmallStepsWithProgress) {
   server.call({"EVAL", "for n = 1, 20000 do redis.call('SET', 'app:data:' .. n, n) end", "0"});
-  std::vector<Lock> locks;
-  locks.reserve(100);
-  for (int each = 0; each < 100; ++each) locks.emplace_back(client, std::to_string(each), kLong);
+  // Nobody holds these, so nothing checks them.
+  for (int each = 0; each < 100; ++each) {
+    static_cast<void>(Lock{client, std::to_string(each), kLong}.detach());
+  }
+  server.call({"CONFIG", "RESETSTAT"});
   std::multiset<std::string> names;
   std::uint64_t examined = 0;
   latchkey::list(client, "*", [&](const latchkey::ListPage& page) {
@@ -227,16 +229,16 @@ TEST_F(Inspect, ABreakThatComesAfterADowngradeBreaksTheReader) {
   for (const bool keep_out : {false, true}) {
     Lock lock{client, "job", kLong};
     EXPECT_TRUE(break_around(lock, {.keep_out = keep_out}, [&] { EXPECT_TRUE(lock.downgrade()); }));
-    EXPECT_EQ(lock.release(), ReleaseResult::lost);
     EXPECT_EQ(is_busy(client, "job"), keep_out);
+    EXPECT_EQ(lock.release(), ReleaseResult::lost);
+    EXPECT_FALSE(is_busy(client, "job"));
   }
 }
 
 TEST_F(Inspect, NobodyIsKeptOutForEver) {
   server.call({"SET", "app:job", "stuck"});
-  EXPECT_ERROR_SAYING(refused, "for ever",
-                      break_lock(client, "job", "stuck", {.keep_out = true, .force = true}));
   EXPECT_TRUE(break_lock(client, "job", "stuck", {.force = true}));
+  EXPECT_THAT(server.keys(), testing::IsEmpty());
 }
 
 }  // namespace

@@ -53,7 +53,8 @@ TEST_F(Twemproxy, LocksOfEveryKindWorkAndWaitersPoll) {
   EXPECT_GT(one.calls("del"), 0);
   EXPECT_GT(two.calls("del"), 0);
   EXPECT_EQ(warnings.of(Kind::polling).size(), 1U);
-  EXPECT_EQ(warnings.size(), 1U);
+  EXPECT_EQ(warnings.of(Kind::unprotected).size(), 1U);
+  EXPECT_EQ(warnings.size(), 2U);
 }
 
 TEST_F(Twemproxy, ADeadShardIsAnOutage) {
@@ -105,7 +106,8 @@ TEST(Proxy, RenewalsCrossSlotsBehindAClusterProxy) {
   }
   EXPECT_THAT(server.keys(), testing::IsEmpty());
   EXPECT_EQ(warnings.of(Kind::polling).size(), 1U);
-  EXPECT_EQ(warnings.size(), 1U);
+  EXPECT_EQ(warnings.of(Kind::unprotected).size(), 1U);
+  EXPECT_EQ(warnings.size(), 2U);
 }
 
 }  // namespace

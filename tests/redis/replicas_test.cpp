@@ -103,7 +103,7 @@ TEST_F(Replicas, WaitDoesNotStallOtherCallers) {
   auto stalled = wait_for(client, "job", replicated);
   ASSERT_EVENTUALLY(waits());
 
-  expect_hand_over(client, "other");
+  expect_hand_over(client, client, "other", "other", "other", {.replicas = 0});
   EXPECT_TRUE(is_busy(client, "held", replicated));
   EXPECT_EQ(held.release(), ReleaseResult::released);
   EXPECT_EQ(stalled.wait_for(0s), std::future_status::timeout);

@@ -87,7 +87,8 @@ class Played {
   std::vector<std::string> heard_;
   support::FakeServer server_ = answering([this](const support::Command& words) {
     const std::lock_guard guard{mutex_};
-    if (words[0] != "HELLO" && words[0] != "CLUSTER") heard_.push_back(words[0]);
+    const bool handshake = words[0] == "HELLO" || words[0] == "CLUSTER" || words[0] == "INFO";
+    if (!handshake) heard_.push_back(words[0]);
     return replies_.try_emplace(words[0], "+OK\r\n").first->second;
   });
 };

@@ -21,7 +21,7 @@ TEST(Sentinel, FindsThePrimaryWithUsersPasswordsAndADatabase) {
       words_of("ACL SETUSER finder on >secret4 +sentinel|get-master-addr-by-name"));
   const Lock lock{
       client("app:secret3@", "/locks/2?sentinel_username=finder&sentinel_password=secret4"), "job"};
-  EXPECT_THAT(set.primary().info("db2"), testing::StartsWith("keys=1,"));
+  EXPECT_THAT(set.primary().info("db2"), testing::StartsWith("keys=2,"));  // With the grace's.
 
   EXPECT_TRUE(fails(Errc::denied, "sentinel_password", locking(client(":secret1@", "/locks"))));
   EXPECT_TRUE(fails(Errc::denied, "sentinel " + set.addresses(),
@@ -90,8 +90,7 @@ TEST(Sentinel, HoldersAndWaitersLiveThroughThePrimarysDeath) {
   SentinelSet set{{.sentinels = 1}};
   const Client client{set.url(), patient()};
   Lock holder{client, "job", {.ttl = 1h, .replicas = 1}};
-  Lock forgotten{client, "forgotten", kLong};
-  const std::stop_token told = forgotten.lost();
+  const Lock forgotten{client, "forgotten", kLong};
   auto waiter = wait_for(Client{set.url(), patient()}, "job");
   ASSERT_EVENTUALLY(latchkey::inspect(client, "job").waiters == 1);
 
@@ -104,8 +103,8 @@ TEST(Sentinel, HoldersAndWaitersLiveThroughThePrimarysDeath) {
   ASSERT_EQ(replica.call({"DEL", "forgotten"}), 1);
 
   const RedisServer& promoted = set.wait_for_new_primary(old);
-  EXPECT_EVENTUALLY(told.stop_requested());
-  EXPECT_TRUE(holder.held());
+  EXPECT_EVENTUALLY(promoted.call({"GET", "forgotten"}) == forgotten.token());
+  EXPECT_TRUE(holder.held() && forgotten.held());
   EXPECT_EQ(holder.release(), ReleaseResult::released);
   const Lock next = waiter.get();
   EXPECT_EQ(promoted.call({"GET", "job"}), next.token());

@@ -69,7 +69,7 @@ class StaleSentinel : public testing::Test {
   }
 
   static bool locks_on(const Client& client, const RedisServer& server) {
-    const Lock probe{client, "probe"};
+    const Lock probe{client, "probe", {.replicas = 0}};  // Whether or not a majority agrees.
     return server.call({"GET", "probe"}) == probe.token();
   }
 

@@ -1,6 +1,8 @@
-// One server that restarts, evicts, refuses writes, or is a replica.
+// One server that evicts, refuses writes, or is a replica.
 
 #include <filesystem>
+
+#include <latchkey/run_once.hpp>
 
 #include "common.hpp"
 #include "support/fault_proxy.hpp"
@@ -8,84 +10,14 @@
 namespace redis_test {
 namespace {
 
-TEST(Restart, TheServerRestartsEmptyAndTheHolderIsToldOnReconnecting) {
-  RedisServer server;
-  Warnings warnings;
-  const Client client{server.url(), warnings.listen()};
-  Lock writer{client, "job", kLong};
-  const Lock reader{client, Resource::shared("page"), kLong};
-  const std::stop_token told = writer.lost();
-  server.restart_empty();
-  EXPECT_EVENTUALLY(told.stop_requested() && !reader.held());
-  EXPECT_EQ(writer.release(), ReleaseResult::lost);
-  EXPECT_EVENTUALLY(warnings.of(Kind::lost).size() == 2);
-}
-
-TEST(Restart, TheServerRestartsEmptyAndWithGraceThereIsNoOverlap) {
-  RedisServer server;
-  support::FaultProxy link{server.port()};
-  const ClientOptions graceful = patient({.restart_grace = 1s});
-  const Lock holder{Client{link.url(), graceful}, "job", {.ttl = 1s}};
-  link.swallow();  // The holder hears nothing of the restart.
-  server.restart_empty();
-
-  const Lock next{Client{server.url(), graceful}, "job", {.ttl = 1s}};
-  EXPECT_FALSE(holder.held());
-  link.restore();
-}
-
-TEST(Restart, DuringTheGraceEveryKindOfLockIsBusyWithOneWarning) {
-  const RedisServer server;
-  Warnings warnings;
-  {
-    const Client client{server.url(), warnings.listen(patient({.restart_grace = 1h}))};
-    client.ping();
-    EXPECT_TRUE(is_busy(client, "job"));
-    EXPECT_TRUE(is_busy(client, "job", kFenced));
-    EXPECT_TRUE(is_busy(client, Resource::shared("job")));
-    EXPECT_TRUE(is_busy(client, Resource::all({"a", "b"})));
-    EXPECT_FALSE(Lock::try_acquire_for(client, "job", 50ms).held());
-  }
-  EXPECT_THAT(server.keys(), testing::IsEmpty());
-  EXPECT_THAT(warnings.of(Kind::restart_grace),
-              testing::ElementsAre(testing::HasSubstr("has just started")));
-  EXPECT_FALSE(is_busy(Client{server.url(), patient()}, "job")) << "it binds only who sets it";
-}
-
-TEST(Restart, GraceRefusesLongerLeasesAndExtensions) {
-  const RedisServer server;
-  const Client client{server.url(), patient({.restart_grace = 500ms})};
-  EXPECT_TRUE(
-      fails(Errc::invalid_argument, "restart_grace", locking(client, "job", {.ttl = 501ms})));
-  Lock lock{client, "job", {.ttl = 500ms}};
-  EXPECT_TRUE(fails(Errc::invalid_argument, "restart_grace",
-                    [&] { static_cast<void>(lock.extend(501ms)); }));
-}
-
-TEST(Restart, TheServerRestartsFromItsAofAndTheSurvivingLockIsKept) {
-  RedisServer server{{.args = {"--appendonly", "yes", "--appendfsync", "always"}}};
-  const Client client{server.url(), patient()};
-  Lock writer{client, "job", kFenced};
-  Lock reader{client, Resource::shared("page"), kLong};
-  const std::stop_token told = writer.lost();
-  server.restart();
-  EXPECT_EVENTUALLY(server.calls("eval") >= 2) << "both are checked unprompted";
-  EXPECT_TRUE(is_busy(client, "job"));
-  EXPECT_TRUE(writer.extend(2h));
-  EXPECT_FALSE(told.stop_requested());
-  EXPECT_EQ(writer.release(), ReleaseResult::released);
-  EXPECT_EQ(reader.release(), ReleaseResult::released);
-}
-
 TEST(Reconnect, HeldLocksAreCheckedAtOnceAndGetBackNoMoreThanTheirLease) {
   const RedisServer server;
   const Client client{server.url(), patient()};
-  const Lock kept{client, "kept", kLong};
+  const Lock kept{client, "kept", {.ttl = 1h, .watchdog = false}};
   const Lock gone{client, "gone", kLong};
   server.call({"DEL", "gone"});
   server.call({"PEXPIRE", "kept", "600000"});
   server.call({"CLIENT", "KILL", "TYPE", "normal"});
-  client.ping();  // With no watchdog and no lost(), nothing else would see the connection end.
   EXPECT_EVENTUALLY(!gone.held());
   EXPECT_TRUE(kept.held());
   const auto left = [&] { return server.call({"PTTL", "kept"}).integer; };
@@ -105,9 +37,46 @@ TEST(Eviction, TheServerEvictsKeysAfterAWarningAndTheLossIsReportedAndFencesRise
   server.call({"CONFIG", "SET", "maxmemory", "64mb"});
   EXPECT_FALSE(first.extend(1h));
   EXPECT_EVENTUALLY(warnings.of(Kind::lost).size() == 1);
-  EXPECT_GT(Lock(client, "job", kFenced).fence(), first.fence());
+  const Client careless{server.url(), patient({.restart_grace = 0s})};
+  EXPECT_GT(Lock(careless, "job", kFenced).fence(), first.fence());
   EXPECT_THAT(warnings.of(Kind::eviction_risk),
               testing::ElementsAre(testing::HasSubstr("allkeys-lru")));
+}
+
+TEST(Eviction, AServerThatIsEvictingGrantsNothingUnlessThatIsAllowed) {
+  const RedisServer server{{.args = {"--maxmemory", "8mb", "--maxmemory-policy", "volatile-lru"}}};
+  const Client client{server.url(), patient()};
+  int runs = 0;
+  const auto daily = [&] { latchkey::run_once(client, "daily", 24h, [&] { ++runs; }); };
+  daily();
+
+  support::RedisConnection cache = server.connect();
+  const std::string value(4096, 'x');
+  for (int count = 0; count < 6000; ++count) {
+    cache.call({"SET", "cache:" + std::to_string(count), value, "EX", "600"});
+  }
+  for (const std::string& key : server.keys("*daily*")) server.call({"DEL", key});
+  EXPECT_TRUE(fails(Errc::refused, "allow_eviction", daily));
+  EXPECT_EQ(runs, 1);
+  for (const Resource& resource : {Resource{"job"}, Resource::shared("job")}) {
+    EXPECT_TRUE(fails(Errc::refused, "server of their own", locking(client, resource)));
+  }
+  EXPECT_FALSE(is_busy(Client{server.url() + "?allow_eviction=true", patient()}, "job"));
+
+  server.call({"CONFIG", "SET", "maxmemory", "64mb"});
+  EXPECT_EVENTUALLY(!support::error_from(locking(client)));
+}
+
+TEST(Eviction, ALockThatIsHeldIsStillRenewedOnAServerThatIsNearlyFull) {
+  const RedisServer server{{.args = {"--maxmemory-policy", "volatile-lru"}}};
+  const Client client{server.url(), patient()};
+  Lock held{client, "held"};
+  server.call({"SETRANGE", "data", "20000000", "x"});
+  const std::int64_t used = std::stoll(server.info("used_memory"));
+  server.call({"CONFIG", "SET", "maxmemory", std::to_string(used + used / 20)});
+  EXPECT_EVENTUALLY(fails(Errc::refused, "nearly full", locking(client)));
+  EXPECT_TRUE(held.extend(1h));
+  EXPECT_EQ(held.release(), ReleaseResult::released);
 }
 
 TEST(Eviction, OnlyAPolicyThatCanDropLocksRaisesTheWarning) {

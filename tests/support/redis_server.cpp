@@ -52,8 +52,8 @@ RedisServer::RedisServer(RedisOptions options, Port port)
 
 void RedisServer::end_grace(const std::string& prefix) const {
   // A replica or a Cluster's node refuses it, and so keeps its grace.
-  try_call({"SET", prefix + "latchkey:{3560}:grace", info("run_id") + ':' + info("master_replid2"),
-            "PX", "31536000000"});
+  try_call({"PSETEX", prefix + "latchkey:{3560}:grace", "31536000000",
+            info("run_id") + ':' + info("master_replid2")});
 }
 
 std::string RedisServer::url() const {

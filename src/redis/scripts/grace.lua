@@ -1,4 +1,4 @@
--- Says how long ago a client first reached this incarnation of the server, and records that if none has.
+-- Says how long ago this incarnation of the server was reached by a client, and records that if it is new.
 -- KEYS: the grace key
 -- ARGV: the incarnation's name; or "", only to read
 -- Returns {the name that is recorded or "", ms since then}. The key's TTL is the clock.

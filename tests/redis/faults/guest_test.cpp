@@ -54,7 +54,7 @@ class Guest : public Direct {
   /// Makes the client start every kind of thread, and open every kind of connection.
   static void exercise(const Client& own) {
     const Lock watched{own, "watched", {.watchdog = true}};
-    const Lock brief{own, "brief", {.ttl = 300ms}};
+    const Lock brief{own, "brief", {.ttl = 300ms, .watchdog = false}};
     const std::stop_token lost = brief.lost();
     std::atomic<bool> served = false;
     latchkey::async_acquire(own, "brief", kPatience, {},
@@ -63,15 +63,15 @@ class Guest : public Direct {
   }
 };
 
-TEST_F(Guest, APlainLockStartsNoThread) {
-  const Names before = entries_of("/proc/self/task");
+TEST_F(Guest, AClientsLocksShareOneThread) {
   for (const Client& own : {client, Client{"unix://" + server.unix_socket()}}) {
+    const Names before = entries_of("/proc/self/task");
     Lock lock{own, "job"};
     EXPECT_TRUE(lock.extend(kLong));
     EXPECT_FALSE(Lock::try_acquire(own, "job").held());
     EXPECT_EQ(lock.release(), ReleaseResult::released);
     EXPECT_GT(Lock(own, "job", {.fencing = true}).fence(), 0);
-    EXPECT_THAT(entries_of("/proc/self/task", before), testing::IsEmpty());
+    EXPECT_THAT(entries_of("/proc/self/task", before), testing::SizeIs(1));
   }
 }
 
@@ -133,6 +133,19 @@ TEST_F(Guest, NoDescriptorCrossesExecOrOutlivesTheClient) {
     }
   }
   EXPECT_EVENTUALLY(open_descriptors() == before && library_threads().empty());
+}
+
+TEST_F(Guest, TheLineAboutALossRaisesNoSigpipe) {
+  auto child = support::fork_test([&] {
+    std::array<int, 2> ends{};
+    ASSERT_EQ(pipe(ends.data()), 0);
+    close(ends[0]);
+    dup2(ends[1], STDERR_FILENO);
+    static_cast<void>(std::signal(SIGPIPE, SIG_DFL));
+    const Lock lock{Client{server.url()}, "job"};
+    server.call({"DEL", "job"});
+  });
+  EXPECT_TRUE(support::succeeds(child));
 }
 
 TEST_F(Guest, ItWritesNothingEvenWhenThingsGoWrong) {

@@ -127,8 +127,8 @@ TEST_F(LateMessage, AWaiterWhoseGrantComesTooLateAsksAgain) {
 }
 
 TEST_F(LateMessage, ARenewalThatComesTooLateRevivesNothingAndIsReleased) {
-  Lock lock{through_proxy(), "job", {.ttl = 1s}};
-  const auto rule = proxy.on_next("job", Fault::hold_reply);
+  Lock lock{through_proxy(), "job", {.ttl = 1s, .watchdog = false}};
+  const auto rule = proxy.on_next("\r\n60000\r\n", Fault::hold_reply);
   auto extended = in_background([&] { return lock.extend(1min); });
   rule.wait();
   ASSERT_EVENTUALLY(!lock.held());

@@ -59,7 +59,9 @@ TEST_F(ServerFault, TheServerDiesWhileALockIsInScope) {
   EXPECT_LT(Clock::now() - began, kHasty + kSlack);
   hasty.reset();
   EXPECT_LT(Clock::now() - began, 2 * kHasty + kSlack);
-  EXPECT_THAT(events.kinds(), testing::ElementsAre("acquired", "release_failed"));
+  auto kinds = events.kinds();
+  std::erase(kinds, "renewal_failed");  // The check may notice before the release does.
+  EXPECT_THAT(kinds, testing::ElementsAre("acquired", "release_failed"));
 }
 
 TEST_F(NetworkFault, AWaitRidesOutAnOutageLongerThanTheTimeout) {

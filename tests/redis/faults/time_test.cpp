@@ -41,8 +41,8 @@ class TimeFault : public Direct {
 };
 
 TEST_F(TimeFault, AExpiresBAcquiresAReleasesAndExtends) {
-  Lock releasing{client, "job", {.ttl = 300ms}};
-  Lock extending{client, "job", {.ttl = 300ms}};
+  Lock releasing{client, "job", {.ttl = 300ms, .watchdog = false}};
+  Lock extending{client, "job", {.ttl = 300ms, .watchdog = false}};
   const Lock next{rival, "job", {.ttl = 1min}};
 
   EXPECT_EQ(releasing.release(), ReleaseResult::lost);

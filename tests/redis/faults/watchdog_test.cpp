@@ -115,7 +115,7 @@ TEST_F(WatchdogFault, AnEventHandlerBlocks) {
   const Lock doomed{own, "doomed", kWatched};
   server.call({"DEL", "doomed"});
   EXPECT_EVENTUALLY(blocked);
-  const Lock brief{own, "brief", {.ttl = 500ms}};
+  const Lock brief{own, "brief", {.ttl = 500ms, .watchdog = false}};
   const std::stop_token lost = brief.lost();
   EXPECT_FALSE(Lock::try_acquire_for(rival, "kept", kRenewable + 100ms).held());
   EXPECT_EVENTUALLY(lost.stop_requested());

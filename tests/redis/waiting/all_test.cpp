@@ -18,10 +18,10 @@ std::vector<std::string> numbered(int count) {
 
 TEST_F(All, TakesUpTo1024Names) {
   Lock lock{redis, Resource::all(numbered(1024)), lasting};
-  EXPECT_EQ(server.call({"DBSIZE"}), 1024);
+  EXPECT_EQ(server.keys().size(), 1024U);
   EXPECT_TRUE(lock.extend(2h));
   EXPECT_EQ(lock.release(), ReleaseResult::released);
-  EXPECT_EQ(server.call({"DBSIZE"}), 0);
+  EXPECT_EQ(server.keys().size(), 0U);
   for (const int count : {0, 1025}) {
     EXPECT_ERROR_SAYING(invalid_argument, "1 to 1024", Lock(redis, Resource::all(numbered(count))));
   }

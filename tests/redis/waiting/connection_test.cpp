@@ -52,7 +52,7 @@ TEST_F(SharedConnection, RequestsArePipelined) {
   client.ping();
   proxy().hold(support::Direction::replies);
   auto all = ask(client, Resource::all({"a", "b", "c", "d"}));
-  ASSERT_EVENTUALLY(server.call({"DBSIZE"}) == 4);
+  ASSERT_EVENTUALLY(server.keys().size() == 4);
   EXPECT_TRUE(pending(all));
   EXPECT_EQ(proxy().accepted(), 1);
   proxy().restore();
