@@ -35,7 +35,7 @@ void async_acquire(const Client& client, Resource resource, std::chrono::duratio
     std::move(done)(std::move(error), detail::LockAccess::from_async(state, std::move(lease)));
   };
   state->async_acquire(detail::Access::request(client, std::move(resource), std::move(options),
-                                               detail::clamped(wait)),
+                                               detail::checked_wait(wait)),
                        std::move(stop), detail::AcquireHandler::from(std::move(handler)));
 }
 
@@ -148,7 +148,7 @@ template <class Rep, class Period>
 detail::AcquireAwaiter co_acquire(const Client& client, Resource resource,
                                   std::chrono::duration<Rep, Period> wait,
                                   const LockOptions& options, std::stop_token stop = {}) {
-  return {client, std::move(resource), detail::clamped(wait), options, std::move(stop)};
+  return {client, std::move(resource), detail::checked_wait(wait), options, std::move(stop)};
 }
 
 /// The same, with the default options.
@@ -156,7 +156,7 @@ template <class Rep, class Period>
 detail::AcquireAwaiter co_acquire(const Client& client, Resource resource,
                                   std::chrono::duration<Rep, Period> wait,
                                   std::stop_token stop = {}) {
-  return {client, std::move(resource), detail::clamped(wait), LockOptions{}, std::move(stop)};
+  return {client, std::move(resource), detail::checked_wait(wait), LockOptions{}, std::move(stop)};
 }
 
 /// Put the options in a variable. g++ 12 corrupts the heap when a temporary aggregate with a string

@@ -61,14 +61,14 @@ class [[nodiscard]] Lock {
   }
 
   /// Empty if the resource stays busy for `wait`, or `stop` fires first. Returns or throws within
-  /// `wait` plus the client's timeout.
+  /// `wait` plus the client's timeout and any restart grace. A negative wait is `invalid_argument`.
   template <class Rep, class Period>
   static Lock try_acquire_for(const Client& client, Resource resource,
                               std::chrono::duration<Rep, Period> wait, LockOptions options = {},
                               std::stop_token stop = {}) {
     return acquire(client,
                    detail::Access::request(client, std::move(resource), std::move(options),
-                                           detail::clamped(wait)),
+                                           detail::checked_wait(wait)),
                    std::move(stop), false);
   }
 

@@ -147,12 +147,13 @@ requires std::constructible_from<std::string, std::invoke_result_t<Build>>
                                                        SingleFlightOptions options = {},
                                                        std::stop_token stop = {}) {
   detail::check_duration("the entry's TTL", name, ttl);
+  const detail::Duration wait = detail::checked_wait(options.wait);
   const detail::Flight flight{client, name, std::move(options.lock), stop};
 
   Lock builder;
   std::optional<std::string> value;
   const bool store_works = detail::try_store(options.build_in_outage, [&] {
-    value = flight.read_or_become(builder, detail::clamped(options.wait));
+    value = flight.read_or_become(builder, wait);
   });
   if (value || (store_works ? builder.empty() : stop.stop_requested())) return value;
 

@@ -37,7 +37,7 @@ class RestartGrace {
   /// For a server that can't say: it grants at once, and nothing is reclaimed.
   void waive(Incarnation incarnation) {
     incarnation_ = incarnation;
-    began_ = Time::min();
+    began_ = long_ago;
     grants_from_ = {};
   }
 
@@ -56,9 +56,11 @@ class RestartGrace {
   }
 
  private:
+  static constexpr Time long_ago = Time{} - forever;
+
   Duration length_;
   Incarnation incarnation_ = 0;
-  Time began_ = Time::min();
+  Time began_ = long_ago;
   Time grants_from_{};
 };
 

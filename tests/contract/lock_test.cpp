@@ -50,7 +50,7 @@ TEST_P(Contract, ATimedWaitEndsEmptyAndLeavesNothingBehind) {
   const auto began = Clock::now();
   EXPECT_FALSE(Lock::try_acquire_for(client, "job", 150ms).held());
   EXPECT_GE(Clock::now() - began, 150ms);
-  EXPECT_FALSE(Lock::try_acquire_for(client, "job", -1s).held());
+  EXPECT_ERROR_SAYING(invalid_argument, "negative", Lock::try_acquire_for(client, "job", -1s));
   EXPECT_FALSE(Lock::try_acquire_for(client, "job", std::chrono::duration<double>{0.01}).held());
 
   EXPECT_EQ(holder.release(), ReleaseResult::released);

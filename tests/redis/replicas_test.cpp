@@ -89,6 +89,7 @@ TEST_F(Replicas, TheProviderForbidsWaitSoTheErrorIsDistinctAndTheKeyIsRemoved) {
   EXPECT_THAT(renamed.keys(), testing::IsEmpty());
 
   primary.call(documented_acl());
+  primary.call({"ACL", "SETUSER", "app", "-wait"});
   const Client app{"redis://app:secret@" + primary.address(), patient({.prefix = "app:"})};
   EXPECT_TRUE(fails(Errc::not_replicated, "needs WAIT", locking(app, "job", replicated)));
   EXPECT_THAT(primary.keys(), testing::IsEmpty());

@@ -65,6 +65,13 @@ struct AcquireRequest {
   throw Error{Errc::invalid_argument, why};
 }
 
+/// Some would mean "for ever" by a negative wait, and others a deadline that has passed.
+template <class Rep, class Period>
+Duration checked_wait(std::chrono::duration<Rep, Period> wait) {
+  if (wait < wait.zero()) reject("the wait is negative; give 0 not to wait");
+  return clamped(wait);
+}
+
 inline std::string_view name_of(const ClientOptions& client, std::string_view key) {
   return key.substr(client.prefix.size());
 }
