@@ -3,10 +3,12 @@ latchkey_add_library(latchkey_zookeeper EXPORT_NAME zookeeper SOURCES
   breaking.cpp
   config.cpp
   connection.cpp
+  empty_paths.cpp
   inspect.cpp
   late_creates.cpp
   locks.cpp
   paths.cpp
+  queues.cpp
   reply.cpp
   requests.cpp
   session.cpp

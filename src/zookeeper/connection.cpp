@@ -10,6 +10,11 @@ namespace {
 /// (ZOOKEEPER-4537). So a ping follows one that takes this long.
 constexpr Millis ping_after{50};
 
+bool awaits_commit(Op op) {
+  return op == Op::multi || op == Op::create || op == Op::remove || op == Op::set_data ||
+         op == Op::set_acl || op == Op::sync;
+}
+
 }  // namespace
 
 void Connection::open(const Address& address, std::unique_ptr<TlsSession> tls,
@@ -63,7 +68,7 @@ void Connection::note_progress() {
   read_interest_.set(!pending_.empty());
   if (pending_.empty()) return silence_.cancel();
   silent_since_ = loop_.now();
-  const bool is_write = pending_.front().op == Op::multi;
+  const bool is_write = awaits_commit(pending_.front().op);
   const Duration limit = owner_.silence_limit().length;
   silence_.set(silent_since_ + std::min(limit, is_write ? ping_after : forever));
 }
@@ -75,7 +80,7 @@ void Connection::on_silence() {
         outage("no answer within " + in_millis(limit).append(", which is ").append(origin)));
   }
   silence_.set(silent_since_ + limit);
-  if (pending_.front().op != Op::multi) return;
+  if (!awaits_commit(pending_.front().op)) return;
   write(requests::ping(), nullptr);
   flush();
 }

@@ -12,15 +12,6 @@ namespace {
 
 constexpr std::size_t paths_per_step = 64;
 
-/// A follower may lag, and so miss a lock that another client has already been granted.
-void read_current_children(Session& session, const std::string& path, Done<Reply> done) {
-  const auto then = [path](std::vector<Reply>& replies, const Done<Reply>& to) {
-    replies.front().ok() ? to(std::move(replies.back())) : to(replies.front().fault(path));
-  };
-  session.send_all({requests::sync(), requests::get_children(path)},
-                   unless_failed<std::vector<Reply>>(std::move(done), then));
-}
-
 /// A holder or a waiter, of any library.
 struct Participant {
   std::string token;
@@ -164,6 +155,14 @@ class ChrootScan final : public Scan, public std::enable_shared_from_this<Chroot
 };
 
 }  // namespace
+
+void read_current_children(Session& session, const std::string& path, Done<Reply> done) {
+  const auto then = [path](std::vector<Reply>& replies, const Done<Reply>& to) {
+    replies.front().ok() ? to(std::move(replies.back())) : to(replies.front().fault(path));
+  };
+  session.send_all({requests::sync(), requests::get_children(path)},
+                   unless_failed<std::vector<Reply>>(std::move(done), then));
+}
 
 void inspect_lock(Session& session, const std::string& path, Done<LockInfo> done) {
   const auto then = [&session, path](const Reply& queue, const Done<LockInfo>& to) {

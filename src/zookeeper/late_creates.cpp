@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "zookeeper/breaking.hpp"
-#include "zookeeper/locks.hpp"
 
 namespace latchkey::detail::zookeeper {
 namespace {

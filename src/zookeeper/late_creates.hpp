@@ -5,11 +5,10 @@
 #include <string>
 #include <utility>
 
+#include "zookeeper/contender.hpp"
 #include "zookeeper/session.hpp"
 
 namespace latchkey::detail::zookeeper {
-
-struct Contender;
 
 /// Deletes the nodes of a create that runs after the client has looked for them and found none.
 ///

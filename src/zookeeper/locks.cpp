@@ -5,6 +5,7 @@
 
 #include "runtime/unless_failed.hpp"
 #include "zookeeper/breaking.hpp"
+#include "zookeeper/inspect.hpp"
 #include "zookeeper/paths.hpp"
 
 namespace latchkey::detail::zookeeper {
@@ -18,6 +19,7 @@ constexpr std::int64_t last_safe_sequence = std::numeric_limits<std::int32_t>::m
 constexpr int max_creates = 4;
 /// A watch is never missed. A waiter asks unprompted only in case its own nodes were deleted.
 constexpr Millis probe_while_watching{5000};
+constexpr std::size_t max_contested_paths = 4096;
 
 std::string_view name_in(const Contender& claim, std::string_view node) {
   return node.substr(std::min(node.size(), claim.path.size() + 1));
@@ -32,6 +34,10 @@ std::optional<std::int64_t> first_sequence(const Contender& claim) {
   if (claim.nodes.size() != markers.size()) return std::nullopt;
   if (!std::all_of(claim.nodes.begin(), claim.nodes.end(), own)) return std::nullopt;
   return QueueNode::parse(claim.nodes.front()).value_or(QueueNode{}).sequence;
+}
+
+std::size_t hash_of(const Contender& claim) {
+  return std::hash<std::string>{}(claim.path);
 }
 
 void lengthen(Validity& lease, Time sent, Millis ttl) {
@@ -53,19 +59,37 @@ std::size_t Locks::session_bytes(std::string_view path) {
 
 void Locks::acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) {
   const Call call{std::static_pointer_cast<Contender>(claim), attempt, loop_.now()};
+  Done<Answer> finish = [this, own = call.claim, done = std::move(done)](Result<Answer> result) {
+    if (own->in_doubt) queues_.leave(*own);
+    done(std::move(result));
+  };
   if (call.claim->in_doubt) {
     const auto then = [this, call](bool, const Done<Answer>& to) { join(call, to); };
-    return remove_nodes(call.claim, unless_failed<bool>(std::move(done), then));
+    remove_nodes(call.claim, unless_failed<bool>(std::move(finish), then));
+  } else if (!call.claim->nodes.empty()) {
+    loop_.defer([this, call, finish = std::move(finish)] { find_place(call, finish); });
+  } else if (!attempt.wait && contested_.contains(hash_of(*call.claim))) {
+    look_then_join(call, std::move(finish));
+  } else {
+    join(call, std::move(finish));
   }
-  if (call.claim->nodes.empty()) return join(call, std::move(done));
-  const auto then = [this, call](const Reply& queue, const Done<Answer>& to) {
-    on_queue(call, queue, to);
-  };
-  session_.send(requests::get_children(call.claim->path),
-                unless_failed<Reply>(std::move(done), then));
 }
 
-// Creates the nodes and reads the queue, in one round trip.
+// Test and test-and-set. A try that fails has nodes for a round trip, and they make the next one
+// fail too. If callers went on making them, nobody would ever get the lock.
+void Locks::look_then_join(const Call& call, Done<Answer> done) {
+  const auto then = [this, call](const Reply& children, const Done<Answer>& to) {
+    std::vector<std::string> ahead;
+    for (const QueueNode& node : QueueNode::in_order(children.names)) {
+      if (node.has_marker) ahead.emplace_back(node.name);
+    }
+    ahead.empty() ? join(call, to) : on_busy(call, ahead, to);
+  };
+  read_current_children(session_, call.claim->path, unless_failed<Reply>(std::move(done), then));
+}
+
+// Creates the nodes and reads the queue, in one round trip. Behind another claim of this client, it
+// reads only the queue's length.
 void Locks::join(Call call, Done<Answer> done) {
   Contender& claim = *call.claim;
   if (bytes_ + session_bytes(claim.path) > max_session_bytes) {
@@ -78,6 +102,8 @@ void Locks::join(Call call, Done<Answer> done) {
   if (entries_.try_emplace(&claim, *this, call.claim).second) bytes_ += session_bytes(claim.path);
   claim.needs_cleanup = claim.in_doubt = true;
   ++call.creates;
+  queues_.enter(claim);
+  call.lists = queues_.first_before(claim) == nullptr;
 
   std::vector<Request> parts;
   if (call.create_parent) parts.push_back(requests::create(claim.path, {}, NodeKind::container));
@@ -93,10 +119,10 @@ void Locks::join(Call call, Done<Answer> done) {
   const auto created = std::make_shared<Result<Reply>>();
   session_.send(requests::multi(parts),
                 [created](Result<Reply> result) { *created = std::move(result); });
-  session_.send(requests::get_children(claim.path),
-                [this, call, created, done = std::move(done)](const Result<Reply>& queue) {
+  session_.send(call.lists ? requests::get_children(claim.path) : requests::exists(claim.path),
+                [this, call, created, done = std::move(done)](const Result<Reply>& read) {
                   if (const auto* reply = std::get_if<Reply>(created.get())) {
-                    return on_created(call, *reply, queue, done);
+                    return on_created(call, *reply, read, done);
                   }
                   const auto& fault = std::get<Fault>(*created);
                   if (fault.may_have_run) {
@@ -108,7 +134,7 @@ void Locks::join(Call call, Done<Answer> done) {
                 });
 }
 
-void Locks::on_created(const Call& call, const Reply& created, const Result<Reply>& listed,
+void Locks::on_created(const Call& call, const Reply& created, const Result<Reply>& read,
                        const Done<Answer>& done) {
   Contender& claim = *call.claim;
   if (!created.ok()) {
@@ -125,8 +151,10 @@ void Locks::on_created(const Call& call, const Reply& created, const Result<Repl
   const std::ptrdiff_t parents = call.create_parent && !created.names.empty() ? 1 : 0;
   claim.nodes.assign(created.names.begin() + parents, created.names.end());
   claim.zxid = created.zxid;
+  claim.made_path = call.create_parent;
   const auto sequence = first_sequence(claim);
   if (!sequence) return done(unexpected_reply());
+  claim.sequence = *sequence;
   if (*sequence > last_safe_sequence) {
     // Deleting the path starts its counter again. The server refuses while it has children.
     return remove_nodes(call.claim, [this, path = claim.path, done](const Result<bool>&) {
@@ -144,13 +172,16 @@ void Locks::on_created(const Call& call, const Reply& created, const Result<Repl
                           ", so the lock would be lost between heartbeats; lower the margin, or "
                           "raise session_timeout and the servers' maxSessionTimeout"});
   }
-  if (const Fault* fault = std::get_if<Fault>(&listed)) return done(*fault);
-  const auto& queue = std::get<Reply>(listed);
-  if (call.attempt.wait && queue.names.size() > max_queue_nodes) {
+  if (const Fault* fault = std::get_if<Fault>(&read)) return done(*fault);
+  const auto& queue = std::get<Reply>(read);
+  if (call.attempt.wait && (call.lists ? queue.names.size() : queue.children) > max_queue_nodes) {
     return done(Fault{Errc::refused, quote(claim.path) + " has over 12,000 children, and more " +
                                          "could leave Java clients unable to read them"});
   }
-  on_queue(call, queue, done);
+  if (!call.lists) return find_place(call, done);
+  const Result<Queues::Ahead> ahead = queues_.ahead_in(queue, claim);
+  if (const Fault* fault = std::get_if<Fault>(&ahead)) return done(*fault);
+  on_place(call, std::get<Queues::Ahead>(ahead), done);
 }
 
 void Locks::create_chroot(const Call& call, Done<Answer> done) {
@@ -172,34 +203,57 @@ void Locks::create_chroot(const Call& call, Done<Answer> done) {
   session_.send_all(std::move(creates), unless_failed<std::vector<Reply>>(std::move(done), then));
 }
 
-// The list may be old. But it has the claim's own nodes, so it also has all earlier ones that are
-// left.
-void Locks::on_queue(const Call& call, const Reply& queue, const Done<Answer>& done) {
+void Locks::find_place(const Call& call, const Done<Answer>& done) {
+  if (call.claim->nodes.empty()) return on_place(call, std::nullopt, done);
+  if (const Contender* first = queues_.first_before(*call.claim)) {
+    if (!call.attempt.wait) return done(busy_for_now(*call.claim));
+    // The layer above has only one waiter for a key probe, and it may be this one.
+    if (call.creates == 0) listener_.wake(first->token);
+    return done(Answer{.queued = true, .probe_after = probe_while_watching});
+  }
+  const auto then = [this, call](const Queues::Ahead& ahead, const Done<Answer>& to) {
+    on_place(call, ahead, to);
+  };
+  queues_.find_ahead(call.claim, unless_failed<Queues::Ahead>(done, then));
+}
+
+void Locks::on_place(const Call& call, const Queues::Ahead& ahead, const Done<Answer>& done) {
   Contender& claim = *call.claim;
-  if (!queue.ok() && queue.status != Status::no_node) return done(queue.fault(claim.path));
-  const std::int64_t sequence = first_sequence(claim).value_or(0);
-  std::vector<QueueNode> ahead = QueueNode::in_order(queue.names);
-  const auto own = std::ranges::count(ahead, claim.token, &QueueNode::token);
-  std::erase_if(ahead, [sequence](const QueueNode& node) { return node.sequence >= sequence; });
   stop_watching(claim);
-  if (own != markers.size() || !entries_.contains(&claim)) {
+  if (!ahead || !entries_.contains(&claim)) {
     claim.in_doubt = true;  // So the next attempt clears up, and starts again at the back.
     return done(outage("its nodes under " + quote(claim.path) + " were deleted"));
   }
-  if (ahead.empty()) return grant(call, done);
-  const auto then = [this, call, last = (claim.path + '/').append(ahead.back().name)](
-                        bool removed, const Done<Answer>& to) {
-    if (removed || !call.attempt.wait) return to(Answer{.undecided = removed});
-    wait_behind(call.claim, last, to);
+  ahead->empty() ? grant(call, done) : on_busy(call, *ahead, done);
+}
+
+// A holder with a single node is another library's. If it was broken, its time may be over.
+void Locks::on_busy(const Call& call, const std::vector<std::string>& ahead,
+                    const Done<Answer>& done) {
+  const std::string parent = call.claim->path + '/';
+  const auto then = [this, call, last = parent + ahead.back()](bool removed,
+                                                               const Done<Answer>& to) {
+    if (removed) return to(Answer{.undecided = true});
+    call.attempt.wait ? wait_behind(call.claim, last, to) : to(busy_for_now(*call.claim));
   };
-  if (ahead.size() > 1 && ahead[0].token == ahead[1].token) return then(false, done);
-  remove_if_overdue(session_, (claim.path + '/').append(ahead.front().name),
-                    unless_failed<bool>(done, then));
+  const auto token = [](const std::string& name) {
+    return QueueNode::parse(name).value_or(QueueNode{}).token;
+  };
+  if (ahead.size() > 1 && token(ahead[0]) == token(ahead[1])) return then(false, done);
+  remove_if_overdue(session_, parent + ahead.front(), unless_failed<bool>(done, then));
+}
+
+Answer Locks::busy_for_now(const Contender& claim) {
+  if (contested_.size() >= max_contested_paths) contested_.clear();
+  contested_.insert(hash_of(claim));
+  return {};
 }
 
 void Locks::grant(const Call& call, const Done<Answer>& done) {
   Contender& claim = *call.claim;
   claim.granted = true;
+  queues_.leave(claim);
+  contested_.erase(hash_of(claim));
   lengthen(claim.lease, call.began, claim.mode.ttl);
   entries_.at(&claim).expiry.set(claim.lease.expiry);
   if (call.creates == 0) {
@@ -287,6 +341,7 @@ void Locks::release(const ClaimPtr& claim, Done<bool> done) {
 // True if the claim held the lock until its nodes were removed, by this call or another.
 void Locks::remove_nodes(const ContenderPtr& claim, Done<bool> done) {
   stop_watching(*claim);
+  queues_.leave(*claim);
   const auto finish = [this, claim](bool, const Done<bool>& to) {
     forget(*claim);
     to(claim->freed);
@@ -325,6 +380,8 @@ void Locks::stop_watching(Contender& claim) {
 // The caller must have a reference to the claim.
 void Locks::forget(Contender& claim) {
   stop_watching(claim);
+  queues_.leave(claim);
+  if (std::exchange(claim.made_path, false)) empty_paths_.add(claim.path, claim.zxid);
   claim.nodes.clear();
   claim.lease = {};
   claim.needs_cleanup = claim.in_doubt = claim.granted = claim.broken = false;
@@ -356,6 +413,7 @@ void Locks::on_disconnected() {
 void Locks::on_expired() {
   while (!entries_.empty()) forget(*ContenderPtr{entries_.begin()->second.claim});
   late_creates_.clear();
+  listener_.wake_all_waiters();
   listener_.lose_leases("its ZooKeeper session has expired");
 }
 

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
+#include "zookeeper/empty_paths.hpp"
 #include "zookeeper/late_creates.hpp"
+#include "zookeeper/queues.hpp"
 #include "zookeeper/session.hpp"
 
 namespace latchkey::detail::zookeeper {
@@ -15,24 +17,6 @@ namespace latchkey::detail::zookeeper {
 /// The end of a session is logged as one record, with all of its paths. A server can't read a
 /// record of over 1 MiB, and then never starts again (ZOOKEEPER-4306).
 inline constexpr std::size_t max_session_bytes = std::size_t{512} * 1024;
-
-/// A claim, and what it has in ZooKeeper.
-struct Contender : Claim {
-  Contender(Claim claim, std::string its_path)
-      : Claim{std::move(claim)}, path{std::move(its_path)} {}
-
-  const std::string path;          ///< The lock's.
-  std::vector<std::string> nodes;  ///< Their paths, in the order of `markers`; or none.
-  std::int64_t zxid = 0;           ///< At which they were created.
-  std::string watched;             ///< The path of the node ahead.
-  Validity lease;                  ///< By the TTLs that were confirmed, whatever the session does.
-  bool in_doubt = false;           ///< It may have nodes, which only its token can find.
-  bool granted = false;
-  bool broken = false;    ///< Its nodes have been marked, or are not the ones it made.
-  bool released = false;  ///< Its nodes are to be deleted.
-  bool freed = false;     ///< They were, while it held the lock.
-  bool removal_failed = false;
-};
 
 /// Acquires, renews and releases locks. A claim creates ephemeral sequential nodes under the lock's
 /// path, and holds the lock once no node has a lower number.
@@ -58,8 +42,6 @@ class Locks final : private Session::Owner {
   void release(const ClaimPtr& claim, Done<bool> done);
 
  private:
-  using ContenderPtr = std::shared_ptr<Contender>;
-
   struct Entry {
     Entry(Locks& locks, ContenderPtr its_claim);
     ContenderPtr claim;
@@ -72,14 +54,19 @@ class Locks final : private Session::Owner {
     Attempt attempt;
     Time began{};
     bool create_parent = false;
+    bool lists = false;  ///< The path's children are read with the create.
     int creates = 0;
   };
 
+  void look_then_join(const Call& call, Done<Answer> done);
   void join(Call call, Done<Answer> done);
-  void on_created(const Call& call, const Reply& created, const Result<Reply>& listed,
+  void on_created(const Call& call, const Reply& created, const Result<Reply>& read,
                   const Done<Answer>& done);
   void create_chroot(const Call& call, Done<Answer> done);
-  void on_queue(const Call& call, const Reply& queue, const Done<Answer>& done);
+  void find_place(const Call& call, const Done<Answer>& done);
+  void on_place(const Call& call, const Queues::Ahead& ahead, const Done<Answer>& done);
+  void on_busy(const Call& call, const std::vector<std::string>& ahead, const Done<Answer>& done);
+  Answer busy_for_now(const Contender& claim);
   void grant(const Call& call, const Done<Answer>& done);
   void wait_behind(const ContenderPtr& claim, const std::string& path, Done<Answer> done);
   Result<Renewed> on_renewed(Contender& claim, const std::vector<Reply>& replies, Time sent,
@@ -99,10 +86,13 @@ class Locks final : private Session::Owner {
   Listener& listener_;
   const Config& config_;
   Session session_;
+  Queues queues_{session_, listener_};
+  EmptyPaths empty_paths_{session_};
   LateCreates late_creates_{loop_, session_};
   std::unordered_map<const Claim*, Entry> entries_;             // Every claim that may have nodes.
   std::size_t bytes_ = 0;                                       // Their `session_bytes`.
   std::unordered_map<std::string, const Contender*> watchers_;  // By the path that each watches.
+  std::unordered_set<std::size_t> contested_;  // Hashes of paths whose last try found them busy.
 };
 
 }  // namespace latchkey::detail::zookeeper

@@ -1,10 +1,21 @@
 #include "zookeeper/session.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "runtime/gather.hpp"
 
 namespace latchkey::detail::zookeeper {
+namespace {
+
+/// `config` is the reply to a read of the members, which has a line for each. Where an ACL hides
+/// them, the zxid tells: its upper half counts elections.
+bool is_ensemble(const Reply& config) {
+  if (!config.ok()) return config.zxid > std::numeric_limits<std::uint32_t>::max();
+  return config.data.find("\nserver.") != std::string::npos;
+}
+
+}  // namespace
 
 Session::Session(Loop& loop, Listener& listener, Owner& owner, const Config& config,
                  const ClientOptions& options)
@@ -101,6 +112,7 @@ std::optional<Fault> Session::on_connected(const Reply& reply, Time sent) {
   if (reply.session_timeout == Millis::zero()) {
     id_ = 0;
     password_.clear();
+    in_ensemble_ = false;
     bound_ = {};
     owner_.on_expired();
     return outage("the session has expired");
@@ -112,16 +124,50 @@ std::optional<Fault> Session::on_connected(const Reply& reply, Time sent) {
   bound_.on_connected(sent, reply.session_timeout);
   if (bound_.expiry() < promised) owner_.on_heartbeat();  // This server grants less than the last.
   if (bound_.stale(loop_.now())) return outage("connecting took most of the session timeout");
-  state_ = State::ready;
-  failures_ = 0;
-  heartbeat_.set(loop_.now() + bound_.timeout() / 6);
   if (credentials_) connection_.write(requests::log_in(*credentials_), nullptr);
   // Reads wait behind this write. So they see all that the session did through its last server.
   if (resumed)
     connection_.write(requests::empty_write(), [this](const auto& result) { on_beat(result); });
+  if (in_ensemble_ || !has_several_servers()) {
+    become_ready();
+  } else {
+    state_ = State::checking;
+    connection_.write(requests::get_data("/zookeeper/config"),
+                      [this](const Result<Reply>& result) { on_members(result); });
+  }
   connection_.flush();
-  advance_soon();
   return std::nullopt;
+}
+
+// One name's IPv4 and IPv6 addresses may be the same server, as with localhost.
+bool Session::has_several_servers() const {
+  const std::vector<Address> addresses = resolver_.addresses();
+  const auto of_family = [&addresses](int family) {
+    return std::ranges::count_if(
+        addresses, [family](const Address& each) { return each.storage.ss_family == family; });
+  };
+  const auto& hosts = config_.endpoints;
+  return of_family(AF_INET) > 1 || of_family(AF_INET6) > 1 ||
+         std::cmp_less(std::ranges::count(hosts, hosts.front()), hosts.size());
+}
+
+void Session::on_members(const Result<Reply>& result) {
+  const Reply* config = std::get_if<Reply>(&result);
+  if (config == nullptr) return;
+  in_ensemble_ = is_ensemble(*config);
+  if (in_ensemble_) return become_ready();
+  failures_ = address_count_;  // The other addresses can't make up for it.
+  connection_.close(
+      {Errc::refused, address_.value().text() +
+                          " is a standalone server, but the URL leads to several, and each would "
+                          "grant the same lock; give one address, or make them one ensemble"});
+}
+
+void Session::become_ready() {
+  state_ = State::ready;
+  failures_ = 0;
+  heartbeat_.set(loop_.now() + bound_.timeout() / 6);
+  advance_soon();
 }
 
 std::optional<Fault> Session::on_reply(Op op, const Reply& reply, Time sent) {

@@ -20,6 +20,8 @@ namespace latchkey::detail::zookeeper {
 ///   closed      a request, or a heartbeat while it has nodes  resolving
 ///   resolving   there is an address                           connecting
 ///   connecting  the server grants or resumes the session      ready
+///   connecting  the same, but the URL has several servers     checking
+///   checking    the server is a member of an ensemble         ready
 ///   any         a failure                                     closed
 class Session final : private Connection::Owner {
  public:
@@ -50,7 +52,7 @@ class Session final : private Connection::Owner {
   [[nodiscard]] const SessionBound& bound() const { return bound_; }
 
  private:
-  enum class State { closed, resolving, connecting, ready };
+  enum class State { closed, resolving, connecting, checking, ready };
   struct Queued {
     Request request;
     Done<Reply> done;
@@ -61,6 +63,9 @@ class Session final : private Connection::Owner {
   void choose_address();
   void connect(const Address& address);
   std::optional<Fault> on_connected(const Reply& reply, Time sent);
+  [[nodiscard]] bool has_several_servers() const;
+  void on_members(const Result<Reply>& result);
+  void become_ready();
   void on_slow_preparation();
   void beat();
   void on_beat(const Result<Reply>& result);
@@ -94,6 +99,7 @@ class Session final : private Connection::Owner {
 
   std::int64_t id_ = 0;  // 0: there is none.
   std::string password_;
+  bool in_ensemble_ = false;  // The session is known to be an ensemble's.
   SessionBound bound_;
   Backoff backoff_;
   Timer heartbeat_{loop_, [this] { beat(); }};

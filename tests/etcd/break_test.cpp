@@ -54,7 +54,7 @@ TEST_F(EtcdBreak, ThePlaceholderCanBeRemovedAtOnce) {
 
 TEST_F(EtcdBreak, AHolderThatIsCutOffKeepsOthersOutForItsLease) {
   support::FaultProxy proxy{cluster->port()};
-  const Lock lock{connect_to(proxy.address()), "job", {.ttl = 1700ms}};
+  const Lock lock{connect_to(proxy.address()), "job", {.ttl = 2700ms}};
   proxy.swallow();
   EXPECT_TRUE(break_job());
   EXPECT_TRUE(Lock::try_acquire_for(rival, "job", kPatience).held());

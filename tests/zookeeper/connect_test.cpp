@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "support/fake_server.hpp"
+#include "support/hosts.hpp"
 #include "zookeeper/config.hpp"
 #include "zookeeper/fixture.hpp"
 
@@ -88,7 +89,35 @@ TEST_F(Connect, TlsChecksBothEnds) {
                       client_at(url(server().tls_address()), {.timeout = 500ms}).ping());
 }
 
-TEST_F(Connect, GoesPastServersThatAreDownOrForeign) {
+TEST_F(Connect, RefusesAStandaloneServerAmongSeveralAddresses) {
+  const support::Port closed;
+  const support::Hosts names;
+  names.set("zookeeper.test", {proxy.address(), server().address()});
+  for (const std::string& hosts :
+       {proxy.address() + ',' + server().address(), closed.address() + ',' + server().address(),
+        std::string{"zookeeper.test"}}) {
+    const Client own = client_at(url(hosts));
+    EXPECT_ERROR_SAYING(refused, "standalone", Lock(own, "job")) << hosts;
+    EXPECT_ERROR_SAYING(refused, "standalone", own.ping()) << hosts;
+  }
+  EXPECT_THAT(nodes(), IsEmpty());
+  EXPECT_NO_THROW(client_at(url(server().address() + ',' + server().address())).ping());
+  EXPECT_NO_THROW(client_at(url("localhost:" + std::to_string(server().port()))).ping());
+}
+
+/// A URL with several addresses needs an ensemble.
+class SeveralHosts : public testing::Test {
+ protected:
+  static const support::ZooKeeperEnsemble& server() {
+    static const support::ZooKeeperEnsemble shared{{.nodes = 2}};
+    return shared;
+  }
+  static std::string url(const std::string& hosts) { return "zk://" + hosts + kLongSession; }
+
+  support::FaultProxy proxy{server().port()};
+};
+
+TEST_F(SeveralHosts, GoesPastServersThatAreDownOrForeign) {
   const support::Port closed;
   const auto web = support::FakeServer::replying({"HTTP/1.1 400 Bad Request\r\n\r\n"});
   const std::string hosts =
@@ -99,15 +128,15 @@ TEST_F(Connect, GoesPastServersThatAreDownOrForeign) {
 }
 
 // The number needs no lookup, so it is tried while it is the only address known.
-TEST_F(Connect, GoesPastASilentServerWhileOtherNamesAreStillBeingLookedUp) {
-  EXPECT_TRUE(is_free());
+TEST_F(SeveralHosts, GoesPastASilentServerWhileOtherNamesAreStillBeingLookedUp) {
+  EXPECT_TRUE(Lock(client_at(url(server().address())), "job").held());
   proxy.swallow();
   const std::string hosts = proxy.address() + ",localhost:" + std::to_string(server().port());
   EXPECT_TRUE(Lock(client_at(url(hosts), {.timeout = 3s}), "job").held());
   EXPECT_EQ(proxy.accepted(), 1U);
 }
 
-TEST_F(Connect, SettlesOnAServerWhenAllNeedOverHalfOfTheTimeout) {
+TEST_F(SeveralHosts, SettlesOnAServerWhenAllNeedOverHalfOfTheTimeout) {
   support::FaultProxy second{server().port()};
   proxy.delay(110ms);
   second.delay(110ms);

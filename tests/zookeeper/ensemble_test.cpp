@@ -169,6 +169,14 @@ TEST(OwnServer, WhoseRootIsUnreadableStillKeepsASessionAlive) {
   client.ping();
 }
 
+TEST(OwnServer, AndAnotherStandaloneOneRunNoJobTogether) {
+  const ZooKeeperEnsemble first;
+  const ZooKeeperEnsemble second;
+  const Client client = client_at(first.url() + ',' + second.address());
+  for (int call = 0; call < 4; ++call)
+    EXPECT_ERROR_SAYING(refused, "standalone", Lock(client, "job"));
+}
+
 TEST(OwnServer, WithLocalSessionsNamesTheSettingThatLocksNeed) {
   const ZooKeeperEnsemble servers{{.nodes = 2, .settings = {"localSessionsEnabled=true"}}};
   EXPECT_ERROR_SAYING(refused, "localSessionsUpgradingEnabled",

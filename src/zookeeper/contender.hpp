@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <latchkey/detail/backend.hpp>
+
+namespace latchkey::detail::zookeeper {
+
+/// A claim, and what it has in ZooKeeper.
+struct Contender : Claim {
+  Contender(Claim claim, std::string its_path)
+      : Claim{std::move(claim)}, path{std::move(its_path)} {}
+
+  const std::string path;          ///< The lock's.
+  std::vector<std::string> nodes;  ///< Their paths, in the order of `markers`; or none.
+  std::int64_t zxid = 0;           ///< At which they were created.
+  std::int64_t sequence = 0;       ///< The first one's number.
+  std::string watched;             ///< The path of the node ahead.
+  Validity lease;                  ///< By the TTLs that were confirmed, whatever the session does.
+  bool made_path = false;          ///< The lock's path was created with its nodes.
+  bool in_doubt = false;           ///< It may have nodes, which only its token can find.
+  bool granted = false;
+  bool broken = false;    ///< Its nodes have been marked, or are not the ones it made.
+  bool released = false;  ///< Its nodes are to be deleted.
+  bool freed = false;     ///< They were, while it held the lock.
+  bool removal_failed = false;
+};
+using ContenderPtr = std::shared_ptr<Contender>;
+
+}  // namespace latchkey::detail::zookeeper
