@@ -56,7 +56,10 @@ constexpr auto meanings = std::to_array<Meaning>({
      "it or a parent is an ephemeral node; use another name"},
     {-110, "NodeExists", Kind::passing, "it keeps being created and deleted"},
     {-111, "NotEmpty", Kind::refused, "a node that is to be deleted has children"},
-    {-112, "SessionExpired", Kind::bad_server, session_gone},
+    // A follower also says this where its leader would say EphemeralOnLocalSession.
+    {-112, "SessionExpired", Kind::bad_server,
+     "the server no longer serves this session; if that goes on, check that servers with "
+     "localSessionsEnabled also have localSessionsUpgradingEnabled=true"},
     {-113, "InvalidCallback", Kind::refused, not_understood},
     {-114, "InvalidACL", Kind::denied,
      "the server doesn't take the ACL for the lock's nodes; check that digest logins are enabled"},
@@ -86,7 +89,8 @@ Meaning meaning_of(Status status) {
 Fault fault_of(Status status, std::string_view path) {
   const auto [code, name, kind, cause] = meaning_of(status);
   std::string text{name};
-  text.append(" (").append(std::to_string(code)).append(") for ").append(quote(path));
+  text.append(" (").append(std::to_string(code)).append(")");
+  if (!ends_connection(status)) text.append(" for ").append(quote(path));
   text.append(": ").append(cause);
   if (kind == Kind::passing || kind == Kind::bad_server) {
     return outage(std::move(text), kind == Kind::bad_server);

@@ -179,8 +179,12 @@ TEST(OwnServer, AndAnotherStandaloneOneRunNoJobTogether) {
 
 TEST(OwnServer, WithLocalSessionsNamesTheSettingThatLocksNeed) {
   const ZooKeeperEnsemble servers{{.nodes = 2, .settings = {"localSessionsEnabled=true"}}};
-  EXPECT_ERROR_SAYING(refused, "localSessionsUpgradingEnabled",
-                      Lock(client_at(servers.url()), "job"));
+  const std::size_t leader = servers.leader();
+  EXPECT_ERROR_SAYING(refused, "EphemeralOnLocalSession",
+                      Lock(client_at("zk://" + servers.address(leader)), "job"));
+  EXPECT_ERROR_SAYING(
+      unavailable, "localSessionsUpgradingEnabled",
+      Lock(client_at("zk://" + servers.address(1 - leader), {.timeout = 3s}), "job"));
 }
 
 using OneServer = ZooKeeper;

@@ -128,8 +128,6 @@ TEST_P(Neighbour, CanLetGoOfALockThatWasBroken) {
   Peer& peer = start_peer();
   peer.wait_for_lock();
   EXPECT_TRUE(latchkey::break_lock(rival, "job", holder().token));
-  // The peer's Curator mutex is revocable.
-  if (GetParam().library == "curator" && GetParam().kind == "lock") peer.wait_for_request();
   peer.release();
   EXPECT_TRUE(is_free());
 }
@@ -141,6 +139,16 @@ INSTANTIATE_TEST_SUITE_P(Real, Neighbour,
                          [](const auto& each) {
                            return each.param.library + '_' + each.param.kind;
                          });
+
+using Curator = ZooKeeper;
+
+TEST_F(Curator, ARevocableMutexHearsOfABreak) {
+  Peer peer{{"curator", "revocable"}, server().address(), chroot + "/job"};
+  peer.wait_for_lock();
+  EXPECT_TRUE(latchkey::break_lock(rival, "job", holder().token));
+  peer.wait_for_request();
+  peer.release();
+}
 
 TEST(SequenceNumbers, StartAgainBeforeTheyRunOut) {
   support::ZooKeeperEnsemble server;

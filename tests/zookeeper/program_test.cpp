@@ -47,7 +47,7 @@ TEST_F(ProgramOnZooKeeper, FreesAKilledHoldersLockWithItsSession) {
 
 TEST_F(ProgramOnZooKeeper, RefusesWhatItCannotHonour) {
   const Words job{"job", "--", "true"};
-  EXPECT_TRUE(ended(latchkey(Words{"run"} + job), 64, "session_timeout")) << "the margin is 6 s";
+  EXPECT_EQ(latchkey(Words{"run"} + job).status, 0) << "the defaults fit the session";
   for (const Words& option :
        {Words{"-s"}, Words{"--permits=2"}, Words{"--replicas=1"}, Words{"--once-per=1h"}}) {
     EXPECT_TRUE(ended(latchkey(Words{"run", "--ttl", "4s"} + option + job), 64, "ZooKeeper"));

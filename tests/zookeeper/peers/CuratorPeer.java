@@ -7,11 +7,15 @@ import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.framework.recipes.locks.InterProcessReadWriteLock;
 import org.apache.curator.retry.RetryOneTime;
 
-/** Usage: CuratorPeer HOSTS PATH lock|write|read FILE. Holds the lock until FILE exists. */
+/**
+ * Usage: CuratorPeer HOSTS PATH lock|revocable|write|read FILE. Holds the lock until FILE exists.
+ */
 public final class CuratorPeer {
   static InterProcessLock lockOfKind(CuratorFramework client, String path, String kind) {
     switch (kind) {
       case "lock":
+        return new InterProcessMutex(client, path);
+      case "revocable":
         InterProcessMutex mutex = new InterProcessMutex(client, path);
         mutex.makeRevocable(lock -> System.out.println("asked to let go"));
         return mutex;
