@@ -17,8 +17,11 @@ namespace latchkey::zookeeper {
 /// `job` is the path `/job` under the chroot.
 ///
 /// Takes `zk://[user:password@]host[:port][,host[:port]...][/chroot]`, or `zks://` for TLS, with
-/// the parameters `session_timeout` (30s) and `fence_base`. Throws `invalid_argument` for a bad URL
-/// or option, and does no network I/O.
+/// the parameters `session_timeout` (30s), `fence_base` and `acl`. Throws `invalid_argument` for a
+/// bad URL or option, and does no network I/O.
+///
+/// With a login, only that user can take, break or delete a lock whose path this client has made,
+/// unless the URL has `acl=open`.
 ///
 /// All of the client's locks depend on one session. `Lock::remaining()` never exceeds the session
 /// timeout, and a dead holder's lock is free after about that long, whatever its TTL. Shared locks,

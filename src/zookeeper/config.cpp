@@ -29,6 +29,15 @@ Millis parse_session_timeout(std::string_view typed) {
   return *number * unit->second;
 }
 
+Acl choose_acl(const std::optional<std::string>& typed, bool logs_in) {
+  if (!typed) return logs_in ? Acl::creator : Acl::open;
+  const std::string text = lower_case(trimmed(*typed));
+  if (text == "open") return Acl::open;
+  if (text != "creator") bad_url("acl must be creator or open");
+  if (!logs_in) bad_url("acl=creator needs a login; write user:password@");
+  return Acl::creator;
+}
+
 // A slip would be a valid path, where this client's locks would silently exclude nobody else's.
 void check_typed_chroot(std::string_view url) {
   url = url.substr(0, url.find('?'));
@@ -67,10 +76,11 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
   if (const auto timeout = url.take({"session_timeout"})) {
     config.session_timeout = parse_session_timeout(*timeout);
   }
+  const auto acl = url.take({"acl"});
   config.fence_base = take_fence_base(url, options.fence_base);
   const TlsOptions tls = url.take_tls(options.tls, secure);
   url.expect_no_more(
-      std::string{"session_timeout, fence_base"}.append(secure ? tls_parameters : ""));
+      std::string{"session_timeout, fence_base, acl"}.append(secure ? tls_parameters : ""));
   if (secure) config.tls = TlsContext::create(tls);
 
   if (!options.credentials && url.credentials &&
@@ -80,6 +90,7 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
     }
     config.credentials = std::move(url.credentials);
   }
+  config.acl = choose_acl(acl, config.credentials || options.credentials);
   return config;
 }
 

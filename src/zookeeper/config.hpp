@@ -9,6 +9,7 @@
 
 #include "net/tls.hpp"
 #include "net/url.hpp"
+#include "zookeeper/requests.hpp"
 
 namespace latchkey::detail::zookeeper {
 
@@ -20,6 +21,7 @@ struct Config {
   std::shared_ptr<const TlsContext> tls;              ///< Null for zk://.
   Millis session_timeout = std::chrono::seconds{30};  ///< The server may grant another.
   std::int64_t fence_base = 0;
+  Acl acl = Acl::open;  ///< For a lock's path and its nodes.
 
   /// Throws `invalid_argument`, or `unsupported` in a build without TLS. Opens no socket.
   static Config parse(std::string_view text, const ClientOptions& options);

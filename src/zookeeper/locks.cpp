@@ -106,13 +106,16 @@ void Locks::join(Call call, Done<Answer> done) {
   call.lists = queues_.first_before(claim) == nullptr;
 
   std::vector<Request> parts;
-  if (call.create_parent) parts.push_back(requests::create(claim.path, {}, NodeKind::container));
+  // It is the parent's ACL that says who may delete a node.
+  if (call.create_parent) {
+    parts.push_back(requests::create(claim.path, {}, NodeKind::container, config_.acl));
+  }
   std::array<std::string, markers.size()> data;
   data[ttl_node] = std::to_string(claim.mode.ttl.count());
   data[owner_node] = claim.owner;
   for (std::size_t node = 0; node < markers.size(); ++node) {
     parts.push_back(requests::create(claim.path + '/' + node_prefix(claim.token, markers[node]),
-                                     data[node], NodeKind::ephemeral_sequential));
+                                     data[node], NodeKind::ephemeral_sequential, config_.acl));
   }
   // The first reply counts even without the second. Nodes that are known can be deleted, also from
   // a path whose children are too many to read.

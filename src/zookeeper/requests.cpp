@@ -91,10 +91,15 @@ Request multi(const std::vector<Request>& parts) {
   return {Op::multi, body + header(Op::error, true)};
 }
 
-Request create(std::string_view path, std::string_view data, NodeKind kind) {
-  constexpr std::int32_t acl_entries = 1;
+Request create(std::string_view path, std::string_view data, NodeKind kind, Acl acl) {
+  // The server puts the connection's identities in the place of "auth".
+  const std::string entries = acl == Acl::open
+                                  ? record(std::int32_t{1}) + for_anyone(Permissions::all)
+                                  : record(std::int32_t{2}, Permissions::all,
+                                           std::string_view{"auth"}, std::string_view{}) +
+                                        for_anyone(Permissions::read);
   return {kind == NodeKind::container ? Op::create_container : Op::create,
-          record(path, data, acl_entries) + for_anyone(Permissions::all) + record(kind)};
+          record(path, data) + entries + record(kind)};
 }
 
 Request remove(std::string_view path) {

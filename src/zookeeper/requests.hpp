@@ -33,6 +33,11 @@ enum class Op : std::int32_t {
 
 enum class NodeKind : std::int32_t { persistent = 0, ephemeral_sequential = 3, container = 4 };
 
+enum class Acl {
+  open,     ///< Anyone may do anything, as with Curator's and kazoo's nodes.
+  creator,  ///< Anyone may read, and the identities that are logged in may do anything.
+};
+
 struct Request {
   Op op = Op::ping;
   std::string body = {};
@@ -59,8 +64,7 @@ Request make_read_only(std::string_view path);
 
 /// Applies all of the parts below, or none. A quorum sees it even if it changes nothing.
 Request multi(const std::vector<Request>& parts);
-/// Anyone may do anything with the node, as with Curator's and kazoo's.
-Request create(std::string_view path, std::string_view data, NodeKind kind);
+Request create(std::string_view path, std::string_view data, NodeKind kind, Acl acl = Acl::open);
 Request remove(std::string_view path);
 Request set_data(std::string_view path, std::string_view data);
 Request check(std::string_view path);

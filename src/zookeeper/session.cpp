@@ -8,6 +8,8 @@
 namespace latchkey::detail::zookeeper {
 namespace {
 
+constexpr std::size_t max_logins = 64;
+
 /// `config` is the reply to a read of the members, which has a line for each. Where an ACL hides
 /// them, the zxid tells: its upper half counts elections.
 bool is_ensemble(const Reply& config) {
@@ -24,7 +26,9 @@ Session::Session(Loop& loop, Listener& listener, Owner& owner, const Config& con
       config_{config},
       timeout_{timeout_of(options)},
       tls_{tls_source(loop, config.tls)},
-      credentials_source_{credentials_source(loop, listener, options)} {}
+      credentials_source_{credentials_source(loop, listener, options)} {
+  if (config.credentials) logins_.push_back(*config.credentials);
+}
 
 void Session::send(Request request, Done<Reply> done) {
   queued_.push_back({std::move(request), std::move(done)});
@@ -96,9 +100,20 @@ void Session::connect(const Address& address) {
   const auto with_tls = [this, step, open] { tls_ ? tls_->run(step(open)) : open(nullptr); };
   if (!credentials_source_) return with_tls();
   credentials_source_->run(step([this, with_tls](const Credentials& credentials) {
-    credentials_ = credentials;
+    add_login(credentials);
     with_tls();
   }));
+}
+
+// A digest identity includes the password. So after a change of password, only the old one may
+// renew and delete the nodes that it has made.
+void Session::add_login(const Credentials& credentials) {
+  std::erase_if(logins_, [&](const Credentials& each) {
+    return !owner_.has_nodes() ||
+           (each.username == credentials.username && each.password == credentials.password);
+  });
+  if (logins_.size() == max_logins) logins_.erase(logins_.begin());
+  logins_.push_back(credentials);
 }
 
 void Session::on_slow_preparation() {
@@ -124,7 +139,7 @@ std::optional<Fault> Session::on_connected(const Reply& reply, Time sent) {
   bound_.on_connected(sent, reply.session_timeout);
   if (bound_.expiry() < promised) owner_.on_heartbeat();  // This server grants less than the last.
   if (bound_.stale(loop_.now())) return outage("connecting took most of the session timeout");
-  if (credentials_) connection_.write(requests::log_in(*credentials_), nullptr);
+  for (const Credentials& login : logins_) connection_.write(requests::log_in(login), nullptr);
   // Reads wait behind this write. So they see all that the session did through its last server.
   if (resumed)
     connection_.write(requests::empty_write(), [this](const auto& result) { on_beat(result); });

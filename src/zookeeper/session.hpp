@@ -62,6 +62,7 @@ class Session final : private Connection::Owner {
   void advance();
   void choose_address();
   void connect(const Address& address);
+  void add_login(const Credentials& credentials);
   std::optional<Fault> on_connected(const Reply& reply, Time sent);
   [[nodiscard]] bool has_several_servers() const;
   void on_members(const Result<Reply>& result);
@@ -81,7 +82,7 @@ class Session final : private Connection::Owner {
   const Duration timeout_;
   const std::shared_ptr<TlsSource> tls_;
   const std::shared_ptr<CredentialsSource> credentials_source_;
-  std::optional<Credentials> credentials_ = config_.credentials;
+  std::vector<Credentials> logins_;  // The newest is last.
   Resolver resolver_{loop_, config_.endpoints, [this] { choose_address(); }};
   Connection connection_{loop_, *this};
 

@@ -50,7 +50,8 @@ constexpr auto meanings = std::to_array<Meaning>({
     {-100, "APIError", Kind::unknown, not_understood},
     {-101, "NoNode", Kind::passing, "it keeps being created and deleted"},
     {-102, "NoAuth", Kind::denied,
-     "its ACL or a parent's doesn't allow it; check the user and password"},
+     "its ACL or a parent's doesn't allow it; check the user and password, and to share a lock "
+     "between users, give each URL acl=open"},
     {-103, "BadVersion", Kind::passing, keeps_changing},
     {-108, "NoChildrenForEphemerals", Kind::refused,
      "it or a parent is an ephemeral node; use another name"},

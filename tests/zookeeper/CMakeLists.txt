@@ -8,8 +8,8 @@ include(../contract/contract.cmake)
 latchkey_add_contract_test(zookeeper_contract_test SOURCES zookeeper_store.cpp
                            LIBRARIES latchkey::zookeeper ONE_PROCESS LABEL once TIMEOUT 300)
 latchkey_add_test(zookeeper_test
-                  SOURCES break_test.cpp connect_test.cpp errors_test.cpp format_test.cpp
-                          lost_message_test.cpp queue_test.cpp session_test.cpp
+                  SOURCES acl_test.cpp break_test.cpp connect_test.cpp errors_test.cpp
+                          format_test.cpp lost_message_test.cpp queue_test.cpp session_test.cpp
                   LIBRARIES latchkey::zookeeper ONE_PROCESS TIMEOUT 300)
 
 # Only scripts/zookeeper builds and runs this one.

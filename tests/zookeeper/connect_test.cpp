@@ -39,6 +39,8 @@ TEST(ZooKeeperUrl, NamesWhatIsWrong) {
       {"zk://a?session_timeout=0s", "from 100ms"},
       {"zk://a?session_timeout=9223372036854775807h", "to 24h"},
       {"zk://a?fence_base=x", "fence_base"},
+      {"zk://u:p@a?acl=world", "creator or open"},
+      {"zk://a?acl=creator", "needs a login"},
       {"zk://a?sesion=1", "session_timeout"},
       {"zk://a?ssl_ca_certs=ca.pem", "without TLS"}};
   for (const auto& each : cases) {

@@ -108,7 +108,12 @@ class ErrorProxy {
 class Errors : public ZooKeeper {
  protected:
   // The lock's path exists, so that the first create succeeds.
-  Errors() { EXPECT_TRUE(is_free()); }
+  Errors() {
+    BareSession bare{server().port()};
+    for (const std::string& path : {chroot, chroot + "/job"}) {
+      EXPECT_TRUE(bare.call(zk::requests::create(path, {}, zk::NodeKind::persistent)).ok());
+    }
+  }
 
   void expect_effect(const ServerError& error, const std::string& text, Effect effect) {
     SCOPED_TRACE(error.name);
