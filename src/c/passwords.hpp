@@ -6,35 +6,9 @@
 
 #include <latchkey/detail/text.hpp>
 
-#include "net/url.hpp"
-
 // A name, a prefix or an owner may hold a password, as when two arguments are swapped. Messages of
 // the C API and the program show `***` for it.
 namespace latchkey::detail {
-
-/// `text` with `***` for the secret, if it is a URL, a connection string or a PEM block with one.
-inline std::string without_password(std::string text) {
-  constexpr auto nowhere = std::string::npos;
-  const std::string lower = lower_case(text);
-  // Everything from here on goes, because a password may hold any separator.
-  std::size_t rest = lower.find('=', lower.find("password"));
-  for (const std::string_view mark :
-       {"pass=", "passwd=", "pwd=", "secret=", "token=", "auth=", "private key-"}) {
-    if (const std::size_t at = lower.find(mark); at != nowhere) {
-      rest = std::min(rest, at + mark.size() - 1);
-    }
-  }
-  const std::size_t scheme = text.find("://");
-  const std::size_t from = scheme != nowhere ? scheme + 3 : text.starts_with(':') ? 0 : nowhere;
-  const std::size_t at = text.rfind('@');
-  const bool has_login = at != nowhere && from < at;
-  if (rest != nowhere && has_login && rest < at) {
-    return text.substr(0, std::min(from, rest + 1)) + "***";
-  }
-  if (rest != nowhere) text.replace(rest + 1, nowhere, "***");
-  if (has_login) text.replace(from, at - from, "***");
-  return text;
-}
 
 /// `message` with `without_password(given)` wherever it shows `given`, whole or cut short.
 inline std::string hide_password(std::string message, std::string_view given) {

@@ -69,7 +69,10 @@ Store open_store(StoreArguments arguments) {
 
 void say_warning(const Event& event) {
   // A failed acquisition is also thrown, and is reported from there.
-  if (event.warning() && event.kind != Event::Kind::acquire_failed) say(event.message);
+  // A server that could evict but has room is for doctor to mention, not for every run from cron.
+  const bool is_news =
+      event.kind != Event::Kind::acquire_failed && event.kind != Event::Kind::eviction_risk;
+  if (event.warning() && is_news) say(event.message);
 }
 
 }  // namespace latchkey::cli

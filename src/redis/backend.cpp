@@ -19,8 +19,8 @@ namespace {
 std::optional<Fault> scripts_disabled(const Response& response) {
   if (!response.error) return std::nullopt;
   const Fault& fault = response.error->fault;
-  const auto says = [&](const char* text) { return fault.cause.find(text) != std::string::npos; };
-  if (!says("unknown command") && !says("no permissions to run")) return std::nullopt;
+  const bool denied = fault.cause.find("no permissions to run") != std::string::npos;
+  if (response.error->kind != ServerError::Kind::no_command && !denied) return std::nullopt;
   return Fault{fault.code == Errc::denied ? Errc::denied : Errc::unsupported,
                "locks are renewed and released with EVAL and EVALSHA, but " + fault.cause};
 }

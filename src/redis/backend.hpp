@@ -132,10 +132,10 @@ class RedisBackend final : public Backend, Backend::Transfers {
 template <class T>
 Done<T> RedisBackend::noting_refusal(const ServerError& error, Done<T> done) {
   if (error.kind == ServerError::Kind::migrating) return done;
-  return [this, done = std::move(done)](Result<T> result) {
+  return [this, cause = error.fault.cause, done = std::move(done)](Result<T> result) {
     if (std::holds_alternative<T>(result)) {
       side_keys_.until = loop_.now() + refusal_memory;
-      warn_of_polling("use a lock's queue");
+      warn_of_polling("use a lock's queue (" + cause + ')');
     }
     done(std::move(result));
   };

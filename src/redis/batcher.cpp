@@ -161,7 +161,7 @@ std::optional<Fault> Batcher::note_error(std::string_view error) {
   using Kind = ServerError::Kind;
   ServerError parsed = ServerError::parse(error);
   script_loaded_ = {};
-  if (parsed.kind == Kind::no_permission || parsed.kind == Kind::cross_slot ||
+  if (parsed.forbidden() || parsed.kind == Kind::cross_slot ||
       (parsed.fault.code == Errc::refused && parsed.fault.may_have_run)) {
     refused_ = true;
   }

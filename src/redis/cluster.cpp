@@ -35,9 +35,7 @@ class Cluster final : public Topology {
     options_.extra_steps.push_back(
         {{"CLUSTER", "SLOTS"}, [this](Reply reply, ServerInfo& server) {
            server.other_cluster = !is_ours(reply, server);
-           const auto fault =
-               fault_in(reply);  // A node that is still loading has yet to say who it is.
-           return fault && fault->transient ? fault : std::nullopt;
+           return server.other_cluster ? std::nullopt : map_failure(reply);
          }});
     options_.verify_server = [](const ServerInfo& server) -> std::optional<Fault> {
       if (!server.other_cluster) return std::nullopt;
@@ -244,7 +242,7 @@ class Cluster final : public Topology {
   void on_map(const Node& member, const Response& response) {
     const Answer answer{{member.endpoint(), member.endpoint()},
                         slot_map_in(response.reply, member.endpoint())};
-    const bool denied = response.error && response.error->kind == ServerError::Kind::no_permission;
+    const bool denied = response.error && response.error->forbidden();
     if (denied || (!answer.map.ranges.empty() && is_ours(answer))) return adopt(answer);
 
     if (++failed_ < std::max(asked_, members_.size())) return ask_another_timer_.set(loop_.now());

@@ -38,8 +38,10 @@ std::optional<Fault> ClusterSeeds::on_reply(std::size_t index, const ServerInfo&
                                             Reply reply) {
   Answer answer{survey_.entries()[index].address};
   if (auto fault = fault_in(reply)) {
-    if (fault->transient) return fault;
     answer.standalone = server.mode != ServerInfo::Mode::cluster;
+    if (auto failure = map_failure(reply); failure && (fault->transient || !answer.standalone)) {
+      return failure;
+    }
     // Clients that picked different ones of unrelated servers would not exclude each other.
     if (answer.standalone && several_hosts_) {
       return Fault{

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "redis/server_error.hpp"
+
 namespace latchkey::detail::redis {
 namespace {
 
@@ -100,7 +102,8 @@ void Connection::on_reply(Reply reply) {
   unanswered_ -= sent_.front().requests;
   sent_.pop_front();
   // The server has forgotten the login. The next connection logs in again.
-  if (state_ == State::ready && reply.error().value_or("").starts_with("NOAUTH")) {
+  const auto error = state_ == State::ready ? reply.error() : std::nullopt;
+  if (error && ServerError::parse(*error).kind == ServerError::Kind::no_login) {
     Fault fault = *fault_in(reply);
     fault.transient = true;
     drop(fault);

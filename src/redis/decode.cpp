@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "redis/server_error.hpp"
+
 namespace latchkey::detail::redis {
 namespace {
 
@@ -101,6 +103,13 @@ bool share_a_node(const NodeIds& one, const NodeIds& other) {
 
 bool may_be_one_cluster(const NodeIds& one, const NodeIds& other) {
   return one.empty() || other.empty() || share_a_node(one, other);
+}
+
+std::optional<Fault> map_failure(Reply reply) {
+  const auto text = reply.error();
+  if (!text) return std::nullopt;
+  const ServerError error = ServerError::parse(*text);
+  return error.forbidden() ? std::nullopt : std::optional{outage(error.fault.cause)};
 }
 
 // Each range is {first, last, primary, replicas...}.

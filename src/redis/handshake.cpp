@@ -12,13 +12,34 @@ namespace {
 std::optional<Fault> read_auth(Reply reply, ServerInfo& /*info*/) {
   const auto text = reply.error();
   if (!text) return std::nullopt;
-  if (text->starts_with("ERR max number of clients")) {
-    return outage("the server has too many clients");
-  }
-  if (text->find("without any password configured") != std::string_view::npos) {
+  const auto says = [&text](const char* words) { return text->find(words) != std::string::npos; };
+  if (says("max number of clients")) return outage("the server has too many clients");
+  if (says("without any password configured") || says("no password is set")) {
     return Fault{Errc::denied, "a password was given, but the server has none; leave it out"};
   }
-  return Fault{Errc::denied, "the server did not accept the user name and password"};
+  if (says("wrong number of arguments")) {
+    return Fault{Errc::denied, "the server takes a password but no user name; leave that out"};
+  }
+  const ServerError error = ServerError::parse(*text);
+  if (error.kind == ServerError::Kind::no_command) {
+    return Fault{Errc::denied, "a password was given, but the server has no AUTH command"};
+  }
+  if (error.fault.code == Errc::denied) {
+    return Fault{Errc::denied, "the server did not accept the user name and password"};
+  }
+  // A managed service's login can be down while the password is right.
+  return outage("the server could not check the login for now");
+}
+
+/// For an error from HELLO or INFO. Only a refusal of the command itself lets the client do without
+/// it. Any other error could pass, and must not switch a protection off.
+std::optional<Fault> unless_forbidden(std::string_view command, Reply reply, bool has_grace) {
+  const auto text = reply.error();
+  if (!text) return std::nullopt;
+  const ServerError error = ServerError::parse(*text);
+  if (error.forbidden() || (!has_grace && !error.fault.transient)) return std::nullopt;
+  return outage(std::string{command} + " failed: " + error.fault.cause +
+                (error.fault.transient ? "" : "; if it is not supported, set restart_grace to 0"));
 }
 
 /// The errors that refuse the whole connection, and not just the command that met them.
@@ -48,24 +69,17 @@ void read_hello(Reply reply, ServerInfo& info) {
   }
 }
 
-// Only a refusal of the command itself counts as no status. Any other error could pass, and must
-// not switch the protections off. A proxy's errors have no fixed form, though.
-std::optional<Fault> read_status(Reply reply, ServerInfo& info) {
-  const auto text = reply.error();
-  if (!text) {
-    const Facts facts = parse_info(reply.text().value_or(""));
-    info.status.read(facts, Clock::now());
-    if (const auto role = facts.find("role"); role != facts.end()) {
-      info.replica = role->second != "master";
-    }
-    return std::nullopt;
+void read_status(Reply reply, ServerInfo& info) {
+  if (const auto fault = fault_in(reply)) {
+    info.status = {};
+    info.status.withheld = "they need INFO, but " + fault->cause;
+    return;
   }
-  const ServerError error = ServerError::parse(*text);
-  const bool from_proxy = info.mode == ServerInfo::Mode::unknown && !error.fault.transient;
-  if (!error.forbidden() && !from_proxy) return outage("INFO failed: " + error.fault.cause);
-  info.status = {};
-  info.status.withheld = "they need INFO, but " + error.fault.cause;
-  return std::nullopt;
+  const Facts facts = parse_info(reply.text().value_or(""));
+  info.status.read(facts, Clock::now());
+  if (const auto role = facts.find("role"); role != facts.end()) {
+    info.replica = role->second != "master";
+  }
 }
 
 }  // namespace
@@ -85,18 +99,19 @@ std::vector<HandshakeStep> login_steps(const std::optional<Credentials>& credent
   return {};
 }
 
-// A proxy may answer with an error, which leaves the mode unknown.
+// A proxy may refuse it, which leaves the mode unknown.
 HandshakeStep hello_step(const ConnectOptions& options) {
-  return {
-      {"HELLO", "2"},
-      [to_sentinel = options.to_sentinel](Reply reply, ServerInfo& info) -> std::optional<Fault> {
-        read_hello(reply, info);
-        if (info.mode != ServerInfo::Mode::sentinel || to_sentinel) {
-          return connection_refusal(reply, to_sentinel);
-        }
-        return Fault{Errc::invalid_argument,
-                     "this is a sentinel; use redis+sentinel://host/service"};
-      }};
+  return {{"HELLO", "2"},
+          [to_sentinel = options.to_sentinel, has_grace = options.restart_grace > Millis::zero()](
+              Reply reply, ServerInfo& info) -> std::optional<Fault> {
+            read_hello(reply, info);
+            if (info.mode == ServerInfo::Mode::sentinel && !to_sentinel) {
+              return Fault{Errc::invalid_argument,
+                           "this is a sentinel; use redis+sentinel://host/service"};
+            }
+            if (auto fault = connection_refusal(reply, to_sentinel)) return fault;
+            return unless_forbidden("HELLO", reply, has_grace);
+          }};
 }
 
 HandshakeStep ping_step(const ConnectOptions& options) {
@@ -107,8 +122,10 @@ HandshakeStep ping_step(const ConnectOptions& options) {
 
 HandshakeStep status_step(const ConnectOptions& options) {
   return {{"INFO"},
-          [needed = options.needs_status](Reply reply, ServerInfo& info) -> std::optional<Fault> {
-            if (auto fault = read_status(reply, info)) return fault;
+          [needed = options.needs_status, has_grace = options.restart_grace > Millis::zero()](
+              Reply reply, ServerInfo& info) -> std::optional<Fault> {
+            if (auto fault = unless_forbidden("INFO", reply, has_grace)) return fault;
+            read_status(reply, info);
             if (!needed || info.status.withheld.empty()) return std::nullopt;
             const auto error = fault_in(reply);
             return Fault{error && error->code == Errc::denied ? Errc::denied : Errc::unsupported,

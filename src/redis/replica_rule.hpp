@@ -18,7 +18,9 @@ class ReplicaRule {
  public:
   /// How long a grant or a renewal waits for replicas. `time` is its TTL, or twice what it can
   /// spare.
-  static Duration patience(Duration timeout, Duration time) { return std::min(timeout, time) / 4; }
+  static Duration patience(Duration timeout, Duration time) {
+    return std::min<Duration>(std::min(timeout, time) / 4, Millis{1000});
+  }
 
   /// How old the answers that vouch for the primary may be. A client that has moved to a new
   /// primary leaves its key on the old one to expire, so the others must hear well before then.

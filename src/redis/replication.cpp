@@ -57,7 +57,7 @@ void Replication::await_every_replica(const Response& response, Millis ttl, Dura
     if (node->replicas().note_confirmed(count, online, now)) warn_of_lag(*node, count);
     if (count >= all) return then(std::nullopt);
     // A lock with a short TTL can't wait long enough to judge a replica for all the others.
-    const bool sick = count < wanted && time >= timeout_;
+    const bool sick = count < wanted && patience == ReplicaRule::patience(timeout_, forever);
     // Asks ahead of need, so that later locks don't wait for the answers.
     router_.topology().vouches_for(*node, now - ReplicaRule::longest_vouch(ttl) / 2);
     // A replica may be back unnoticed. It has a renewal only if that came before any partition.
@@ -75,7 +75,8 @@ void Replication::settle(Shortfall shortfall) {
     if (shortfall.limit) shortfall.node->replicas().limit_to(*shortfall.limit, now);
     return shortfall.then(std::nullopt);
   }
-  if (now >= shortfall.deadline) {
+  // A client disconnects from a primary that has been replaced.
+  if (now >= shortfall.deadline || shortfall.node->ready_connection() == nullptr) {
     return shortfall.then(
         outage("not every replica has confirmed it, and no majority of the sentinels or of the "
                "Cluster's primaries says that this is still the primary",

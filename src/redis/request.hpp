@@ -29,7 +29,7 @@ struct Response {
   [[nodiscard]] bool side_key_refused() const {
     using Kind = ServerError::Kind;
     return error && (error->kind == Kind::migrating || error->kind == Kind::cross_slot ||
-                     error->kind == Kind::no_permission);
+                     error->forbidden());
   }
 };
 

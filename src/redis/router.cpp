@@ -204,7 +204,7 @@ void Router::ask_for_grace(Ref flight, std::optional<Slot> slot) {
 
 void Router::on_grace_error(Ref flight, std::string_view text, bool own_slot) {
   using Kind = ServerError::Kind;
-  const ServerError error = ServerError::parse(text);
+  const ServerError error = ServerError::parse(text, scripts::grace.source);
   if (!own_slot && (error.kind == Kind::moved || error.kind == Kind::ask)) {
     return ask_for_grace(flight, std::nullopt);
   }
@@ -264,7 +264,8 @@ void Router::on_result(Ref flight, const Result<Reply>& result) {
 
 void Router::on_error(Ref flight, std::string_view text) {
   using Kind = ServerError::Kind;
-  ServerError error = ServerError::parse(text);
+  const Script* script = flight->request.command.script();
+  ServerError error = ServerError::parse(text, script != nullptr ? script->source : "");
   if (error.kind == Kind::no_script && flight->request.command.inline_script()) {
     return write(flight);
   }

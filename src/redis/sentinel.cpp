@@ -76,6 +76,7 @@ class Sentinels final : public Topology, private Survey::Owner {
     /// It has changed its answer, and a majority has yet to confirm the new one.
     bool has_news = false;
     std::optional<std::int64_t> epoch;
+    std::optional<Fault> epoch_fault;
     Time ask_for_epoch_at{};
     std::optional<std::int64_t> replicas;
   };
@@ -116,11 +117,12 @@ class Sentinels final : public Topology, private Survey::Owner {
   }
 
   void on_epoch(Sentinel& sentinel, Reply reply) const {
+    const bool hidden = reply.error() && ServerError::parse(*reply.error()).forbidden();
+    // Without its epoch, one sentinel's answer would turn the vote into one by numbers.
+    sentinel.epoch_fault = hidden ? std::nullopt : fault_in(reply);
     sentinel.epoch = config_epoch_in(reply);
     sentinel.replicas = replica_count_in(reply);
-    if (reply.error().value_or("").starts_with("NOPERM")) {
-      sentinel.ask_for_epoch_at = loop_.now() + hidden_epoch_memory;
-    }
+    if (hidden) sentinel.ask_for_epoch_at = loop_.now() + hidden_epoch_memory;
   }
 
   std::optional<Fault> on_primary(std::size_t index, Reply reply, Time asked) {
@@ -135,6 +137,7 @@ class Sentinels final : public Topology, private Survey::Owner {
         announced(reply[0].text().value_or(""), parse_number(reply[1].text().value_or("")),
                   survey_.entries()[index].address.name);
     if (!primary) return unexpected_reply();
+    if (sentinel.epoch_fault) return outage(sentinel.epoch_fault->cause);
     if (sentinel.vote && sentinel.vote->primary != *primary) sentinel.has_news = true;
     sentinel.vote = SentinelVote{*primary, sentinel.epoch};
     sentinel.asked_at = asked;

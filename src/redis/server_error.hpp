@@ -14,6 +14,7 @@ struct ServerError {
     moved,
     ask,
     read_only,
+    no_login,  ///< The server has forgotten this connection's login, or no longer accepts it.
     no_permission,
     no_command,  ///< It is renamed, disabled or not implemented.
     full,        ///< Out of memory, or unable to save.
@@ -29,7 +30,8 @@ struct ServerError {
     return kind == Kind::no_permission || kind == Kind::no_command;
   }
 
-  static ServerError parse(std::string_view text);
+  /// `script` is the source of the script that was called, if any.
+  static ServerError parse(std::string_view text, std::string_view script = {});
 };
 
 }  // namespace latchkey::detail::redis

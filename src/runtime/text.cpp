@@ -8,6 +8,8 @@
 #include <latchkey/event.hpp>
 #include <latchkey/release_result.hpp>
 
+#include "net/url.hpp"
+
 namespace latchkey {
 namespace {
 
@@ -123,6 +125,29 @@ bool detail::is_uuid(std::string_view text) {
     return std::string_view{want == 'x' ? "0123456789abcdef" : "89ab"}.find(got) !=
            std::string_view::npos;
   });
+}
+
+std::string detail::without_password(std::string text) {
+  constexpr auto nowhere = std::string::npos;
+  const std::string lower = lower_case(text);
+  // Everything from here on goes, because a password may hold any separator.
+  std::size_t rest = lower.find('=', lower.find("password"));
+  for (const std::string_view mark :
+       {"pass=", "passwd=", "pwd=", "secret=", "token=", "auth=", "private key-"}) {
+    if (const std::size_t at = lower.find(mark); at != nowhere) {
+      rest = std::min(rest, at + mark.size() - 1);
+    }
+  }
+  const std::size_t scheme = text.find("://");
+  const std::size_t from = scheme != nowhere ? scheme + 3 : text.starts_with(':') ? 0 : nowhere;
+  const std::size_t at = text.rfind('@');
+  const bool has_login = at != nowhere && from < at;
+  if (rest != nowhere && has_login && rest < at) {
+    return text.substr(0, std::min(from, rest + 1)) + "***";
+  }
+  if (rest != nowhere) text.replace(rest + 1, nowhere, "***");
+  if (has_login) text.replace(from, at - from, "***");
+  return text;
 }
 
 std::string detail::printable(std::string_view text, std::size_t limit) {

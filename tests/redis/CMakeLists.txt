@@ -2,7 +2,8 @@ latchkey_add_test(redis_test SOURCES
   acl_test.cpp clock_test.cpp cluster_identity_test.cpp connection_test.cpp host_name_test.cpp
   hostile_test.cpp inspect_test.cpp keys_test.cpp proxy_test.cpp renewal_test.cpp replicas_test.cpp
   router_test.cpp sentinel_test.cpp sentinel_votes_test.cpp server_test.cpp transfer_test.cpp)
-target_sources(redis_test PRIVATE failover_test.cpp restart_test.cpp scan_test.cpp)
+target_sources(redis_test PRIVATE failover_test.cpp restart_test.cpp scan_test.cpp
+                                  server_errors_test.cpp)
 if(LATCHKEY_WITH_TLS)
   target_sources(redis_test PRIVATE tls_test.cpp)
 endif()

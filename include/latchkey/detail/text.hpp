@@ -15,8 +15,12 @@ std::string printable(std::string_view text, std::size_t limit = 200);
 /// Whether it is a version 4 UUID in lower case, as every token is.
 bool is_uuid(std::string_view text);
 
+/// `text` with `***` for the secret, if it is a URL, a connection string or a PEM block with one.
+std::string without_password(std::string text);
+
+/// For a message. Any text may hold a password, as when two arguments are swapped.
 inline std::string quote(std::string_view text) {
-  return std::string{'"'}.append(printable(text)).append(1, '"');
+  return std::string{'"'}.append(printable(without_password(std::string{text}))).append(1, '"');
 }
 
 inline std::string in_millis(Duration duration) {

@@ -16,6 +16,18 @@ if held == value then
   return 1
 end
 if held == true then return 0 end
+
+local function has_grace_mark(holder)
+  return string.find(holder, '^%x+%-%x+%-%x+%-b10c%-')
+end
+
+-- What follows needs TIME, which a plain lock must do without.
+if kind == 'exclusive' and not string.find(held, '^latchkey:') then
+  if not has_grace_mark(held) then return 0 end
+  if digest ~= redis.sha1hex(held) then return redis.sha1hex(held) end
+  redis.call('SET', key, value, 'PX', ttl)
+  return 2
+end
 --#include parts/clock.lua
 --#include parts/queue.lua
 --#include parts/group.lua
@@ -28,7 +40,7 @@ local was_holder = joins and holds(value)
 if held and not (was_holder or joins and size() < group.capacity) then
   local others = group and redis.call('ZRANGEBYSCORE', holders, '(0', '+inf', 'LIMIT', '0', '1000') or {held}
   for _, other in ipairs(others) do
-    if not string.find(other, '^%x+%-%x+%-%x+%-b10c%-') then return 0 end
+    if not has_grace_mark(other) then return 0 end
   end
   -- A full group of the same kind just takes one more, since some of its holders may be rightful ones.
   local present = redis.sha1hex(joins and held or held .. table.concat(others) .. (group and size() or ''))

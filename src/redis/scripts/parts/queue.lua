@@ -2,7 +2,7 @@
 -- score is a waiter's ticket. A negative one marks an offer, and is minus the millisecond at which
 -- it lapses. So does a check, "1 check <client> 0 -", which any waiter of that client answers by
 -- asking again. Needs clock.lua, and the locals `key` and `queue`; `queue` may be nil.
-local now_us = microseconds()
+local now_us = #KEYS > 1 and microseconds() or 0 -- A lock alone needs no clock, and TIME may be denied.
 local now = math.floor(now_us / 1000)
 
 -- A script passes or admits at most so many waiters, since Redis serves nobody else meanwhile. If
