@@ -25,7 +25,7 @@ struct Task {
 };
 
 Task publish_report(latchkey::Client redis) {
-  const latchkey::LockOptions options{.ttl = 10s, .watchdog = true};
+  const latchkey::LockOptions options{.ttl = 10s};
   latchkey::Lock lock = co_await latchkey::co_acquire(redis, "report", 5s, options);
   if (!lock) co_return false;  // It stayed busy.
   // From here on, this runs on one of the client's callback threads.

@@ -46,7 +46,7 @@ int main() {
                                {.prefix = "latchkey-example:"}};
   Account account;
 
-  const latchkey::Lock stale{redis, "account", {.ttl = 500ms, .fencing = true}};
+  const latchkey::Lock stale{redis, "account", {.ttl = 500ms, .watchdog = false, .fencing = true}};
   const latchkey::Lock current{redis, "account", {.fencing = true}};  // Once `stale` has expired.
   deposit_in_redis(redis, current);
   account.deposit(current);

@@ -27,8 +27,7 @@ latchkey::Client connect(const std::string& url) {
 }
 
 bool run_import(const latchkey::Client& redis) {
-  auto lock = latchkey::Lock::try_acquire_for(redis, "import", 5s,
-                                              {.ttl = 10s, .watchdog = true, .margin = 1s});
+  auto lock = latchkey::Lock::try_acquire_for(redis, "import", 5s, {.ttl = 10s, .margin = 1s});
   if (!lock) return false;  // Still busy after 5 s.
 
   while (lock.held() && batches_left > 0) import_a_batch();
@@ -37,7 +36,7 @@ bool run_import(const latchkey::Client& redis) {
 }
 
 void deposit(const latchkey::Client& redis, int amount) {
-  const latchkey::Lock lock{redis, "account", {.watchdog = true, .fencing = true}};
+  const latchkey::Lock lock{redis, "account", {.fencing = true}};
   const auto balance = latchkey::fenced_get(redis, "balance", lock.fence());
   const int sum = std::stoi(balance.value_or("0")) + amount;
   latchkey::fenced_set(redis, "balance", std::to_string(sum), lock.fence());

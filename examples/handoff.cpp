@@ -18,7 +18,7 @@ std::string submit(const latchkey::Client& redis) {
 }
 
 bool work(const latchkey::Client& redis, const std::string& handoff) {
-  const Lock lock = Lock::adopt(redis, handoff, {.watchdog = true, .fencing = true});
+  const Lock lock = Lock::adopt(redis, handoff, {.fencing = true});
   if (!lock) return false;  // It expired, or this message was delivered twice.
   std::cout << "exporting under fence " << lock.fence() << '\n';
   return true;

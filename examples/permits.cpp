@@ -29,7 +29,7 @@ int main() {
   std::vector<std::thread> workers(8);
   for (std::thread& worker : workers) {
     worker = std::thread{[&redis] {
-      const Lock permit{redis, Resource::permit("geocoder", 3), {.watchdog = true}};
+      const Lock permit{redis, Resource::permit("geocoder", 3)};
       call_the_service();
     }};
   }

@@ -30,12 +30,11 @@ int main() {
   latchkey::Client redis{url};
 
   {
-    latchkey::Lock lock{redis, "order:1001", {.watchdog = true}};  // Waits its turn.
+    latchkey::Lock lock{redis, "order:1001"};  // Waits its turn.
     // One process at a time gets here. The watchdog renews the lock until the scope ends.
   }  // Released.
 
-  if (auto lock = latchkey::Lock::try_acquire_for(redis, "report", 2s,
-                                                  {.watchdog = true, .fencing = true})) {
+  if (auto lock = latchkey::Lock::try_acquire_for(redis, "report", 2s, {.fencing = true})) {
     while (lock.held() && more_work()) write_row(lock.fence());
   }
 

@@ -28,13 +28,13 @@ bool busy(const latchkey::Client& client) {
 bool lock_on_a_majority(const std::vector<std::string>& urls) {
   const latchkey::Client quorum = latchkey::redlock::connect(urls);
   quorum.ping();  // Throws if the nodes are not independent.
-  const latchkey::Lock lock{quorum, "report", {.ttl = 10s, .watchdog = true}};
+  const latchkey::Lock lock{quorum, "report", {.ttl = 10s}};
   return lock.held() && busy(quorum);
 }
 
 bool lock_on_both(const latchkey::Client& quorum, const latchkey::Client& next) {
-  const latchkey::Lock old_lock{quorum, "report", {.watchdog = true}};
-  const latchkey::Lock new_lock{next, "report", {.watchdog = true}};
+  const latchkey::Lock old_lock{quorum, "report"};
+  const latchkey::Lock new_lock{next, "report"};
   const bool held = old_lock.held() && new_lock.held();
   return held && busy(quorum) && busy(next);
 }

@@ -35,6 +35,7 @@ int main() {
     const latchkey::RunOnceOptions options{.tolerance = 0s, .give_back_on_throw = true};
     const auto result = latchkey::try_run_once(redis, "cart:17", 10s, place_order, options);
     if (result == latchkey::RunOnceResult::running) return "being placed; ask again";
+    if (result == latchkey::RunOnceResult::failed) return "interrupted; check your orders";
     return result == latchkey::RunOnceResult::ran ? "placed" : "already placed";
   };
   for (int click = 0; click < 3; ++click) {

@@ -24,8 +24,7 @@ int main() {
   const auto began = std::chrono::steady_clock::now();
 
   // If this process dies, the lock is free within `ttl`. If it hangs, within `max_hold`.
-  latchkey::Lock lock{
-      redis, "import", {.ttl = 1500ms, .watchdog = true, .max_hold = 2s, .margin = 100ms}};
+  latchkey::Lock lock{redis, "import", {.ttl = 1500ms, .max_hold = 2s, .margin = 100ms}};
   const std::stop_token lost = lock.lost();  // Fires `margin` before the lease ends.
   while (!lost.stop_requested()) do_a_step();
 

@@ -152,9 +152,8 @@ requires std::constructible_from<std::string, std::invoke_result_t<Build>>
 
   Lock builder;
   std::optional<std::string> value;
-  const bool store_works = detail::try_store(options.build_in_outage, [&] {
-    value = flight.read_or_become(builder, wait);
-  });
+  const bool store_works = detail::try_store(options.build_in_outage,
+                                             [&] { value = flight.read_or_become(builder, wait); });
   if (value || (store_works ? builder.empty() : stop.stop_requested())) return value;
 
   value.emplace(std::invoke(std::forward<Build>(build)));

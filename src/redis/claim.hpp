@@ -27,8 +27,8 @@ struct RedisClaim : Claim {
 
   /// An acquire may have run, so the key may hold this value, which `SET NX` would take for busy.
   bool may_hold = false;
-  bool may_have_age = false;  ///< Its age key may be set.
-  bool released = false;      ///< A release has been sent.
+  bool may_have_age = false;      ///< Its age key may be set.
+  bool released = false;          ///< A release has been sent.
   bool may_be_reclaimed = false;  ///< A reclaim went unanswered, and may have run after the grace.
   Slot slot;
   int downgrades = 0;       ///< How many requests for one may have run.

@@ -32,11 +32,11 @@ class Cluster final : public Topology {
                {[this](const auto& answers, const auto& failure) { on_seeds(answers, failure); },
                 [this] { return contact_ != nullptr && listener_.in_use(); }}} {
     options_.grace_key.clear();  // Each node has its own.
-    options_.extra_steps.push_back(
-        {{"CLUSTER", "SLOTS"}, [this](Reply reply, ServerInfo& server) {
-           server.other_cluster = !is_ours(reply, server);
-           return server.other_cluster ? std::nullopt : map_failure(reply);
-         }});
+    options_.extra_steps.push_back({{"CLUSTER", "SLOTS"}, [this](Reply reply, ServerInfo& server) {
+                                      server.other_cluster = !is_ours(reply, server);
+                                      return server.other_cluster ? std::nullopt
+                                                                  : map_failure(reply);
+                                    }});
     options_.verify_server = [](const ServerInfo& server) -> std::optional<Fault> {
       if (!server.other_cluster) return std::nullopt;
       return outage("what answers at this address is not a node of this Cluster");

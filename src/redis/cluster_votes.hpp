@@ -20,9 +20,9 @@ class ClusterVotes {
   bool vouch(const Node& node, const std::vector<Node*>& primaries, Time since) {
     const auto names_it = [&](const Node* voter) {
       const Vote& vote = votes_[voter];
-      return voter == &node || (vote.asked_at >= since &&
-                                std::count(vote.primaries.begin(), vote.primaries.end(),
-                                           node.endpoint()) > 0);
+      return voter == &node ||
+             (vote.asked_at >= since &&
+              std::count(vote.primaries.begin(), vote.primaries.end(), node.endpoint()) > 0);
     };
     const auto yes = std::count_if(primaries.begin(), primaries.end(), names_it);
     if (2 * static_cast<std::size_t>(yes) > primaries.size()) return true;

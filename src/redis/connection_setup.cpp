@@ -26,8 +26,8 @@ void Connection::open() {
   when_ready([](const Fault*) {});
 }
 
-// The system repeats an unanswered SYN after a second at the earliest. A holder that waited for that
-// could miss the grace of a server whose host has just come back.
+// The system repeats an unanswered SYN after a second at the earliest. A holder that waited for
+// that could miss the grace of a server whose host has just come back.
 void Connection::on_connect_timer() {
   if (state_ == State::preparing) return prepare();
   if (state_ != State::handshaking || stream_.connected()) return;

@@ -66,8 +66,8 @@ struct SlotMap {
 /// Four times what Redis recommends as a Cluster's limit.
 inline constexpr std::size_t max_cluster_size = 4096;
 
-/// An outage, if CLUSTER SLOTS has failed for any reason but being forbidden. Only then may a client
-/// go on without knowing which Cluster a node is in.
+/// An outage, if CLUSTER SLOTS has failed for any reason but being forbidden. Only then may a
+/// client go on without knowing which Cluster a node is in.
 std::optional<Fault> map_failure(Reply reply);
 
 /// The reply of CLUSTER SLOTS, less any range that makes no sense.

@@ -128,9 +128,9 @@ HandshakeStep status_step(const ConnectOptions& options) {
             read_status(reply, info);
             if (!needed || info.status.withheld.empty()) return std::nullopt;
             const auto error = fault_in(reply);
-            return Fault{error && error->code == Errc::denied ? Errc::denied : Errc::unsupported,
-                         "restart_grace needs INFO, but " +
-                             (error ? error->cause : info.status.withheld)};
+            return Fault{
+                error && error->code == Errc::denied ? Errc::denied : Errc::unsupported,
+                "restart_grace needs INFO, but " + (error ? error->cause : info.status.withheld)};
           }};
 }
 

@@ -25,8 +25,8 @@ struct ServerInfo {
   bool strict_proxy = false;
   /// Before Redis 6.2.7, a script may write although `min-replicas-to-write` forbids it.
   bool scripts_ignore_min_replicas = false;
-  bool other_cluster = false;  ///< If asked: it is not in the Cluster that this client knows.
-  ServerStatus status;         ///< If asked.
+  bool other_cluster = false;        ///< If asked: it is not in the Cluster that this client knows.
+  ServerStatus status;               ///< If asked.
   std::optional<GraceRecord> grace;  ///< If asked: as it was during the handshake.
 };
 
@@ -45,7 +45,7 @@ struct ConnectOptions {
   std::string probe_key = {};  ///< A key that requests may name, and that is never written.
   bool to_sentinel = false;
   Millis restart_grace{};
-  bool needs_status = false;  ///< The user has set the grace, so a server without INFO is refused.
+  bool needs_status = false;   ///< The user has set the grace, so a server without INFO is refused.
   std::string grace_key = {};  ///< If set, the handshake reads it, which saves a round trip.
   /// Hold a request back for a moment so that it can share a write with others.
   bool batch_writes = true;

@@ -29,8 +29,9 @@ void RedisBackend::check(const ClaimPtr& claim, Renewal renewal, Done<Renewed> d
   };
   const std::array<std::string_view, 1> arguments{mine.grouped() ? mine.value() : mine.token};
   const bool by_script = mine.grouped() || mine.value().size() > longest_value_to_fetch;
-  router_.send({.command = by_script ? Command{scripts::check, keys_.of(mine, false, false), arguments}
-                                     : Command{"GET", mine.key},
+  router_.send({.command = by_script
+                               ? Command{scripts::check, keys_.of(mine, false, false), arguments}
+                               : Command{"GET", mine.key},
                 .slot = mine.slot,
                 .done = std::move(on_reply),
                 .traffic = {Traffic::Kind::renewals, claim->mode.replicas, renewal.timeout}});

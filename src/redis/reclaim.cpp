@@ -48,8 +48,8 @@ void RedisBackend::on_reclaim(const ClaimPtr& claim, const Renewal& renewal,
 
   const Time now = loop_.now();
   const RestartGrace& grace = response.node->grace();
-  const bool in_time = grace.may_reclaim(mine.granted_by, now) ||
-                       mine.granted_by == response.status().incarnation;
+  const bool in_time =
+      grace.may_reclaim(mine.granted_by, now) || mine.granted_by == response.status().incarnation;
   if (const auto digest = response.reply.text()) {
     const bool stale = in_time && grace.marked_tokens_are_stale(now);
     return stale ? reclaim(claim, renewal, std::string{*digest}, done) : done(Renewed{});

@@ -38,7 +38,7 @@ struct Request {
   Slot slot = 0;
   InlineFunction<const Response&, sizeof(std::function<void()>) + 56> done;
   Traffic traffic = {};
-  bool takes_lock = false;  ///< It is held back during the restart grace, and by eviction.
+  bool takes_lock = false;          ///< It is held back during the restart grace, and by eviction.
   bool needs_fresh_status = false;  ///< On a server that can evict, no recent status will do.
   /// If set, it is sent only while a lock that this incarnation granted may be reclaimed.
   Incarnation reclaims = 0;

@@ -33,10 +33,11 @@ void Safeguards::on_status(const Node& node, const ServerStatus& status) {
     warn_unprotected(node, "protection from a restart, a failover or eviction", status.withheld);
   }
   if (status.eviction_policy.empty() || std::exchange(warned_of_eviction_, true)) return;
-  listener_.report({.kind = Event::Kind::eviction_risk,
-                    .message = node.endpoint().text() + " has maxmemory-policy " +
-                               printable(status.eviction_policy) +
-                               ", so it can evict a held lock when memory is full; use noeviction"});
+  listener_.report(
+      {.kind = Event::Kind::eviction_risk,
+       .message = node.endpoint().text() + " has maxmemory-policy " +
+                  printable(status.eviction_policy) +
+                  ", so it can evict a held lock when memory is full; use noeviction"});
 }
 
 std::optional<Fault> Safeguards::do_without_grace(Node& node, const ServerStatus& status,

@@ -108,12 +108,12 @@ class Sentinels final : public Topology, private Survey::Owner {
         if (const Reply* reply = std::get_if<Reply>(&result)) on_epoch(sentinels_[index], *reply);
       });
     }
-    connection.send({"SENTINEL", "get-master-addr-by-name", service_},
-                    [this, index, done, asked = loop_.now()](const Result<Reply>& result) {
-                      const Reply* reply = std::get_if<Reply>(&result);
-                      done(reply != nullptr ? on_primary(index, *reply, asked)
-                                            : std::get<Fault>(result));
-                    });
+    connection.send(
+        {"SENTINEL", "get-master-addr-by-name", service_},
+        [this, index, done, asked = loop_.now()](const Result<Reply>& result) {
+          const Reply* reply = std::get_if<Reply>(&result);
+          done(reply != nullptr ? on_primary(index, *reply, asked) : std::get<Fault>(result));
+        });
   }
 
   void on_epoch(Sentinel& sentinel, Reply reply) const {

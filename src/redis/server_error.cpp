@@ -83,7 +83,9 @@ bool matches(const Rule& rule, std::string_view text) {
 /// Servers and proxies have many ways to say that they lack a command.
 bool lacks_command(std::string_view text) {
   const std::string lower = lower_case(std::string{text});
-  const auto has = [&lower](std::string_view words) { return lower.find(words) != std::string::npos; };
+  const auto has = [&lower](std::string_view words) {
+    return lower.find(words) != std::string::npos;
+  };
   constexpr std::array<std::string_view, 6> reasons{"unknown",     "unsupported",   "not support",
                                                     "not allowed", "not available", "disabled"};
   return (has("command") && std::any_of(reasons.begin(), reasons.end(), has)) ||

@@ -86,8 +86,8 @@ AcquireRequest make_request(const Backend& backend, const ClientOptions& client,
   mode.replicas = options.replicas.value_or(every_replica);
 
   for (std::string& each : names) each = key_for(backend, client, std::move(each));
-  const LeasePolicy policy{ttl, capped ? clamped(options.max_hold) : forever,
-                           options.margin, options.watchdog};
+  const LeasePolicy policy{ttl, capped ? clamped(options.max_hold) : forever, options.margin,
+                           options.watchdog};
   return {std::move(names), std::move(options.owner), mode, policy, wait, !options.ttl};
 }
 

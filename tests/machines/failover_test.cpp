@@ -129,9 +129,8 @@ class SentinelLink final : public Link {
       const bool stale = replace && holder.find(detail::grace_mark) != std::string::npos;
       return (holder.empty() || stale) && set(server, *claim, renewal.ttl);
     };
-    send<detail::Renewed>(run, done, [=](bool taken) {
-      taken && allowed() ? succeed() : done(detail::Renewed{});
-    });
+    send<detail::Renewed>(
+        run, done, [=](bool taken) { taken&& allowed() ? succeed() : done(detail::Renewed{}); });
   }
 
   template <class T>
@@ -202,8 +201,8 @@ class SentinelLink final : public Link {
     const Incarnation incarnation = deployment_.servers.at(server).incarnation;
     const auto connected = [=, this] {
       const Server& state = deployment_.servers.at(server);
-      const bool apart = deployment_.cut_off != nullptr &&
-                         (deployment_.cut_off == &node_) != (server == 0);
+      const bool apart =
+          deployment_.cut_off != nullptr && (deployment_.cut_off == &node_) != (server == 0);
       return state.up && state.incarnation == incarnation && !apart && server == target_;
     };
     world_.after(world_.span({}, 15ms), [=, this] {
@@ -228,7 +227,14 @@ class SentinelLink final : public Link {
   ReplicaRule rule_;
 };
 
-enum class Event { restart, restart_from_snapshot, crash, forced_failover, sick_replica, partition };
+enum class Event {
+  restart,
+  restart_from_snapshot,
+  crash,
+  forced_failover,
+  sick_replica,
+  partition
+};
 
 void schedule(World& world, Deployment& deployment, const std::vector<Node*>& nodes, Event event) {
   const auto break_connections = [&nodes] {
@@ -272,7 +278,8 @@ struct Tally {
   std::set<std::string> broken;
 };
 
-Tally run(Event event, const latchkey::ClientOptions& client = {}, std::optional<int> replicas = {}) {
+Tally run(Event event, const latchkey::ClientOptions& client = {},
+          std::optional<int> replicas = {}) {
   Tally tally;
   for (std::uint64_t seed = 1; seed <= 25; ++seed) {
     Deployment deployment;

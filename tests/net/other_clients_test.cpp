@@ -125,7 +125,8 @@ TEST(OtherClients, Timeouts) {
       {"connect_timeout=100ms", 2s},
       {"socket_timeout=0.5&socket_connect_timeout=1", 1s}};
   for (const auto& [query, timeout] : table) {
-    EXPECT_EQ(Config::parse("redis://h?" + query, {}).timeout.value_or(2s).count(), timeout.count()) << query;
+    EXPECT_EQ(Config::parse("redis://h?" + query, {}).timeout.value_or(2s).count(), timeout.count())
+        << query;
   }
   EXPECT_EQ(Config::parse("h,syncTimeout=7000", {}).timeout, 7s);
   EXPECT_EQ(Config::parse("redis://h?timeout=5s", {.timeout = 1s}).timeout, 1s);

@@ -125,7 +125,8 @@ TEST_F(Acl, TheDocumentedLineCoversEveryKindOfLockAndHasNothingToSpare) {
 
   for (const std::string& rule : line) {
     // These are for replicas and for Cluster.
-    if (rule[0] != '+' || rule == "+wait" || rule == "+asking" || rule == "+cluster|slots") continue;
+    if (rule[0] != '+' || rule == "+wait" || rule == "+asking" || rule == "+cluster|slots")
+      continue;
     EXPECT_GT(server.calls(rule.substr(1)), 0) << rule;
   }
 }

@@ -179,7 +179,8 @@ TEST(ClusterWithoutHostNames, TheAddressInTheMapsDetailsIsUsed) {
     return answering([&, owns](const support::Command& words) -> std::string {
       if (words[0] == "HELLO") return "*2\r\n+mode\r\n+cluster\r\n";
       if (words[0] == "CLUSTER") return slots(std::to_string(owner_port));
-      return owns || words[0] == "INFO" ? on_the_wire(server.try_call(words)) : "-MOVED 1 ?:6379\r\n";
+      return owns || words[0] == "INFO" ? on_the_wire(server.try_call(words))
+                                        : "-MOVED 1 ?:6379\r\n";
     });
   };
   const auto owner = playing(true);

@@ -100,7 +100,7 @@ TEST(Hostile, WellFormedNonsenseIsNeverAGrant) {
 TEST(Hostile, AnErrorsTextIsShortenedAndMadePrintable) {
   const auto server = always([] { return "-ERR \x1b[2J" + std::string(50'000, 'x') + "\r\n"; });
   try {
-    Client{server.url(), patient()}.ping();
+    Client{server.url(), patient({.restart_grace = 0s})}.ping();
     FAIL();
   } catch (const latchkey::Error& error) {
     EXPECT_THAT(error.what(), testing::HasSubstr("ERR \\x1b[2J"));

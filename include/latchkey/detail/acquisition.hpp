@@ -175,10 +175,8 @@ class Acquisition final : public Operation {
 
   /// Gives the newest grants a lease with a watchdog, for as long as the later keys take.
   void keep_renewed() {
-    const LeasePolicy policy{.ttl = first_ttl(),
-                             .margin = request_.policy.margin,
-                             .watchdog = true,
-                             .silent = true};
+    const LeasePolicy policy{
+        .ttl = first_ttl(), .margin = request_.policy.margin, .watchdog = true, .silent = true};
     const Time since = earliest(grants_, &Grant::sent);
     kept_.push_back(engine().make<Lease>(policy, std::exchange(grants_, {}), since));
     kept_.back()->start();

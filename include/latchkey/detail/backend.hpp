@@ -90,7 +90,7 @@ struct Renewal {
   /// claim still has the key, and should cost the store as little as it can.
   bool routine = false;
   Time lease_end{};  ///< Until then the claim is the rightful holder, whatever the store says.
-  Duration age{};  ///< How long the lock has been held, for a store that shows that to `inspect`.
+  Duration age{};    ///< How long the lock has been held, for a store that shows that to `inspect`.
 };
 
 struct Renewed {

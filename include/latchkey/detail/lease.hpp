@@ -223,7 +223,8 @@ class Lease final : public Operation {
     const Millis allowed = std::chrono::floor<Millis>(hold_limit() - sent);
     const bool check = ttl == Millis::zero() || at_max_hold();
     if (check) ttl = std::chrono::floor<Millis>(expiry_ - sent);
-    return {std::max(std::min(ttl, allowed), Millis{1}), timeout, check, routine, end_, sent - since_};
+    return {
+        std::max(std::min(ttl, allowed), Millis{1}), timeout, check, routine, end_, sent - since_};
   }
 
   /// One key's answer to `renew`.
@@ -233,8 +234,9 @@ class Lease final : public Operation {
     if (renewed != nullptr && renewed->held) {
       grant.confirm(sent, renewal, renewed->limit);
     } else if (renewed != nullptr) {
-      lose("the store no longer has it: it was broken, deleted or evicted, or was not taken back "
-           "in time after a restart or failover");
+      lose(
+          "the store no longer has it: it was broken, deleted or evicted, or was not taken back "
+          "in time after a restart or failover");
     }
     const bool last =
         all.count(renewed != nullptr ? Result<bool>{renewed->held} : std::get<Fault>(result));

@@ -48,7 +48,7 @@ struct LeasePolicy {
   Duration max_hold = forever;
   Duration margin{};
   bool watchdog = false;
-  bool silent = false;  ///< Raises no events, because no user holds it.
+  bool silent = false;       ///< Raises no events, because no user holds it.
   std::uint32_t thread = 0;  ///< The number of the thread that took it, if the call blocked.
 };
 
