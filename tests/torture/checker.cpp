@@ -20,22 +20,24 @@ std::string describe(const Hold& hold) {
   return "\n  " + lock_name(hold.name) + ' ' + to_string(hold.kind) + ", worker " +
          std::to_string(hold.worker) + ", asked " + seconds_text(hold.asked) + ", valid " +
          seconds_text(hold.from) + " to " + seconds_text(hold.until) + ", fence " +
-         std::to_string(hold.fence);
+         std::to_string(hold.fence) +
+         (hold.told < hold.until ? ", told of its loss " + seconds_text(hold.told) : "");
 }
 
-/// What a hazard excuses: leases that were asked for before `span` ended, and that ran out by
-/// `leases_end`, may meet rivals once `span` has begun.
+Time believed_until(const Hold& hold) {
+  return std::min(hold.until, hold.told);
+}
+
+/// What a hazard excuses: leases that were asked for before `span` ended, and whose holders knew
+/// by `leases_end` that they were over, may meet rivals once `span` has begun.
 struct Excuse {
   Span span;
   Time leases_end;
 };
 
 Excuse excuse_for(const Hazard& hazard, Millis ttl) {
+  if (hazard.cause == Hazard::Cause::data_loss) return {hazard.span, hazard.span.until + kNotice};
   const Time closed = hazard.span.until + window(hazard.cause);
-  // A lease with more time left than this is still there when its holder comes to restore it.
-  if (hazard.cause == Hazard::Cause::failover_to_clock_ahead) {
-    return {hazard.span, closed + hazard.skew};
-  }
   // Nothing renews a lease that the store has lost, so it lasts one TTL at most.
   const Time last_grant = std::min(closed, hazard.repaired);
   return {{hazard.span.from, last_grant}, last_grant + ttl};
@@ -82,7 +84,7 @@ class Checker {
   bool may_be_lost(const Hold& hold, Time time) const {
     return std::any_of(excuses_.begin(), excuses_.end(), [&](const Excuse& excuse) {
       return excuse.span.from <= time && hold.asked <= excuse.span.until &&
-             hold.until <= excuse.leases_end;
+             believed_until(hold) <= excuse.leases_end;
     });
   }
 
@@ -90,7 +92,10 @@ class Checker {
     Timeline valid;
     for (const Hold* hold : timeline) {
       if (hold->until <= hold->from) continue;
-      std::erase_if(valid, [&](const Hold* other) { return other->until <= hold->from; });
+      std::erase_if(valid, [&](const Hold* other) {
+        return other->until <= hold->from ||
+               (other->told <= hold->from && may_be_lost(*other, hold->from));
+      });
       Timeline remembered = valid;
       std::erase_if(remembered, [&](const Hold* other) {
         return may_be_lost(*other, hold->from) || may_be_lost(*hold, hold->from);
@@ -163,11 +168,12 @@ class Checker {
     for (const HealthyLock& lock : history_.healthy_locks) {
       const auto covers = [&](const Hold& hold) {
         return hold.worker == lock.worker && hold.name == lock.name &&
-               hold.from <= lock.span.from && lock.span.until <= hold.until;
+               hold.from <= lock.span.from && lock.span.until <= believed_until(hold);
       };
       if (std::none_of(history_.holds.begin(), history_.holds.end(), covers)) {
+        ++report_.healthy_locks_lost;
         violate(Rule::retention, "worker " + std::to_string(lock.worker) + " lost " +
-                                     lock_name(lock.name) + " on a healthy server before " +
+                                     lock_name(lock.name) + ", a healthy lock, before " +
                                      seconds_text(lock.span.until));
       }
     }
@@ -235,9 +241,6 @@ Time window(Hazard::Cause cause) {
   switch (cause) {
     case Hazard::Cause::data_loss:
       break;
-    case Hazard::Cause::sentinel_failover:
-    case Hazard::Cause::failover_to_clock_ahead:
-      return seconds{1};
     case Hazard::Cause::host_name_move:
       return seconds{10};
     case Hazard::Cause::stalled_etcd_leader_wakes:

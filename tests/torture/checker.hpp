@@ -13,13 +13,13 @@
 namespace torture {
 
 enum class Rule {
-  /// While the store keeps its data, a writer is valid alone, and so are at most kPermits permits.
+  /// But for a Hazard, a writer is valid alone, and so are at most kPermits permits.
   exclusion,
   /// With fencing, every write that the database accepted counts.
   no_lost_update,
   /// Fences rise from holder to holder, and readers who hold together share one.
   fence_order,
-  /// The watchdog keeps a lock for as long as one connection to its server works.
+  /// No HealthyLock is lost.
   retention,
   /// After the faults, every name is granted again, and so is every worker.
   recovery,
@@ -41,6 +41,8 @@ struct Report {
   std::array<std::size_t, kKinds> acquisitions{};
   /// Holds that began beside a rival as a Hazard predicts.
   std::size_t excused_overlaps = 0;
+  /// Each is a violation too.
+  std::size_t healthy_locks_lost = 0;
   /// Holds whose fence the database turned away.
   std::size_t refused = 0;
   /// Violations only with fencing.
@@ -48,6 +50,9 @@ struct Report {
   /// How long after the faults the last name or worker was granted again.
   Time recovery{};
 };
+
+/// How soon a holder hears that the store has lost its lock.
+inline constexpr Millis kNotice{1000};
 
 /// For how long after it happened docs/guarantees.md lets a hazard go on making two holders.
 Time window(Hazard::Cause cause);

@@ -87,25 +87,34 @@ TEST_F(TortureChecker, CountsPermits) {
 }
 
 TEST_F(TortureChecker, ExcusesOnlyAnOverlapThatLostDataExplains) {
-  workload.ttl = 6s;
-  add(Kind::exclusive, 3, 9, 1);
+  add(Kind::exclusive, 3, 6, 1).until += 500ms;
   add(Kind::exclusive, 6, 9, 2);
   history.hazards = {{.span = {1s, 2s}}, {.span = {7s, 8s}}};
   EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
-  history.hazards = {{.span = {4s, 5s}}};
+  history.hazards = {{.span = {4s, 5500ms}}};
   EXPECT_THAT(broken(), IsEmpty());
   EXPECT_EQ(report().excused_overlaps, 1U);
   add(Kind::exclusive, 7, 9, 3);
   EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
 }
 
-TEST_F(TortureChecker, ExcusesALostLeaseForOneTtl) {
-  workload.ttl = 3s;
+TEST_F(TortureChecker, ExcusesALostLeaseOnlyIfItsHolderHearsWithinASecond) {
+  workload.ttl = 30s;
   history.hazards = {{.span = {4s, 5s}}};
-  add(Kind::exclusive, 6, 7, 2);
-  Hold& lost = add(Kind::exclusive, 3, 8, 1);
+  Hold& rival = add(Kind::exclusive, 5, 6, 2);
+  rival.asked = rival.from = 5500ms;
+  add(Kind::exclusive, 8, 9, 3);
+  Hold& lost = add(Kind::exclusive, 3, 20, 1);
+  lost.told = 6s;
   EXPECT_THAT(broken(), IsEmpty());
-  lost.until += 1ms;
+  EXPECT_EQ(report().excused_overlaps, 1U);
+  lost.told += 1ms;
+  EXPECT_THAT(broken(), ElementsAre(Rule::exclusion, Rule::exclusion));
+}
+
+TEST_F(TortureChecker, KeepsRivalsFromAHolderThatWasToldButHasNotLetGo) {
+  add(Kind::exclusive, 1, 9, 1).told = 2s;
+  add(Kind::exclusive, 5, 6, 2);
   EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
 }
 
@@ -113,8 +122,7 @@ TEST_F(TortureChecker, ExcusesAnOldServerOnlyWithinTheWindowAndUntilTheRepair) {
   workload.ttl = 3s;
   add(Kind::exclusive, 20, 22, 1);
   add(Kind::exclusive, 21, 22, 2);
-  for (const auto& [cause, length] : {std::pair{Hazard::Cause::sentinel_failover, 1s},
-                                      {Hazard::Cause::host_name_move, 10s},
+  for (const auto& [cause, length] : {std::pair{Hazard::Cause::host_name_move, 10s},
                                       {Hazard::Cause::stalled_etcd_leader_wakes, 7s}}) {
     history.hazards = {{cause, {5s, 20s - length}}};
     EXPECT_THAT(broken(), IsEmpty());
@@ -125,16 +133,6 @@ TEST_F(TortureChecker, ExcusesAnOldServerOnlyWithinTheWindowAndUntilTheRepair) {
   }
 }
 
-TEST_F(TortureChecker, ExcusesAClockThatIsAheadOnlyIfTheLeaseCouldNotBeRestored) {
-  add(Kind::exclusive, 1, 9, 1);
-  add(Kind::exclusive, 7, 8, 2);
-  history.hazards = {
-      {.cause = Hazard::Cause::failover_to_clock_ahead, .span = {2s, 3s}, .skew = 5s}};
-  EXPECT_THAT(broken(), IsEmpty());
-  history.hazards[0].skew -= 1ms;
-  EXPECT_THAT(broken(), ElementsAre(Rule::exclusion));
-}
-
 TEST_F(TortureChecker, WantsAHealthyLockKeptWithoutAGap) {
   add(Kind::exclusive, 1, 5, 1);
   add(Kind::exclusive, 5, 9, 2);
@@ -142,6 +140,10 @@ TEST_F(TortureChecker, WantsAHealthyLockKeptWithoutAGap) {
   EXPECT_THAT(broken(), IsEmpty());
   history.healthy_locks = {{.span = {2s, 6s}}, {.worker = 1, .span = {2s, 5s}}};
   EXPECT_THAT(broken(), ElementsAre(Rule::retention, Rule::retention));
+  history.healthy_locks = {{.span = {6s, 8s}}};
+  history.holds.back().told = 7s;
+  EXPECT_THAT(broken(), ElementsAre(Rule::retention));
+  EXPECT_EQ(report().healthy_locks_lost, 1U);
 }
 
 TEST_F(TortureChecker, WantsAHigherFenceBeforeAndAfterEachWriter) {

@@ -64,7 +64,7 @@ class Etcd final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> etcd(const Workload& /*workload*/) {
+std::unique_ptr<Store> etcd() {
   return std::make_unique<Etcd>();
 }
 

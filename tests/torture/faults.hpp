@@ -21,12 +21,20 @@ struct FaultContext {
   /// The worker at which the fault aims.
   std::size_t victim = 0;
 
-  /// Lets the fault last for up to one and a half TTLs. Now and then another worker is paused or
-  /// killed meanwhile.
+  /// Lets the fault last for up to one and a half TTLs. Now and then another worker, which has no
+  /// long lease, is paused or killed meanwhile.
   void let_fault_last();
-  /// Runs `action`, during which the store may forget locks. Unless `covered` by an option, that
-  /// is a Hazard.
-  void may_lose_locks(bool covered, const std::function<void()>& action);
+  /// Runs `action`, during which the store may drop locks, and records that as a Hazard.
+  void may_lose_locks(const std::function<void()>& action);
+  /// Long leases of every kind that the workload has, on the permits' name and four of `names`. The
+  /// victim and the two workers after it hold them.
+  LongLeases every_kind(Millis ttl, std::vector<std::size_t> names = {0, 1, 2, 3});
+  /// Runs `action` while the leases are held. Those with a watchdog are healthy locks.
+  void must_keep(const LongLeases& leases, const std::function<void()>& action);
+  /// Leases of every kind must outlast `harm`, after which the store has only what it had at
+  /// `last_copy`: locks on some of the same names, which have been released since.
+  void must_survive(const std::function<void()>& last_copy, const std::function<void()>& harm,
+                    const std::vector<std::size_t>& names = {0, 1, 2, 3});
   /// Has the victim, and then another worker, hold a lock for a TTL while the rest try for it. If
   /// the workers don't all lock on one server, the checker then finds two holders.
   void contend();
@@ -47,7 +55,7 @@ using Faults = std::vector<Fault>;
 /// name.
 Fault on_holder(std::string name, std::function<void(FaultContext&, std::size_t)> inject);
 
-/// Pauses and kills of workers.
+/// Pauses and kills of workers, and break_lock.
 Faults worker_faults();
 /// The holder wakes up only after a rival has written.
 Fault pause_holder();

@@ -32,6 +32,8 @@ struct alignas(64) Hold {
   Time from{};
   /// The latest end that remaining() gave, or the moment just before release() if that is earlier.
   Time until{};
+  /// If remaining() fell to zero before `until`: when it was last seen above. The work goes on.
+  Time told = Time::max();
   std::int64_t fence = 0;
   std::uint32_t thread = 0;
   Kind kind = Kind::exclusive;
@@ -51,17 +53,13 @@ struct InjectedFault {
   Span span = {};
 };
 
-/// A fault for which docs/guarantees.md predicts two holders, with the options in use.
+/// A fault for which docs/guarantees.md predicts two holders.
 struct Hazard {
   enum class Cause {
-    /// A flush, an eviction, a crash, or a server's clock that steps forward.
+    /// A flush, an eviction, or a server's clock that steps forward.
     data_loss,
-    /// The old primary lives on. The span ends when a sentinel names the new one.
-    sentinel_failover,
     /// The old server lives on.
     host_name_move,
-    /// Under Sentinel, to a replica that has every lock. The span ends when a sentinel names it.
-    failover_to_clock_ahead,
     stalled_etcd_leader_wakes,
   };
 
@@ -70,11 +68,9 @@ struct Hazard {
   Span span = {};
   /// When the server that could do harm no longer could.
   Time repaired = Time::max();
-  /// How far the new primary's clock is ahead.
-  Time skew{};
 };
 
-/// A watchdog lock that was held when the span began, and that nothing gave cause to lose.
+/// A watchdog lock that was held when the span began, and whose holder the fault left alone.
 struct HealthyLock {
   std::size_t worker = 0;
   std::size_t name = 0;

@@ -61,7 +61,7 @@ class HostName final : public Store {
 
   void replace_server(FaultContext& context) {
     spare().restart();
-    context.may_lose_locks(false, [&] { current().kill(); });
+    current().kill();
     switch_name();
     context.let_fault_last();
   }
@@ -83,7 +83,7 @@ class HostName final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> host_name(const Workload& /*workload*/) {
+std::unique_ptr<Store> host_name() {
   return std::make_unique<HostName>();
 }
 

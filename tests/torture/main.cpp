@@ -10,7 +10,6 @@ namespace {
 constexpr const char* kUsage = R"(Usage: torture SCENARIO SEED FAULTS ACQUISITIONS [OPTION...]
   --only FAULT               inject no other fault
   --released-worker PROGRAM  the worker that is built on the released library
-  --released COUNT           how many of the four workers run that program
 )";
 
 std::size_t whole_number(const std::string& text, const std::string& what) {
@@ -28,9 +27,10 @@ bool passes(const torture::Scenario& scenario, const torture::RunOptions& option
   const torture::Report report = torture::check(history, scenario.workload);
   std::cout << scenario.name;
   for (const std::size_t count : report.acquisitions) std::cout << ' ' << count;
-  std::cout << ' ' << history.faults.size() << ' ' << report.excused_overlaps << ' '
-            << report.refused << ' ' << report.lost_updates << ' ' << report.violations.size()
-            << ' ' << std::chrono::ceil<torture::Millis>(report.recovery).count() << '\n';
+  std::cout << ' ' << history.faults.size() << ' ' << history.healthy_locks.size() << ' '
+            << report.healthy_locks_lost << ' ' << report.excused_overlaps << ' ' << report.refused
+            << ' ' << report.lost_updates << ' ' << report.violations.size() << ' '
+            << std::chrono::ceil<torture::Millis>(report.recovery).count() << '\n';
   if (!report.violations.empty()) std::cerr << torture::explain(report, history);
   return report.violations.empty();
 }
@@ -43,7 +43,7 @@ int main(int argc, char** argv) try {
     std::cerr << kUsage;
     return 2;
   }
-  torture::Scenario scenario = torture::scenario_named(args[0]);
+  const torture::Scenario& scenario = torture::scenario_named(args[0]);
   torture::RunOptions options{
       .seed = whole_number(args[1], "SEED"),
       .quota = {whole_number(args[2], "FAULTS"), whole_number(args[3], "ACQUISITIONS")}};
@@ -52,8 +52,6 @@ int main(int argc, char** argv) try {
       options.only = args[i + 1];
     } else if (args[i] == "--released-worker") {
       options.released_worker = args[i + 1];
-    } else if (args[i] == "--released") {
-      scenario.released = whole_number(args[i + 1], "COUNT");
     } else {
       std::cerr << kUsage;
       return 2;

@@ -6,13 +6,10 @@
 namespace torture {
 namespace {
 
-/// The longest lease that any fault has a worker renew. It is long enough for a busy machine.
-constexpr LongLease kRenewedLease{.ttl = Millis{2000}, .watchdog = true};
-
 /// The longest expiry that docs/protocol.md allows the key.
 Millis limit_of(const std::string& key, Millis ttl) {
   if (key.find("}:queue:") != std::string::npos) return Millis{5000};
-  if (key.find("}:age:") != std::string::npos) return 10 * std::max(ttl, kRenewedLease.ttl);
+  if (key.find("}:age:") != std::string::npos) return 10 * std::max(ttl, kLongestTtl);
   return ttl;
 }
 
@@ -27,20 +24,11 @@ void while_refusing_connections(const Servers& servers, const std::function<void
 }
 
 void refuse_connections(FaultContext& context, const Servers& servers) {
-  // `restart_grace` allows no long lease, and the release renews only on a connection of its own.
-  if (context.workload.restart_grace || context.workers.is_released(context.victim)) {
-    context.workers.park(context.victim);
-    while_refusing_connections(servers, [&] { context.let_fault_last(); });
-    return context.workers.unpark(context.victim);
-  }
   // A new worker has yet to connect for renewals.
   context.workers.replace(context.victim);
-  context.workers.park(context.victim, kRenewedLease);
-  const Span span = timed([&] {
-    while_refusing_connections(servers, [&] { std::this_thread::sleep_for(kRenewedLease.ttl); });
+  context.must_keep({{context.victim, kRenewedTtl}}, [&] {
+    while_refusing_connections(servers, [&] { std::this_thread::sleep_for(kRenewedTtl); });
   });
-  context.history.healthy_locks.push_back({.worker = context.victim, .span = span});
-  end_long_lease(context, servers);
 }
 
 }  // namespace
@@ -79,6 +67,23 @@ Faults server_faults(Servers& servers) {
            [&servers](FaultContext& context) { refuse_connections(context, servers); }}};
 }
 
+void strike(support::RedisServer& primary, OldPrimary fate) {
+  if (fate == OldPrimary::is_frozen) primary.freeze();
+  if (fate == OldPrimary::is_killed) primary.kill();
+}
+
+void revive(support::RedisServer& primary, OldPrimary fate) {
+  if (fate == OldPrimary::is_frozen) primary.thaw();
+  if (fate == OldPrimary::is_killed) primary.restart();
+}
+
+// Earlier answers may come from an old primary, or from a Redlock's other nodes.
+void outlast_grace(FaultContext& context) {
+  constexpr Millis default_grace{1000};
+  std::this_thread::sleep_for(default_grace);
+  context.workers.wait_for_rivals();
+}
+
 void drop_clients(const support::RedisServer& server) {
   for (const char* type : {"normal", "pubsub"}) server.call({"CLIENT", "KILL", "TYPE", type});
 }
@@ -88,14 +93,20 @@ void stall_replication(const support::RedisServer& primary) {
   primary.call({"CLIENT", "KILL", "TYPE", "replica"});
 }
 
-void end_long_lease(FaultContext& context, const Servers& servers) {
-  context.workers.unpark(context.victim);
-  support::wait_until("the long lease to end", [&] {
-    // A Cluster node without the slot answers with an error, which counts as 0.
-    return std::all_of(servers.begin(), servers.end(), [&](const support::RedisServer& server) {
-      return server.try_call({"PTTL", lock_name(0)}).integer <= context.workload.ttl.count();
-    });
+void resume_replication(const support::RedisServer& primary) {
+  primary.call({"ACL", "SETUSER", "default", "+@all"});
+}
+
+void harm_replica(FaultContext& context, support::RedisServer& replica,
+                  const std::vector<std::size_t>& names) {
+  const bool dies = context.random.one_in(2);
+  context.must_keep(context.every_kind(kRenewedTtl, names), [&] {
+    dies ? replica.kill() : replica.freeze();
+    std::this_thread::sleep_for(kRenewedTtl);
+    context.workers.wait_for_rivals();
   });
+  context.workers.wait_for_write(names.front());
+  dies ? replica.restart() : replica.thaw();
 }
 
 }  // namespace torture

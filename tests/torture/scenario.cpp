@@ -41,12 +41,10 @@ const std::vector<Scenario>& scenarios() {
   static const std::vector<Scenario> all{
       {"redis", volatile_redis},
       {"redis_unfenced", durable_redis, {.fencing = false}},
-      {"redis_grace", volatile_redis, {.restart_grace = true}},
       {"redis_clock", redis_with_stepping_clock},
       {"mixed", durable_redis, {}, kWorkers / 2},
       {"host_name", host_name},
       {"sentinel", sentinel},
-      {"sentinel_replicas", sentinel, {.replicas = 1}},
       {"sentinel_stale", stale_sentinels},
       {"cluster", cluster},
       {"cluster_clocks", cluster_with_different_clocks},
@@ -61,11 +59,7 @@ const std::vector<Scenario>& scenarios() {
 #ifdef TORTURE_REDLOCK
       {"redlock",
        redlock,
-       {.backend = Backend::redlock,
-        .fencing = false,
-        .restart_grace = true,
-        .several = false,
-        .groups = false}},
+       {.backend = Backend::redlock, .fencing = false, .several = false, .groups = false}},
 #endif
   };
   return all;
@@ -80,26 +74,37 @@ const Scenario& scenario_named(const std::string& name) {
   throw std::invalid_argument("there is no such scenario; choose from:" + choices);
 }
 
+Faults faults_of(Store& store, const std::string& only) {
+  Faults faults = worker_faults();
+  for (Fault& fault : store.faults()) faults.push_back(std::move(fault));
+  if (only.empty()) return faults;
+  std::erase_if(faults, [&](const Fault& fault) { return fault.name != only; });
+  if (faults.empty()) throw std::invalid_argument("the scenario has no fault " + only);
+  return faults;
+}
+
 History run(const Scenario& scenario, const RunOptions& options) {
   if (scenario.released > 0 && options.released_worker.empty()) {
     throw std::invalid_argument("this run needs --released-worker; use scripts/torture");
   }
   const Workload& workload = scenario.workload;
-  const std::unique_ptr<Store> store = scenario.start(workload);
+  const std::unique_ptr<Store> store = scenario.start();
   Random random{options.seed};
   Workers workers{
       workload, store->routes(), random.seed(), {scenario.released, options.released_worker}};
   History history;
   FaultContext context{workload, workers, history, random};
 
-  Faults faults = worker_faults();
-  for (Fault& fault : store->faults()) faults.push_back(std::move(fault));
-  if (!options.only.empty()) {
-    std::erase_if(faults, [&](const Fault& fault) { return fault.name != options.only; });
-    if (faults.empty()) throw std::invalid_argument("the scenario has no fault " + options.only);
-  }
-  inject_all(context, std::move(faults), random, options.quota);
+  inject_all(context, faults_of(*store, options.only), random, options.quota);
 
+  // A snapshot, a replica or a break may have left a long lease behind.
+  static_cast<void>(support::eventually(
+      [&] {
+        const std::vector<Key> keys = store->keys(workload.ttl);
+        return std::none_of(keys.begin(), keys.end(),
+                            [](const Key& key) { return key.left > key.limit; });
+      },
+      kLongestTtl));
   history.faults_ended = now();
   history.keys = store->keys(workload.ttl);
   workers.wait_for_recovery(history.faults_ended);

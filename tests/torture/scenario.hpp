@@ -13,7 +13,7 @@ namespace torture {
 
 struct Scenario {
   std::string name;
-  std::unique_ptr<Store> (*start)(const Workload&);
+  std::unique_ptr<Store> (*start)();
   Workload workload = {};
   /// How many of the workers run on the released library.
   std::size_t released = 0;
@@ -23,6 +23,9 @@ struct Scenario {
 const std::vector<Scenario>& scenarios();
 /// Throws, naming the choices, if there is none of that name.
 const Scenario& scenario_named(const std::string& name);
+
+/// The store's faults and the workers', or `only` the one of that name.
+Faults faults_of(Store& store, const std::string& only = {});
 
 /// The least that a run does. In any case each of the scenario's faults is injected once.
 struct Quota {

@@ -1,33 +1,27 @@
 #include "torture/sentinel_store.hpp"
 
-#include <thread>
-
-#include "torture/checker.hpp"
-#include "torture/redis_faults.hpp"
-
 namespace torture {
 namespace {
 
 /// The sentinels would do the same, but only seconds later.
 void demote(const support::RedisServer& old, const support::RedisServer& successor) {
   old.call({"REPLICAOF", "127.0.0.1", std::to_string(successor.port())});
-  old.call({"ACL", "SETUSER", "default", "+@all"});
+  resume_replication(old);
 }
 
-/// After the window, every worker has to lock on the new primary.
-void outlast_window(FaultContext& context) {
-  std::this_thread::sleep_for(window(Hazard::Cause::sentinel_failover));
-  context.workers.unpark(context.victim);
-  context.contend();
+/// As if it were cut off from its replica and from the sentinels, so that none can demote it.
+void cut_off(const support::RedisServer& primary) {
+  stall_replication(primary);
+  primary.call({"ACL", "SETUSER", "default", "-slaveof", "-replicaof"});
 }
 
 }  // namespace
 
-SentinelStore::SentinelStore(std::size_t sentinels, bool replicas_confirm)
-    : set_{{.sentinels = sentinels, .redis = {.own_clock = true}}},
-      replicas_confirm_{replicas_confirm} {
+SentinelStore::SentinelStore(std::size_t sentinels)
+    : set_{{.sentinels = sentinels, .redis = {.own_clock = true}}} {
   for (std::size_t i = 0; i < sentinels; ++i) {
     sentinels_.push_back(set_.sentinel(i).address());
+    proxies_.emplace_back(set_.sentinel(i).port());
     for (const char* setting : {"down-after-milliseconds", "failover-timeout"}) {
       set_.sentinel(i).call({"SENTINEL", "SET", support::SentinelSet::kService, setting, "600000"});
     }
@@ -40,7 +34,8 @@ Routes SentinelStore::routes() const {
   for (std::size_t worker = 0; worker < kWorkers; ++worker) {
     std::string url = "redis+sentinel://";
     for (std::size_t i = 0; i < sentinels_.size(); ++i) {
-      url += sentinels_[(worker + i) % sentinels_.size()];
+      const std::size_t index = (worker + i) % sentinels_.size();
+      url += worker == kProxied ? proxies_[index].address() : sentinels_[index];
       url += i + 1 < sentinels_.size() ? ',' : '/';
     }
     routes.at(worker) = {url + support::SentinelSet::kService};
@@ -60,13 +55,20 @@ Faults SentinelStore::faults() {
          [this](FaultContext& context) { fail_over_behind_frozen_sentinel(context); }}};
   }
   Faults faults = server_faults(set_.nodes());
-  faults.push_back({"fail over", [this](FaultContext& context) { fail_over(context, lives); }});
-  faults.push_back(
-      {"kill the primary", [this](FaultContext& context) { fail_over(context, is_killed); }});
-  if (replicas_confirm_) {
-    faults.push_back({"fail over to a clock ahead",
-                      [this](FaultContext& context) { fail_over_to_clock_ahead(context); }});
+  for (const auto& [name, fate] : kFailovers) {
+    faults.push_back(
+        {name, [this, fate = fate](FaultContext& context) { fail_over(context, fate); }});
   }
+  faults.push_back({"fail over to a clock ahead",
+                    [this](FaultContext& context) { fail_over_to_clock_ahead(context); }});
+  faults.push_back({"cut the primary off with a holder",
+                    [this](FaultContext& context) { cut_off_with_holder(context); }});
+  faults.push_back({"freeze or kill a replica", [this](FaultContext& context) {
+                      const support::RedisServer& current = primary();
+                      harm_replica(context, other_node(current));
+                      demote(other_node(current), current);
+                      set_.wait_until_settled();
+                    }});
   return faults;
 }
 
@@ -74,82 +76,100 @@ std::vector<Key> SentinelStore::keys(Millis ttl) {
   return keys_of(set_.nodes(), ttl);
 }
 
-void SentinelStore::fail_over(FaultContext& context, OldPrimary old_primary) {
-  replace_primary(context, primary(), old_primary, [&] { context.let_fault_last(); });
-  set_.wait_until_settled();
+support::RedisServer& SentinelStore::other_node(const support::RedisServer& node) {
+  return set_.nodes()[&node == &set_.nodes()[0] ? 1 : 0];
+}
+
+void SentinelStore::fail_over(FaultContext& context, OldPrimary fate) {
+  // Without a replica, grants need the sentinels' word.
+  replace_primary(context, fate, {}, [&] { context.workers.wait_for_grant(context.victim); });
 }
 
 // With two stale sentinels of three, only the epoch tells which is right.
-void SentinelStore::fail_over_behind_stale_sentinels(FaultContext& context,
-                                                     OldPrimary old_primary) {
-  support::RedisServer& old = primary();
+void SentinelStore::fail_over_behind_stale_sentinels(FaultContext& context, OldPrimary fate) {
   const std::size_t stale = 1 + context.random.below(sentinels_.size() - 1);
-  for (std::size_t i = 0; i < stale; ++i) set_.isolate(i);
-  replace_primary(context, old, old_primary, [&] { outlast_window(context); });
-  set_.rejoin();
-  set_.wait_until_settled();
+  const auto isolate = [&] {
+    for (std::size_t i = 0; i < stale; ++i) set_.isolate(i);
+  };
+  replace_primary(context, fate, isolate, {});
 }
 
 void SentinelStore::fail_over_behind_frozen_sentinel(FaultContext& context) {
+  const auto freeze = [&] {
+    set_.isolate(0);  // So that it can't undo the failover when it wakes.
+    set_.sentinel(0).freeze();
+  };
+  replace_primary(context, OldPrimary::lives, freeze, [&] { set_.sentinel(0).thaw(); });
+}
+
+void SentinelStore::replace_primary(FaultContext& context, OldPrimary fate,
+                                    const std::function<void()>& before,
+                                    const std::function<void()>& after) {
   support::RedisServer& old = primary();
-  // Isolated, so that it can't undo the failover when it wakes.
-  set_.isolate(0);
-  set_.sentinel(0).freeze();
-  replace_primary(context, old, OldPrimary::lives, [&] { outlast_window(context); });
-  set_.sentinel(0).thaw();
-  set_.rejoin();
+  if (before) before();
+  const auto harm = [&] {
+    strike(old, fate);
+    const support::RedisServer& successor = promote();
+    outlast_grace(context);
+    if (after) after();
+    // It comes back as a primary.
+    revive(old, fate);
+    context.let_fault_last();
+    demote(old, successor);
+    if (before) set_.rejoin();
+  };
+  context.must_survive([&] { cut_off(old); }, harm);
   set_.wait_until_settled();
 }
 
-void SentinelStore::replace_primary(FaultContext& context, support::RedisServer& old,
-                                    OldPrimary old_primary,
-                                    const std::function<void()>& meanwhile) {
-  constexpr auto cause = Hazard::Cause::sentinel_failover;
-  // With `replicas` nothing is granted once the replica lags, so the holder has to come first.
-  if (replicas_confirm_) context.workers.park(context.victim);
-  stall_replication(old);
-  if (!replicas_confirm_) context.workers.park(context.victim);
-  // As if it were cut off from the sentinels, none can demote it.
-  old.call({"ACL", "SETUSER", "default", "-slaveof", "-replicaof"});
-  if (old_primary == OldPrimary::is_killed)
-    context.may_lose_locks(replicas_confirm_, [&] { old.kill(); });
-  const support::RedisServer* successor = nullptr;
-  Span promoted = timed([&] { successor = &promote(); });
-  meanwhile();
-  // It comes back as a primary, so from then on a client that has not heard can lock there.
-  if (old_primary == OldPrimary::is_killed) promoted.from = timed([&] { old.restart(); }).from;
-  demote(old, *successor);
-  if (!replicas_confirm_ && promoted.from <= promoted.until + window(cause)) {
-    context.history.hazards.push_back({cause, promoted, now()});
-  }
-  context.workers.unpark(context.victim);
+// The holder still reaches the old primary, which can't have its renewals confirmed. So its leases
+// must end before their copies on the new primary do.
+void SentinelStore::cut_off_with_holder(FaultContext& context) {
+  const support::RedisServer& old = primary();
+  LongLeases leases = context.every_kind(kRenewedTtl);
+  for (LongLease& lease : leases) lease.worker = kProxied;
+  // Half the time the holder has learnt to do without the replica, which is then well again.
+  support::RedisServer& replica = other_node(old);
+  if (context.random.one_in(2)) replica.freeze();
+  context.workers.hold(leases);
+  replica.thaw();
+  support::wait_for_sync(old, replica);
+  sleep_until(now() + context.random.up_to(kRenewedTtl / 3));
+  for (support::FaultProxy& proxy : proxies_) proxy.swallow();
+  cut_off(old);
+  const Time copies_end = now() + kRenewedTtl;
+  const support::RedisServer& successor = promote();
+  outlast_grace(context);
+  sleep_until(copies_end);
+  context.workers.wait_for_rivals();
+  for (support::FaultProxy& proxy : proxies_) proxy.restore();
+  demote(old, successor);
+  context.workers.release_long_leases();
+  set_.wait_until_settled();
 }
 
-// The workload's leases are too short to survive this. The victim's is long enough.
+// Unless its holder restores it, the fixed lease ends early on the new primary.
 void SentinelStore::fail_over_to_clock_ahead(FaultContext& context) {
-  constexpr Millis skew{500};
-  constexpr LongLease lease{.ttl = Millis{3000}};
+  const LongLease lease{.worker = context.victim, .ttl = Millis{2500}, .fixed = true};
   const support::RedisServer& old = primary();
-  const support::RedisServer& replica = set_.nodes()[&old == &set_.nodes()[0] ? 1 : 0];
-  clocks_ahead_ += skew;
+  const support::RedisServer& replica = other_node(old);
+  clocks_ahead_ += Millis{500};
   replica.set_clock(clocks_ahead_);
-  context.workers.park(context.victim, lease);
+  context.workers.hold({lease});
   const Time lease_end = now() + lease.ttl;
-  context.history.hazards.push_back({.cause = Hazard::Cause::failover_to_clock_ahead,
-                                     .span = timed([&] { promote(); }),
-                                     .skew = skew});
+  promote();
   demote(old, replica);
   old.set_clock(clocks_ahead_);
   set_.wait_until_settled();
   sleep_until(lease_end);
-  end_long_lease(context, set_.nodes());
+  context.workers.release_long_leases();
 }
 
-std::unique_ptr<Store> sentinel(const Workload& workload) {
-  return std::make_unique<SentinelStore>(1, workload.replicas > 0);
+std::unique_ptr<Store> sentinel() {
+  return std::make_unique<SentinelStore>(1);
 }
 
-std::unique_ptr<Store> stale_sentinels(const Workload& /*workload*/) {
+std::unique_ptr<Store> stale_sentinels() {
   return std::make_unique<SentinelStore>(3);
 }
 

@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "torture/checker.hpp"
 #include "torture/redis_faults.hpp"
 #include "torture/store.hpp"
 
@@ -19,8 +20,8 @@ class Standalone final : public Store {
  public:
   explicit Standalone(StandaloneOptions options) : options_{options} {
     // Without fsync the file still outlives the process: Redis writes it before it replies.
-    const support::RedisOptions redis{.config =
-                                          options.durable ? "appendonly yes\nappendfsync no" : ""};
+    support::RedisOptions redis{.config = options.durable ? "appendonly yes\nappendfsync no" : ""};
+    if (options.drops_keys) redis.config = "maxmemory 16mb\nmaxmemory-policy volatile-lru";
     while (servers_.size() < options.servers) {
       proxies_.emplace_back(servers_.emplace_back(redis).port());
     }
@@ -39,20 +40,15 @@ class Standalone final : public Store {
   Faults faults() override {
     Faults faults = network_faults(proxies_);
     for (Fault& fault : server_faults(servers_)) faults.push_back(std::move(fault));
-    faults.push_back(on_holder("restart", [this](FaultContext& context, std::size_t) {
-      restart(context, servers_.size(), false);
-    }));
-    faults.push_back(
-        on_holder("kill, and restart later", [this](FaultContext& context, std::size_t) {
-          restart(context, 1 + context.random.below(servers_.size() / 2 + 1), true);
-        }));
+    faults.push_back({options_.durable ? "restart from the append-only file" : "restart empty",
+                      [this](FaultContext& context) { restart(context, false); }});
+    if (!options_.durable) {
+      faults.push_back({"restart from an old snapshot",
+                        [this](FaultContext& context) { restart(context, true); }});
+    }
     if (options_.drops_keys) {
-      faults.push_back(on_holder("flush", [this](FaultContext& context, std::size_t) {
-        context.may_lose_locks(false, [&] { servers_.front().call({"FLUSHALL"}); });
-        context.let_fault_last();
-      }));
-      faults.push_back(
-          on_holder("evict", [this](FaultContext& context, std::size_t) { evict(context); }));
+      faults.push_back({"flush", [this](FaultContext& context) { flush(context); }});
+      faults.push_back({"evict", [this](FaultContext& context) { evict(context); }});
     }
     return faults;
   }
@@ -60,39 +56,79 @@ class Standalone final : public Store {
   std::vector<Key> keys(Millis ttl) override { return keys_of(servers_, ttl); }
 
  private:
-  void restart(FaultContext& context, std::size_t count, bool later) {
-    const std::size_t first = context.random.below(servers_.size());
-    context.may_lose_locks(options_.durable || context.workload.restart_grace, [&] {
-      for (std::size_t i = 0; i < count; ++i) servers_[(first + i) % servers_.size()].kill();
+  /// Of a Redlock, a minority, a majority or all.
+  void restart(FaultContext& context, bool from_snapshot) {
+    std::vector<support::RedisServer*> chosen(1 + context.random.below(servers_.size()));
+    std::size_t next = context.random.below(servers_.size());
+    for (auto& server : chosen) server = &servers_[next++ % servers_.size()];
+    const std::function<void()> save = [&] {
+      for (const support::RedisServer* server : chosen) server->call({"SAVE"});
+    };
+    context.must_survive(from_snapshot ? save : nullptr, [&] {
+      for (support::RedisServer* server : chosen) server->kill();
+      if (context.random.one_in(2)) context.let_fault_last();
+      for (support::RedisServer* server : chosen) {
+        options_.durable || from_snapshot ? server->restart() : server->restart_empty();
+      }
+      outlast_grace(context);
     });
-    if (later) context.let_fault_last();
-    for (std::size_t i = 0; i < count; ++i) servers_[(first + i) % servers_.size()].restart();
-    if (!later) context.let_fault_last();
   }
 
-  /// Other data fills the memory, so that some locks and side keys go and others stay.
+  /// A holder that has not heard by the end meets a rival.
+  static void outlast_notice(FaultContext& context) {
+    std::this_thread::sleep_for(kNotice + Millis{20});
+    context.workers.wait_for_rivals();
+    context.workers.release_long_leases();
+  }
+
+  void flush(FaultContext& context) {
+    LongLeases leases = context.every_kind(kLongestTtl);
+    leases.at(context.random.below(leases.size())).fixed = true;
+    context.workers.hold(leases);
+    context.let_fault_last();
+    context.may_lose_locks([&] { servers_.front().call({"FLUSHALL"}); });
+    outlast_notice(context);
+  }
+
+  /// Other data fills the memory, so that some locks and side keys go and others stay. By the
+  /// second round of evictions, clients have had a second to stop locking there.
   void evict(FaultContext& context) {
     const support::RedisServer& server = servers_.front();
     support::RedisConnection admin = server.connect();
-    const auto number = [&](const char* field) { return std::stoll(server.info(field)); };
-    const std::int64_t evicted = number("evicted_keys");
-    const std::string value(16384, 'x');
+    const auto set = [&](const char* name, const char* value) {
+      admin.call({"CONFIG", "SET", name, value});
+    };
     support::Command remove_filling{"DEL"};
-    admin.call({"CONFIG", "SET", "maxmemory-policy",
-                context.random.one_in(2) ? "allkeys-random" : "volatile-ttl"});
-    context.may_lose_locks(false, [&] {
-      admin.call({"CONFIG", "SET", "maxmemory", std::to_string(number("used_memory") + 500'000)});
+    const auto overflow = [&](const char* policy) {
+      const std::string value(65536, 'x');
+      const auto evicted = [&] { return std::stoll(server.info("evicted_keys")); };
+      const std::int64_t before = evicted();
+      set("maxmemory-policy", policy);
+      set("maxmemory-samples", "64");
+      set("maxmemory", "16mb");
       support::wait_until("keys to be evicted", [&] {
-        for (int i = 0; i < 20; ++i) {
+        for (int i = 0; i < 60; ++i) {
           remove_filling.push_back("filling:" + std::to_string(remove_filling.size()));
           admin.try_call({"SET", remove_filling.back(), value, "EX", "60"});
         }
-        return number("evicted_keys") > evicted + 50;
+        return evicted() > before + 50;
       });
-      admin.call({"CONFIG", "SET", "maxmemory", "0"});
-    });
-    admin.call(remove_filling);
-    context.let_fault_last();
+      set("maxmemory", "17mb");  // Nearly full, but nothing more is evicted.
+    };
+
+    context.workers.hold(context.every_kind(kLongestTtl));
+    context.may_lose_locks(
+        [&] { overflow(context.random.one_in(2) ? "allkeys-random" : "volatile-ttl"); });
+    outlast_notice(context);
+
+    LongLeases late = context.every_kind(kRenewedTtl);
+    for (LongLease& lease : late) lease.may_be_refused = true;
+    context.workers.hold(late);
+    overflow("volatile-ttl");
+    context.workers.wait_for_rivals();
+    context.workers.release_long_leases();
+    // Rivals get in again, and a holder from before the refusals may not have heard yet.
+    context.may_lose_locks([&] { admin.call(remove_filling); });
   }
 
   StandaloneOptions options_;
@@ -111,7 +147,7 @@ class SteppingClock final : public Store {
     return {on_holder("step the clock forward",
                       [this](FaultContext& context, std::size_t) {
                         context.may_lose_locks(
-                            false, [&] { step(context.random.up_to(2 * context.workload.ttl)); });
+                            [&] { step(context.random.up_to(2 * context.workload.ttl)); });
                         context.let_fault_last();
                       }),
             on_holder("step the clock back", [this](FaultContext& context, std::size_t) {
@@ -136,19 +172,19 @@ class SteppingClock final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> volatile_redis(const Workload& workload) {
-  return std::make_unique<Standalone>(StandaloneOptions{.drops_keys = !workload.restart_grace});
+std::unique_ptr<Store> volatile_redis() {
+  return std::make_unique<Standalone>(StandaloneOptions{.drops_keys = true});
 }
 
-std::unique_ptr<Store> durable_redis(const Workload& /*workload*/) {
+std::unique_ptr<Store> durable_redis() {
   return std::make_unique<Standalone>(StandaloneOptions{.durable = true});
 }
 
-std::unique_ptr<Store> redis_with_stepping_clock(const Workload& /*workload*/) {
+std::unique_ptr<Store> redis_with_stepping_clock() {
   return std::make_unique<SteppingClock>();
 }
 
-std::unique_ptr<Store> redlock(const Workload& /*workload*/) {
+std::unique_ptr<Store> redlock() {
   return std::make_unique<Standalone>(StandaloneOptions{.servers = 5});
 }
 

@@ -1,12 +1,15 @@
 // One process of a torture run: torture_worker DIRECTORY INDEX SEED URL...
 // Its threads share a Client, and increment counters under locks until they are told to stop.
-// It is also built on the released library, so it may use only that release's public API.
+// It is also built on the released library, with TORTURE_RELEASED.
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string_view>
 #include <thread>
 #include <utility>
 
+#include <latchkey/break_lock.hpp>
+#include <latchkey/inspect.hpp>
 #include <latchkey/lock.hpp>
 #ifdef TORTURE_ETCD
 #include <latchkey/etcd.hpp>
@@ -27,13 +30,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
+using Order = SharedState::Order;
+
 constexpr std::uint32_t kThreads = 2;
 /// The first few names get all the readers and a share of the writers, so that queues form there.
 constexpr std::size_t kHotNames = 2;
 
 latchkey::Client connect(const Workload& workload, const std::vector<std::string>& urls) {
-  const latchkey::ClientOptions options{
-      .timeout = workload.timeout, .restart_grace = workload.restart_grace ? workload.ttl : 0ms};
+  latchkey::ClientOptions options{.timeout = workload.timeout};
+  if (workload.without.restart_grace) options.restart_grace = 0ms;
+#ifndef TORTURE_RELEASED
+  if (workload.without.eviction_refusal) options.allow_eviction = true;
+#endif
 #ifdef TORTURE_ETCD
   if (workload.backend == Backend::etcd) return latchkey::etcd::connect(urls.at(0), options);
 #endif
@@ -48,11 +56,14 @@ latchkey::Client connect(const Workload& workload, const std::vector<std::string
   return latchkey::Client{urls.at(0), options};
 }
 
+bool refused_for(const latchkey::Error& error, std::string_view cause) {
+  return error.code() == latchkey::Errc::refused &&
+         std::string_view{error.what()}.find(cause) != std::string_view::npos;
+}
+
 /// Rethrows the current error unless faults explain it.
 void tolerate(const latchkey::Error& error) {
-  const bool out_of_memory = error.code() == latchkey::Errc::refused &&
-                             std::string_view{error.what()}.find("OOM") != std::string_view::npos;
-  if (!out_of_memory && error.code() != latchkey::Errc::unavailable &&
+  if (!refused_for(error, "OOM") && error.code() != latchkey::Errc::unavailable &&
       error.code() != latchkey::Errc::not_replicated) {
     throw;
   }
@@ -76,7 +87,7 @@ class Contender {
       // Ahead of the run's quota, more speed would only take CPU from the other scenarios.
       if (shared_.acquisitions >= shared_.wanted) std::this_thread::sleep_for(scale() / 25);
       choose();
-      if (acquire()) {
+      if (acquire() == Answer::granted) {
         work();
         release();
       } else {
@@ -85,15 +96,58 @@ class Contender {
     }
   }
 
- private:
-  void choose() {
+  /// Takes a long lease, and keeps it until told to release it.
+  void carry_out(Order& order) {
+    order_ = &order;
     Hold hold = identity_;
-    long_lease_.reset();
-    if (hold.thread == 0 && state_.parking == SharedState::Parking::wanted_with_long_lease) {
-      long_lease_ = state_.long_lease;
-      hold.kind = long_lease_->kind;
-      return holds_.assign(1, hold);
+    hold.kind = order.lease.kind;
+    hold.name = order.lease.name;
+    holds_.assign(1, hold);
+    hold.first = false;
+    hold.name = order.lease.second_name;
+    if (hold.kind == Kind::all) holds_.push_back(hold);
+
+    Answer answer = acquire();
+    for (; answer != Answer::granted; answer = acquire()) {
+      if (answer == Answer::evicting && order.lease.may_be_refused) break;
+      std::this_thread::sleep_for(5ms);
     }
+    if (answer == Answer::granted) {
+      work();
+      release();
+    } else {
+      order.state = Order::State::refused;
+      while (!order.to_release) std::this_thread::sleep_for(5ms);
+    }
+    order.state = Order::State::none;
+  }
+
+ private:
+  enum class Answer { granted, busy, evicting, none };
+
+  /// Half the time while there are long leases, asks for one's lock.
+  bool choose_as_rival() {
+    rival_of_ = nullptr;
+    Order& order = shared_.orders.at(random_.below(kMaxLongLeases));
+    if (order.state != Order::State::held || random_.one_in(2)) return false;
+    const LongLease lease = order.lease;
+    Hold hold = identity_;
+    hold.name = lease.kind == Kind::all && random_.one_in(2) ? lease.second_name : lease.name;
+    if (hold.name == workload_.counters) {
+      hold.kind = Kind::permit;
+    } else if (workload_.groups && random_.one_in(4)) {
+      hold.kind = Kind::reader;
+    }
+    if (hold.kind != Kind::reader && hold.name == lease.name && hold.worker != lease.worker) {
+      rival_of_ = &order;
+    }
+    holds_.assign(1, hold);
+    return true;
+  }
+
+  void choose() {
+    if (choose_as_rival()) return;
+    Hold hold = identity_;
     hold.name = random_.below(workload_.counters);
     // After the faults, the names that are yet to be granted come first: chance takes too long.
     for (std::size_t passed = 0; passed < workload_.counters; ++passed) {
@@ -144,35 +198,56 @@ class Contender {
   /// A time that may outlast a lease.
   Time long_time() { return random_.up_to(scale() * 3 / 2); }
 
-  bool acquire() {
-    const Kind kind = holds_.front().kind;
-    const latchkey::LockOptions options{
-        .ttl = long_lease_ ? long_lease_->ttl : workload_.ttl,
-        .watchdog = long_lease_ ? long_lease_->watchdog : random_.one_in(2),
-        .fencing = workload_.fencing && kind != Kind::permit,
-        .replicas = workload_.replicas};
+  latchkey::LockOptions lock_options() {
+    latchkey::LockOptions options{
+        .ttl = order_ != nullptr ? order_->lease.ttl : workload_.ttl,
+        .fencing = workload_.fencing && holds_.front().kind != Kind::permit};
+#ifdef TORTURE_RELEASED
+    options.watchdog = true;
+#endif
+    const bool fixed = order_ != nullptr ? order_->lease.fixed : random_.one_in(3);
+    if (fixed || workload_.without.watchdog) options.watchdog = false;
+    if (workload_.without.replicas) options.replicas = 0;
+    return options;
+  }
+
+  Answer try_for_lock(const latchkey::LockOptions& options) {
     Time wait = random_.one_in(2) ? 0ms : random_.up_to(workload_.timeout / 100);
     if (rarely(next_long_wait_)) wait = long_time();
-    const Time asked = now();
+    if (order_ != nullptr) wait = scale();
     try {
       lock_ = latchkey::Lock::try_acquire_for(client_, resource(), wait, options);
     } catch (const latchkey::Error& error) {
+      if (refused_for(error, "allow_eviction")) return Answer::evicting;
       tolerate(error);
+      return Answer::none;
     }
-    if (lock_.token().empty()) return false;
+    return lock_.token().empty() ? Answer::busy : Answer::granted;
+  }
+
+  Answer acquire() {
+    const Kind kind = holds_.front().kind;
+    const latchkey::LockOptions options = lock_options();
+    const Time asked = now();
+    const Answer answer = try_for_lock(options);
+    if (answer != Answer::granted) {
+      if (rival_of_ != nullptr && answer != Answer::none) rival_of_->rival_asked = asked;
+      return answer;
+    }
 
     const Time from = now();
     for (Hold& hold : holds_) {
       hold.asked = asked;
-      hold.from = hold.until = from;
+      hold.from = hold.until = seen_valid_ = from;
       if (options.fencing) hold.fence = lock_.fence(lock_name(hold.name));
     }
     record_claim();
     for (const Hold& hold : holds_) shared_.name_asked.at(hold.name) = asked;
     shared_.kind_asked.at(static_cast<std::size_t>(kind)) = asked;
     state_.last_asked = asked;
+    if (rival_of_ != nullptr) rival_of_->rival_asked = asked;
     ++shared_.acquisitions;
-    return true;
+    return answer;
   }
 
   // It never asks held(): a pause can come after any such check, so only the fence may protect it.
@@ -185,20 +260,22 @@ class Contender {
         hold.refused = !values.back();
       }
     }
-    if (long_lease_) {
-      park_if(SharedState::Parking::wanted_with_long_lease);
+    if (order_ != nullptr) {
+      order_->state = Order::State::held;
+      hold_while([this] { return !order_->to_release; });
     } else if (rarely(next_long_hold_)) {
       hold_while([until = now() + long_time()] { return now() < until; });
     }
     if (!writes(first.kind)) return std::this_thread::sleep_for(random_.up_to(400us));
 
-    if (!first.refused && !long_lease_) park_if(SharedState::Parking::wanted);
+    if (!first.refused && order_ == nullptr) park_if_wanted();
     for (std::size_t i = 0; i < holds_.size(); ++i) {
       if (const auto value = values[i]) holds_[i].refused = !database_.write(holds_[i], *value + 1);
     }
   }
 
-  void park_if(SharedState::Parking wanted) {
+  void park_if_wanted() {
+    SharedState::Parking wanted = SharedState::Parking::wanted;
     if (!state_.parking.compare_exchange_strong(wanted, SharedState::Parking::taken)) return;
     state_.parked_name = holds_.front().name;
     state_.parking = SharedState::Parking::parked;
@@ -207,7 +284,7 @@ class Contender {
 
   template <class Condition>
   void hold_while(Condition condition) {
-    const bool by_hand = !long_lease_ && random_.one_in(3);
+    const bool by_hand = order_ == nullptr && random_.one_in(3);
     while (condition()) {
       std::this_thread::sleep_for(5ms);
       try {
@@ -222,9 +299,15 @@ class Contender {
   }
 
   /// The clock is read first, so that a pause in between can only understate the claim.
-  Time claimed_until() const {
+  Time claimed_until() {
     const Time time = now();
     const Millis left = lock_.remaining();
+    if (left > 0ms) seen_valid_ = time;
+    // remaining() rounds down.
+    if (left <= 0ms && now() + 2ms < holds_.front().until) {
+      for (Hold& hold : holds_) hold.told = seen_valid_;
+    }
+    if (left <= 0ms && order_ != nullptr) order_->lost = true;
     return std::max(holds_.front().until, left > 0ms ? time + left : Time{});
   }
 
@@ -259,11 +342,25 @@ class Contender {
   Database database_;
   Random random_;
   std::vector<Hold> holds_;
-  std::optional<LongLease> long_lease_;
+  Order* order_ = nullptr;
+  Order* rival_of_ = nullptr;
   latchkey::Lock lock_;
+  Time seen_valid_{};
   Time next_long_wait_{};
   Time next_long_hold_{};
 };
+
+void break_lease(const latchkey::Client& client, const Workload& workload, Order& order) try {
+  latchkey::BreakOptions options;
+  if (workload.without.keep_out) options.keep_out = false;
+  const std::string name = lock_name(order.lease.name);
+  for (const auto& holder : latchkey::inspect(client, name).holders) {
+    latchkey::break_lock(client, name, holder.token, options);
+  }
+  order.to_break = false;
+} catch (const latchkey::Error& error) {
+  tolerate(error);
+}
 
 void run_worker(const std::vector<std::string>& args) {
   const std::string& dir = args.at(0);
@@ -279,6 +376,21 @@ void run_worker(const std::vector<std::string>& args) {
     threads.emplace_back([&, thread, seed = random.seed()] {
       Contender{client, *shared, dir, {.worker = index, .thread = thread}, seed}.run();
     });
+  }
+  std::array<std::jthread, kMaxLongLeases> holders;
+  for (; shared->phase == SharedState::Phase::work; std::this_thread::sleep_for(10ms)) {
+    for (std::uint32_t i = 0; i < kMaxLongLeases; ++i) {
+      Order& order = shared->orders.at(i);
+      if (order.to_break && index == SharedState::kBreaker) {
+        break_lease(client, shared->workload, order);
+      }
+      if (order.state != Order::State::placed || order.lease.worker != index) continue;
+      order.state = Order::State::asking;
+      holders.at(
+          i) = std::jthread{[&, &order = order, thread = kThreads + i, seed = random.seed()] {
+        Contender{client, *shared, dir, {.worker = index, .thread = thread}, seed}.carry_out(order);
+      }};
+    }
   }
   for (auto& thread : threads) thread.join();
 

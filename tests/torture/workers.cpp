@@ -4,9 +4,12 @@
 #include <csignal>
 #include <mutex>
 #include <stdexcept>
+#include <utility>
 
 namespace torture {
 namespace {
+
+using Order = SharedState::Order;
 
 /// Acquisitions beyond those awaited that still go at full speed, so that a fault begins under
 /// load.
@@ -37,24 +40,56 @@ support::Process Workers::start(std::size_t worker) {
 std::size_t Workers::park(std::size_t worker) {
   SharedState::Worker& state = shared_->workers.at(worker);
   state.parking = SharedState::Parking::wanted;
-  wait_until_parked(worker);
-  return state.parked_name;
-}
-
-void Workers::park(std::size_t worker, const LongLease& lease) {
-  SharedState::Worker& state = shared_->workers.at(worker);
-  state.long_lease = lease;
-  state.parking = SharedState::Parking::wanted_with_long_lease;
-  wait_until_parked(worker);
-}
-
-void Workers::wait_until_parked(std::size_t worker) {
   wait_until("worker " + std::to_string(worker) + " to get a lock",
-             [&] { return shared_->workers.at(worker).parking == SharedState::Parking::parked; });
+             [&] { return state.parking == SharedState::Parking::parked; });
+  return state.parked_name;
 }
 
 void Workers::unpark(std::size_t worker) {
   shared_->workers.at(worker).parking = SharedState::Parking::none;
+}
+
+void Workers::hold(const LongLeases& leases) {
+  orders_ = std::span{shared_->orders}.first(leases.size());
+  for (std::size_t i = 0; i < leases.size(); ++i) {
+    Order& order = shared_->orders.at(i);
+    order.lease = leases[i];
+    order.to_release = order.lost = false;
+    order.state = Order::State::placed;
+  }
+  for (const Order& order : orders_) {
+    wait_until("a long lease on " + lock_name(order.lease.name),
+               [&] { return order.state >= Order::State::held; });
+  }
+}
+
+bool Workers::has_long_lease(std::size_t worker) const {
+  return std::any_of(orders_.begin(), orders_.end(),
+                     [&](const Order& order) { return order.lease.worker == worker; });
+}
+
+void Workers::wait_for_rivals() {
+  const Time since = now();
+  for (const Order& order : orders_) {
+    wait_until("a rival for " + lock_name(order.lease.name), [&] {
+      return order.state == Order::State::refused || order.rival_asked.load() >= since;
+    });
+  }
+}
+
+void Workers::break_long_leases() {
+  for (Order& order : orders_) order.to_break = true;
+  for (const Order& order : orders_) {
+    wait_until("the holder of " + lock_name(order.lease.name) + " to hear of the break",
+               [&] { return !order.to_break && order.lost; });
+  }
+}
+
+void Workers::release_long_leases() {
+  for (Order& order : orders_) order.to_release = true;
+  for (const Order& order : std::exchange(orders_, {})) {
+    wait_until("a long lease to be released", [&] { return order.state == Order::State::none; });
+  }
 }
 
 void Workers::pause(std::size_t worker) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -40,9 +41,18 @@ class Workers {
 
   /// Keeps the worker's next writer between its read and its write, and returns the name it holds.
   std::size_t park(std::size_t worker);
-  /// The same, but the worker takes that lease on name 0.
-  void park(std::size_t worker, const LongLease& lease);
   void unpark(std::size_t worker);
+
+  /// Returns once each lease is held, or refused if it `may_be_refused`. Their
+  /// holders stay between their read and their write, and the other workers try for their locks.
+  void hold(const LongLeases& leases);
+  bool has_long_lease(std::size_t worker) const;
+  /// Until the store has answered a rival of each long lease, who asked after this call.
+  void wait_for_rivals();
+  /// Returns once every holder of a long lease has heard that it was broken.
+  void break_long_leases();
+  void release_long_leases();
+
   /// SIGSTOP, at any point outside a database transaction.
   void pause(std::size_t worker);
   void resume(std::size_t worker);
@@ -66,7 +76,6 @@ class Workers {
 
  private:
   support::Process start(std::size_t worker);
-  void wait_until_parked(std::size_t worker);
   bool eventually(const std::function<bool()>& condition);
   void wait_until(const std::string& what, const std::function<bool()>& condition);
 
@@ -77,6 +86,8 @@ class Workers {
   std::shared_ptr<SharedState> shared_ = map_shared_state(dir_.path());
   Database database_{dir_.path()};
   std::vector<support::Process> processes_;
+  /// Those in use.
+  std::span<SharedState::Order> orders_;
 };
 
 }  // namespace torture

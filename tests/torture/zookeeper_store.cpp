@@ -78,7 +78,7 @@ class ZooKeeper final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> zookeeper(const Workload& /*workload*/) {
+std::unique_ptr<Store> zookeeper() {
   return std::make_unique<ZooKeeper>();
 }
 
