@@ -1,9 +1,12 @@
 // Several processes sell one stock, first without a lock and then with one. Then a seller is
 // stopped for longer than its lease, and the fence refuses its late write.
 //
+// scripts/demo passes the process ID of its Redis. Then there is one more sale, in the middle of
+// which that process is killed, and the script starts it again without its data.
+//
 // This process is the warehouse, standing in for a database, and the sellers are its children.
-// Redis keeps only the lock. All that is left there afterwards is one fence counter, under the
-// prefix.
+// Redis keeps only the lock. All that is left there afterwards is a fence counter and the record of
+// the restart grace, under the prefix.
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -149,11 +152,26 @@ int sell_out(const std::function<bool(Line)>& sale) {
   return warehouse.sold();
 }
 
+int sell_out_past_a_restart(const latchkey::Client& redis, pid_t server) {
+  return sell_out([&](Line warehouse) {
+    const latchkey::Lock lock{redis, "stock"};
+    const int stock = warehouse.ask({});
+    if (stock == units / 2 && kill(server, SIGKILL) == 0) {
+      std::cout << "   A seller has the lock and sees " << stock
+                << " units left. Redis is killed.\n";
+      std::this_thread::sleep_for(2s);  // Time for the others to get in, if they could.
+      std::cout << "   2 s later the seller " << (lock.held() ? "still has" : "has lost")
+                << " the lock, and sells its unit.\n";
+    }
+    return stock > 0 && warehouse.ask({.new_stock = stock - 1}) != refused;
+  });
+}
+
 int sell_the_last_unit_past_a_pause(const latchkey::Client& redis) {
   Warehouse warehouse{1};
 
   const Seller slow = start_seller([&](Line line) {
-    const latchkey::Lock lock{redis, "stock", {.ttl = 1s, .watchdog = true, .fencing = true}};
+    const latchkey::Lock lock{redis, "stock", {.ttl = 1s, .fencing = true}};
     const int stock = line.ask({lock.fence()});
     std::cout << "   A locks for 1 s with fence " << lock.fence() << ", and sees " << stock
               << " unit left.\n";
@@ -181,7 +199,9 @@ int sell_the_last_unit_past_a_pause(const latchkey::Client& redis) {
 
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
+  const pid_t server = argc > 1 ? std::stoi(argv[1]) : 0;
+  require(argc == 1 || server > 1, "usage: example_stock [REDIS_PID]");
   const char* url = std::getenv("LATCHKEY_URL");
   const latchkey::Client redis{url != nullptr ? url : "redis://127.0.0.1:6379",
                                {.prefix = "latchkey-example:"}};
@@ -201,6 +221,11 @@ int main() try {
   const int past_a_pause = sell_the_last_unit_past_a_pause(redis);
 
   require(without_lock > units && with_lock == units && past_a_pause == 1, "unexpected totals");
+
+  if (server != 0) {
+    std::cout << "\n4. The same sale as in 2, but Redis is killed and restarts empty\n";
+    require(sell_out_past_a_restart(redis, server) == units, "unexpected total");
+  }
   std::cout
       << "\nThe lock made the count exact, and the fence kept it so when the lease ran out.\n";
 } catch (const std::exception& error) {
