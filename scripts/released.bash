@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Builds the released commit, for the scripts that compare with it. Source setup.bash first.
 
-declare -r released_commit=7017270
+declare -r released_commit=d81fd87
 # source/ is that commit's tree, and bin/ has its program and a torture worker on its library.
 declare -r released=$PWD/build/released-$released_commit
 
@@ -25,7 +25,7 @@ build_released() {
     -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 "-DCMAKE_INSTALL_PREFIX=$released"
   )
   quietly cmake -S "$released/source" -B "$released/library" "${settings[@]}" \
-    -DLATCHKEY_BUILD_CLI=ON -DLATCHKEY_WITH_{TLS,REDLOCK,ETCD}=OFF
+    -DLATCHKEY_BUILD_CLI=ON -DLATCHKEY_WITH_{TLS,REDLOCK,ETCD,ZOOKEEPER,C_API}=OFF
   quietly cmake --build "$released/library" --target install
   quietly cmake -S tests/torture/released -B "$released/worker" "${settings[@]}" \
     "-Dlatchkey_ROOT=$released"
