@@ -31,6 +31,19 @@ TEST_F(Etcd, ABurstIsGrantedOverFewConnections) {
   EXPECT_LE(proxy.accepted(), 17U);  // One window, and the survey's.
 }
 
+// One window of checks a round trip is half of what these locks ask for.
+TEST_F(Etcd, ABacklogOfChecksCostsNoLease) {
+  support::FaultProxy proxy{cluster->port()};
+  const Client through = connect_to(proxy.address());
+  std::vector<Lock> locks;
+  for (auto& call : try_at_once(through, 240)) locks.push_back(call.get());
+  const Lock brief{through, "brief", {.ttl = 3s}};
+  proxy.delay(50ms);
+  EXPECT_FALSE(support::eventually([&] { return !brief; }, 3500ms));
+  for (const Lock& lock : locks) EXPECT_TRUE(lock.held());
+  proxy.delay(0ms);
+}
+
 TEST_F(Etcd, CallsThatAreCancelledInABacklogAreNeverSent) {
   support::FaultProxy proxy{cluster->port()};
   const Client through = connect_to(proxy.address());
