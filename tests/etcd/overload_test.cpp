@@ -32,7 +32,7 @@ TEST_F(Etcd, ABurstIsGrantedOverFewConnections) {
 }
 
 // One window of checks a round trip is half of what these locks ask for.
-TEST_F(Etcd, ABacklogOfChecksCostsNoLease) {
+TEST_F(Etcd, ABacklogOfChecksCostsNoLeaseAndStillFindsALoss) {
   support::FaultProxy proxy{cluster->port()};
   const Client through = connect_to(proxy.address());
   std::vector<Lock> locks;
@@ -40,7 +40,10 @@ TEST_F(Etcd, ABacklogOfChecksCostsNoLease) {
   const Lock brief{through, "brief", {.ttl = 3s}};
   proxy.delay(50ms);
   EXPECT_FALSE(support::eventually([&] { return !brief; }, 3500ms));
-  for (const Lock& lock : locks) EXPECT_TRUE(lock.held());
+
+  cluster->etcdctl({"del", "--prefix", prefix + "job/239/"});
+  EXPECT_EVENTUALLY(!locks.back());
+  EXPECT_EQ(std::ranges::count_if(locks, [](const Lock& lock) { return lock.held(); }), 239);
   proxy.delay(0ms);
 }
 

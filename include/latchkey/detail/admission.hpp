@@ -15,11 +15,12 @@ namespace latchkey::detail {
 
 /// What a request is for, the most urgent first.
 enum class Priority : std::uint8_t {
-  renewal,    ///< Also a check.
+  renewal,    ///< Also a check that is not routine.
   hand_over,  ///< A release, or the claim of a waiter whose turn has come.
   new_call,
   join,   ///< A waiter takes, regains or leaves its place in a queue.
   probe,  ///< A waiter asks again unprompted.
+  check,  ///< A held lock's routine check.
 };
 
 /// Admission control for one server. It bounds the requests in flight, so that a backlog waits
@@ -130,7 +131,7 @@ class Admission {
   static constexpr std::size_t largest_window = 65'536;
   static constexpr std::size_t most_renewal_windows = 8;
   static constexpr std::array priorities{Priority::renewal, Priority::hand_over, Priority::new_call,
-                                         Priority::join, Priority::probe};
+                                         Priority::join, Priority::probe, Priority::check};
 
   Lane& lane(Priority priority) { return lanes_[static_cast<std::size_t>(priority)]; }
   Queue& queue_of(const Requester& requester) {
@@ -145,7 +146,8 @@ class Admission {
     if (round_trip_ && capacity_.request_time > Duration::zero()) {
       size += static_cast<std::size_t>(*round_trip_ / capacity_.request_time);
     }
-    return std::min(size, largest_window) / (priority >= Priority::join ? 4 : 1);
+    const bool for_waiters = priority == Priority::join || priority == Priority::probe;
+    return std::min(size, largest_window) / (for_waiters ? 4 : 1);
   }
 
   void admit(Requester& requester) {

@@ -151,7 +151,7 @@ class Lease final : public Operation {
     if (state_ != State::held) return;
     first_valid_attempt_ = attempts_ + 1;  // Earlier ones may have gone to the old primary.
     routine_ = false;
-    if (renewing_ == Renewing::idle) return queue_attempt();
+    if (renewing_ == Renewing::idle || renewing_ == Renewing::queued) return queue_attempt();
     if (renewing_ == Renewing::in_flight && in_flight_ < max_in_flight_for_check) {
       renew_at_ = std::min(renew_at_, now() + retry_.backoff.next());
       update_timer();
@@ -292,10 +292,13 @@ class Lease final : public Operation {
   void queue_attempt() {
     if (renewing_ == Renewing::idle) first_valid_attempt_ = attempts_ + 1;
     renewing_ = Renewing::queued;
-    renew_at_ = never;
+    // Routine checks go in their order of arrival, or a backlog would starve the longest leases.
+    const bool routine = routine_ && !needs_top_up_ && now() < renewal_due_;
+    const Priority priority = routine ? Priority::check : Priority::renewal;
+    renew_at_ = routine ? renewal_due_ : never;
     engine()
-        .admission_for(grants_.front().claim.get(), Priority::renewal)
-        .enqueue(*this, Priority::renewal, rank(), retry_.failing());
+        .admission_for(grants_.front().claim.get(), priority)
+        .enqueue(*this, priority, routine ? engine().next_rank() : rank(), retry_.failing());
   }
 
   [[nodiscard]] std::size_t weight() const override { return grants_.size(); }
