@@ -83,8 +83,9 @@ void require(bool condition, const char* what) {
   if (!condition) throw std::runtime_error{std::string{"expected: "} + what};
 }
 
-benchmark::internal::Benchmark* add_case(const char* name, void (*body)(benchmark::State&)) {
-  const auto run = [body](benchmark::State& state) {
+benchmark::internal::Benchmark* add_case(const char* name,
+                                         std::function<void(benchmark::State&)> body) {
+  const auto run = [body = std::move(body)](benchmark::State& state) {
     try {
       while (state.KeepRunning()) body(state);
     } catch (const std::exception& error) {

@@ -70,6 +70,7 @@ double rate_of(std::size_t threads, Clock::duration length,
 void require(bool condition, const char* what);
 
 /// Registers a case that runs once.
-benchmark::internal::Benchmark* add_case(const char* name, void (*body)(benchmark::State&));
+benchmark::internal::Benchmark* add_case(const char* name,
+                                         std::function<void(benchmark::State&)> body);
 
 }  // namespace bench

@@ -52,16 +52,14 @@ void one_thread(benchmark::State& state) {
   Raw raw{server.url()};
   Raw::Name name{server.prefix(), "lock"};
   const auto listener = [](const latchkey::Event&) {};
-  compare(
-      state,
-      {{"raw", [&] { raw.cycle(name); }},
-       {"plain", cycle_of(server.client(), "lock")},
-       {"listener", cycle_of(server.client({.on_event = listener}), "lock")},
-       {"watchdog", cycle_of(server.client(), "lock", {.watchdog = true})},
-       {"fenced", cycle_of(server.client(), "lock", {.fencing = true})},
-       {"watchdog_fenced", cycle_of(server.client(), "lock", {.watchdog = true, .fencing = true})},
-       {"spin", cycle_of(server.client({.spin = 200us}), "lock")}},
-      6s);
+  compare(state,
+          {{"raw", [&] { raw.cycle(name); }},
+           {"plain", cycle_of(server.client(), "lock")},
+           {"listener", cycle_of(server.client({.on_event = listener}), "lock")},
+           {"fixed_lease", cycle_of(server.client(), "lock", {.watchdog = false})},
+           {"fenced", cycle_of(server.client(), "lock", {.fencing = true})},
+           {"spin", cycle_of(server.client({.spin = 200us}), "lock")}},
+          6s);
 }
 
 void readers(benchmark::State& state) {

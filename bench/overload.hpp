@@ -1,5 +1,8 @@
 #pragma once
 
+#include <malloc.h>
+
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <semaphore>
@@ -17,8 +20,7 @@ namespace bench {
 class Bystanders {
  public:
   Bystanders(const latchkey::Client& loaded, const latchkey::Client& other)
-      : near_{loaded, "bystander:1", {.ttl = 1s, .watchdog = true}},
-        far_{other, "bystander:2", {.ttl = 1s, .watchdog = true}} {}
+      : near_{loaded, "bystander:1", {.ttl = 1s}}, far_{other, "bystander:2", {.ttl = 1s}} {}
 
   [[nodiscard]] double lost() const { return (near_.held() ? 0 : 1) + (far_.held() ? 0 : 1); }
 
@@ -29,6 +31,16 @@ class Bystanders {
 
 inline std::size_t size_of(const benchmark::State& state) {
   return static_cast<std::size_t>(state.range(0));
+}
+
+inline double heap_bytes() {
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<double>(heap.uordblks + heap.hblkhd);
+}
+
+inline std::size_t count_held(const std::vector<latchkey::Lock>& locks) {
+  return static_cast<std::size_t>(
+      std::count_if(locks.begin(), locks.end(), [](const auto& lock) { return lock.held(); }));
 }
 
 template <class Condition>
@@ -52,7 +64,19 @@ inline std::vector<latchkey::Lock> take(const latchkey::Client& client, std::siz
                             });
   }
   for (std::ptrdiff_t freed = 0; freed < in_flight; ++freed) room.acquire();
+  require(count_held(locks) == count, "that every lock is granted");
   return locks;
+}
+
+/// Far sooner than one after the other.
+inline void release_all(std::vector<latchkey::Lock>& locks) {
+  constexpr std::ptrdiff_t in_flight = 1000;
+  std::counting_semaphore<> room{in_flight};
+  for (latchkey::Lock& lock : locks) {
+    room.acquire();
+    latchkey::async_release(std::move(lock), [&room](latchkey::ReleaseResult) { room.release(); });
+  }
+  for (std::ptrdiff_t freed = 0; freed < in_flight; ++freed) room.acquire();
 }
 
 }  // namespace bench

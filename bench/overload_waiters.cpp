@@ -31,7 +31,7 @@ Served serve(const support::RedisServer& server, std::size_t count, bool cut) {
   const latchkey::Client client{server.url()};
   const latchkey::Client other{server.url()};
   const Bystanders bystanders{client, other};
-  latchkey::Lock holder{other, "lock", {.watchdog = true}};
+  latchkey::Lock holder{other, "lock"};
   std::atomic<std::size_t> served{0};
   std::atomic<std::size_t> wrong{0};
   for (std::size_t index = 0; index < count; ++index) {
@@ -127,7 +127,7 @@ void admitted_readers(benchmark::State& state) {
   const latchkey::Client client{server.url()};
   const latchkey::Client other{server.url()};
   const Bystanders bystanders{client, other};
-  latchkey::Lock writer{other, "lock", {.watchdog = true}};
+  latchkey::Lock writer{other, "lock"};
   std::vector<latchkey::Lock> readers(size_of(state));
   std::atomic<std::size_t> ended{0};
   for (latchkey::Lock& reader : readers) {
