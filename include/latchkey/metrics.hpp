@@ -69,7 +69,7 @@ class Metrics {
   }
 
   /// Adds the client's current holds and waiters to `text()`, as gauges, for as long as it lives.
-  /// They are counted when `text()` is called, so they cost a lock nothing.
+  /// They are counted when `text()` is called, a few at a time, so they cost a lock nothing.
   void track(const Client& client) const {
     const std::shared_ptr<detail::ClientState>& added = detail::Access::state(client);
     const std::lock_guard guard{state_->counts().mutex};
@@ -85,11 +85,9 @@ class Metrics {
     std::unique_lock guard{counts.mutex};
     const auto clients = state_->clients;
     guard.unlock();
-    const std::map<std::string, Gauges> current = gauges_of(clients);
+    std::map<const Group*, Gauges> by_group = gauges_of(clients, counts);
 
     guard.lock();
-    std::map<const Group*, Gauges> by_group;
-    for (const auto& [label, gauges] : current) by_group[&counts.group_for(label)].add(gauges);
     Groups groups;
     for (const auto& [label, group] : counts.groups) {
       groups.emplace(label, group).first->second.gauges = by_group[&group];
@@ -209,19 +207,23 @@ class Metrics {
     return state_->options.group ? escaped(state_->options.group(name)) : "all";
   }
 
-  [[nodiscard]] std::map<std::string, Gauges> gauges_of(const Clients& clients) const {
-    std::map<std::string, Gauges> by_label;
-    for (const auto& tracked : clients) {
-      const auto client = tracked.lock();
-      if (!client) continue;
-      const detail::Activity activity = client->activity();
-      for (const auto& [name, age] : activity.holds) {
+  [[nodiscard]] std::map<const Group*, Gauges> gauges_of(const Clients& clients,
+                                                         Counts& counts) const {
+    std::map<const Group*, Gauges> by_group;
+    const auto add = [&](const detail::Activity& some) {
+      std::map<std::string, Gauges> by_label;
+      for (const auto& [name, age] : some.holds) {
         by_label[label_for(name)].add(
             {.holds = 1, .oldest_hold = std::chrono::duration<double>{age}.count()});
       }
-      for (const std::string& name : activity.waits) by_label[label_for(name)].add({.waiters = 1});
+      for (const std::string& name : some.waits) by_label[label_for(name)].add({.waiters = 1});
+      const std::lock_guard guard{counts.mutex};
+      for (const auto& [label, gauges] : by_label) by_group[&counts.group_for(label)].add(gauges);
+    };
+    for (const auto& tracked : clients) {
+      if (const auto client = tracked.lock()) client->activity(add);
     }
-    return by_label;
+    return by_group;
   }
 
   static void write_header(std::string& out, const std::string& metric, const char* type,

@@ -24,6 +24,16 @@ Store open_redis(const StoreArguments& arguments, const std::string& subcommand)
   return store;
 }
 
+/// A handoff has two characters for each byte, and Linux takes no argument of 128 KiB.
+void check_handoff_fits(const std::string& prefix, const std::string& name) {
+  constexpr std::size_t longest = 65'000;
+  const std::size_t size = prefix.size() + name.size();
+  if (size <= longest) return;
+  fail_usage("NAME and its prefix have " + std::to_string(size) +
+             " bytes, so the handoff would be too long for a command line; acquire takes up to " +
+             std::to_string(longest) + ", or use run");
+}
+
 /// False if the handoff's hold had already ended; if it was broken, this lets the next holder in.
 /// It doesn't adopt the lock first: a full server refuses that, and a failure in between would
 /// leave the lock held and the handoff used up.
@@ -48,6 +58,7 @@ bool end_hold(const Client& client, const detail::Handoff& handoff) {
 int acquire(const Arguments& arguments) {
   const Signals signals;
   const Store store = open_redis(arguments.store, "acquire");
+  check_handoff_fits(detail::Access::state(store.client)->options().prefix, arguments.name);
   CommandLock command_lock{store, arguments, arguments.lock.options};
   Cancellation cancellation{signals};
   Lock lock = command_lock.acquire(cancellation.token());

@@ -6,7 +6,7 @@ void HttpConnection::send(std::string_view request, Time deadline, Done<Response
                           OnLine on_line) {
   if (closed()) answered_at_ = {};
   state_ = State::busy;
-  parser_ = {};
+  std::exchange(parser_, {});  // An assignment would keep the last body's memory.
   done_ = std::move(done);
   on_line_ = std::move(on_line);
   sent_at_ = loop_.now();

@@ -206,11 +206,11 @@ Request get_each(const std::vector<Entry>& entries, Revision at) {
   return transaction({}, reads);
 }
 
-Request keys_between(std::string_view from, std::string_view end) {
+Request keys_between(std::string_view from, std::string_view end, std::size_t limit) {
   constexpr std::string_view open{"\0", 1};  // etcd's way to write the first key, or no end.
   return {"kv/range", R"({"keys_only":true,)" + key_field(from.empty() ? open : from) + ',' +
                           bytes_field("range_end", end.empty() ? open : end) + ',' +
-                          number_field("limit", full_page) + '}'};
+                          number_field("limit", limit) + '}'};
 }
 
 Request list(std::string_view name, std::string_view after, Revision at) {

@@ -81,8 +81,8 @@ Request move(std::string_view key, Revision modified, LeaseId lease);
 Request get(std::string_view key, Revision at = 0);
 /// The same for each of several keys, in their order.
 Request get_each(const std::vector<Entry>& entries, Revision at);
-/// A `full_page` of keys in their order, from `from` to before `end`. An empty `end` is no limit.
-Request keys_between(std::string_view from, std::string_view end);
+/// Up to `limit` keys in their order, from `from` to before `end`. An empty `end` is no limit.
+Request keys_between(std::string_view from, std::string_view end, std::size_t limit);
 /// A `full_page` of the lock's range in key order, from the first key after `after`.
 Request list(std::string_view name, std::string_view after, Revision at);
 /// Streams the deletions in the lock's range, from now on.

@@ -1,6 +1,7 @@
 #include "etcd/scan.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace latchkey::detail::etcd {
 namespace {
@@ -21,21 +22,32 @@ class EtcdScan final : public Scan, public std::enable_shared_from_this<EtcdScan
 
   void next(Done<Step> done) override {
     const std::string end = end_of_prefix(from_.substr(0, depth_));
-    const auto then = [self = shared_from_this(), end](const Reply& page, const Done<Step>& to) {
-      to(self->on_page(page, end));
+    const auto then = [self = shared_from_this(), end,
+                       done = std::move(done)](const Result<Reply>& page) {
+      const Fault* fault = std::get_if<Fault>(&page);
+      if (fault == nullptr) return done(self->on_page(std::get<Reply>(page), end));
+      // Far longer keys than the last page's may have made this one too large.
+      const bool was_large = std::exchange(self->size_, {}).keys() > StepSize{}.keys();
+      was_large && !fault->transient ? done(Step{}) : done(*fault);
     };
-    gateway_.send(requests::keys_between(from_, end), {},
-                  unless_failed<Reply>(std::move(done), then));
+    gateway_.send(requests::keys_between(from_, end, limit()), {}, then);
   }
 
  private:
+  [[nodiscard]] std::size_t limit() const { return std::min(size_.keys(), full_page); }
+
   Result<Step> on_page(const Reply& page, const std::string& end) {
     if (!page.entries.empty() && page.entries.back().key < from_) return unexpected_reply();
     Step step{.examined = page.entries.size()};
-    for (const Entry& entry : page.entries) add(entry.key, step);
+    std::size_t bytes = 0;
+    for (const Entry& entry : page.entries) {
+      bytes += entry.key.size();
+      add(entry.key, step);
+    }
 
     const std::size_t least_depth = filter_.prefix.size();
-    if (page.entries.size() >= full_page) {
+    if (page.entries.size() >= limit()) {
+      size_.adapt(bytes);
       const std::string& first = page.entries.front().key;
       const std::string& last = page.entries.back().key;
       const auto differs = std::mismatch(first.begin(), first.end(), last.begin(), last.end());
@@ -67,6 +79,7 @@ class EtcdScan final : public Scan, public std::enable_shared_from_this<EtcdScan
   std::string from_ = filter_.prefix;
   std::size_t depth_ = filter_.prefix.size();
   std::size_t widen_by_ = 1;
+  StepSize size_;
   std::vector<std::string> open_;  // Names that were seen, and may have further contenders.
 };
 

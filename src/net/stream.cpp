@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cerrno>
 
+#include "net/buffer.hpp"
 #include "platform/close_on_fork.hpp"
 #include "platform/platform.hpp"
 
@@ -44,6 +45,7 @@ struct Stream::Socket final : UnlockedWork {
       sent = bytes.size();
     }
     if (sent >= bytes.size() / 2) bytes.erase(0, std::exchange(sent, 0));
+    shrink(bytes);
     const bool all_sent = bytes.empty();
     sending = false;
     return !more_to_send.exchange(false) && all_sent;
@@ -108,6 +110,7 @@ void Stream::flush() {
   if (!connected_) return;
   if (tls_) {
     if (auto fault = tls_->encrypt(plain_out_, out_)) return owner_.on_failure(std::move(*fault));
+    shrink(plain_out_);
   }
   watch_.set(socket_->fd.get(), POLLIN);
   if (socket_->sending) {
@@ -117,6 +120,7 @@ void Stream::flush() {
   socket_->bytes.empty() ? socket_->bytes.swap(out_)
                          : static_cast<void>(socket_->bytes.append(out_));
   out_.clear();
+  shrink(out_);
   if (socket_->bytes.empty()) return;
 
   socket_->sending = true;
@@ -133,8 +137,8 @@ void Stream::close() {
   }
   socket_.reset();
   tls_.reset();
-  plain_out_ = {};
-  out_ = {};
+  std::string{}.swap(plain_out_);
+  std::string{}.swap(out_);
 }
 
 }  // namespace latchkey::detail

@@ -63,20 +63,30 @@ class OpenSslSession final : public TlsSession {
     if (!named_) return Fault{Errc::denied, "the server has no name to verify its certificate by"};
     ERR_clear_error();
     int result = SSL_do_handshake(ssl_.get());
-    if (result == 1 && !plain.empty()) {
+    // A record at a time, because OpenSSL's buffer never shrinks.
+    constexpr std::size_t record_size = 16384;
+    std::size_t taken = 0;
+    while (result == 1 && taken < plain.size()) {
       std::size_t count = 0;
-      result = SSL_write_ex(ssl_.get(), plain.data(), plain.size(), &count);
-      plain.erase(0, count);
+      result = SSL_write_ex(ssl_.get(), plain.data() + taken,
+                            std::min(plain.size() - taken, record_size), &count);
+      taken += count;
+      if (result == 1) take_output(wire);
     }
+    plain.erase(0, taken);
     if (auto fault = result == 1 ? std::nullopt : failure(result)) return fault;
-    const std::size_t before = wire.size();
-    wire.resize(before + BIO_ctrl_pending(out_));
-    std::size_t count = 0;
-    BIO_read_ex(out_, wire.data() + before, wire.size() - before, &count);
+    take_output(wire);
     return std::nullopt;
   }
 
  private:
+  void take_output(std::string& wire) {
+    const std::size_t before = wire.size();
+    wire.resize(before + BIO_ctrl_pending(out_));
+    std::size_t count = 0;
+    BIO_read_ex(out_, wire.data() + before, wire.size() - before, &count);
+  }
+
   /// OpenSSL's verify callback. It overrules only a mismatch of the IP address.
   static int accept_url_host(int accepted, X509_STORE_CTX* store) {
     if (accepted == 1 || X509_STORE_CTX_get_error(store) != X509_V_ERR_IP_ADDRESS_MISMATCH) {

@@ -56,13 +56,20 @@ void RedisBackend::renew_with_age(const ClaimPtr& claim, Renewal renewal, Done<R
                 .traffic = {Traffic::Kind::renewals, mine.mode.replicas, renewal.timeout}});
 }
 
-// It goes ahead of the release, as an EVAL, so that it has run when the release is answered. If it
-// fails, the key expires, and meanwhile names a token that no lock has.
-void RedisBackend::delete_age(RedisClaim& claim) {
-  claim.may_have_age = false;
-  Command command{scripts::delete_age, {claim.key, side_key("age", claim.key)}, {claim.token}};
+// It goes ahead of the request that ends the hold, as an EVAL, so that it has run when that is
+// answered. If it fails, the key expires, and meanwhile names a token that no lock has.
+void RedisBackend::delete_age(const std::string& key, std::string_view age_key,
+                              std::string_view token) {
+  Command command{scripts::delete_age, {key, age_key}, {token}};
   command.inline_script();
-  router_.send({std::move(command), claim.slot, [](const Response&) {}});
+  router_.send({std::move(command), slot_of(key), [](const Response&) {}});
+}
+
+// The holder may be dead, or may have detached the lock. A reader may have been a writer.
+void RedisBackend::delete_age_of(const std::string& key, LockInfo::Kind kind,
+                                 std::string_view token) {
+  if (kind == LockInfo::Kind::permits || key.find(side_key_mark) != std::string::npos) return;
+  for (const std::string& age_key : possible_side_keys("age", key)) delete_age(key, age_key, token);
 }
 
 }  // namespace latchkey::detail::redis

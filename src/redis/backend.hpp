@@ -102,7 +102,8 @@ class RedisBackend final : public Backend, Backend::Transfers {
   void release_forgotten(const RedisClaim& claim, Done<bool> done);
   bool age_is_due(const RedisClaim& claim, const Renewal& renewal);
   void renew_with_age(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done);
-  void delete_age(RedisClaim& claim);
+  void delete_age(const std::string& key, std::string_view age_key, std::string_view token);
+  void delete_age_of(const std::string& key, LockInfo::Kind kind, std::string_view token);
   void look_for_second_server(const Claim& claim, Node& node);
   void release_by_script(const ClaimPtr& claim, bool with_queue, Done<bool> done);
   [[nodiscard]] std::string queue_entry(const RedisClaim& claim) const;

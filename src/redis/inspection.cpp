@@ -8,7 +8,6 @@
 namespace latchkey::detail::redis {
 namespace {
 
-constexpr std::size_t max_listed_holders = 50'000;
 constexpr std::size_t max_listed_bytes = std::size_t{16} * 1024 * 1024;
 
 class Inspection : public std::enable_shared_from_this<Inspection> {

@@ -104,12 +104,15 @@ void RedisBackend::look_for_second_server(const Claim& claim, Node& node) {
 
 void RedisBackend::release(const ClaimPtr& claim, Done<bool> done) {
   redis_claim(*claim).released = true;
-  if (redis_claim(*claim).may_have_age) delete_age(redis_claim(*claim));
+  if (std::exchange(redis_claim(*claim).may_have_age, false)) {
+    delete_age(claim->key, side_key("age", claim->key), claim->token);
+  }
   release_by_script(claim, !side_keys_.stands(loop_), std::move(done));
 }
 
 void RedisBackend::break_lock(const std::string& key, LockInfo::Kind kind,
                               const LockInfo::Holder& holder, Done<bool> done) {
+  delete_age_of(key, kind, holder.token);
   // Readers and permit holders have one release script.
   const bool group = kind == LockInfo::Kind::shared || kind == LockInfo::Kind::permits;
   const Mode mode{.sharing = group ? Sharing::shared : Sharing::exclusive};

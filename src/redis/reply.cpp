@@ -6,6 +6,8 @@
 #include <array>
 #include <utility>
 
+#include "net/buffer.hpp"
+
 namespace latchkey::detail::redis {
 namespace {
 
@@ -117,6 +119,7 @@ std::optional<Reply> ReplyReader::next() {
   }
   parser_empty_ = false;
   const std::string_view bytes = std::exchange(unread_, {});
+  fed_ += bytes.size();
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `accept` gives the size.
   if (!bytes.empty()) redisReaderFeed(reader_.get(), bytes.data(), limits_.accept(bytes));
   void* reply = nullptr;
@@ -125,6 +128,11 @@ std::optional<Reply> ReplyReader::next() {
   if (reply != nullptr) return Reply{static_cast<const redisReply*>(reply)};
   problem_ = status == REDIS_OK ? std::string{limits_.problem()} : printable(reader_->errstr);
   parser_empty_ = limits_.between_replies();
+  // hiredis frees a large buffer only when it is next fed, and most replies never reach it.
+  if (parser_empty_ && problem_.empty() && fed_ > kept_buffer_size) {
+    if (redisReader* fresh = redisReaderCreate()) reader_.reset(fresh);
+    fed_ = 0;
+  }
   return std::nullopt;
 }
 

@@ -62,6 +62,7 @@ class ReplyReader {
  private:
   std::string_view unread_;  // Of the last `feed`, and not yet given to hiredis.
   bool parser_empty_ = true;
+  std::size_t fed_ = 0;  // To this `reader_`.
   ReplyLimits limits_;
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
   std::unique_ptr<void, void (*)(void*)> last_;

@@ -9,8 +9,6 @@
 namespace latchkey::detail::redis {
 namespace {
 
-constexpr std::size_t keys_per_step = 1000;
-
 using SlotSet = std::bitset<slot_count>;
 
 std::string glob_for_prefix(std::string_view prefix) {
@@ -95,7 +93,7 @@ class RedisScan final : public Scan, public std::enable_shared_from_this<RedisSc
       });
     }
     send({"SCAN", cursor_, "MATCH", glob_for_prefix(filter_.prefix), "COUNT",
-          std::to_string(keys_per_step), "TYPE", "string"},
+          std::to_string(step_size_.keys()), "TYPE", "string"},
          &RedisScan::on_keys, std::move(done));
   }
 
@@ -148,6 +146,7 @@ class RedisScan final : public Scan, public std::enable_shared_from_this<RedisSc
       node_ = &router_.node(range.primary);
       slots_ = open_slots_of(range.primary);
       reset_cursor();
+      step_size_ = {};
       return next(done);
     }
     done(Step{.last = true});
@@ -167,11 +166,14 @@ class RedisScan final : public Scan, public std::enable_shared_from_this<RedisSc
     }
 
     std::vector<std::string> keys;
+    std::size_t bytes = 0;
     for (std::size_t index = 0; index < found.size(); ++index) {
       const std::string_view key = found[index].text().value_or("");
+      bytes += key.size();
       if ((!cluster_ || slots_[slot_of(key)]) && filter_.wanted(key)) keys.emplace_back(key);
     }
-    const std::size_t examined = std::max(found.size(), cursor == "0" ? 0 : keys_per_step);
+    const std::size_t examined = std::max(found.size(), cursor == "0" ? 0 : step_size_.keys());
+    step_size_.adapt(bytes);
     locks_among(router_, std::move(keys),
                 [self = shared_from_this(), done, examined,
                  cursor = std::string{*cursor}](Result<std::vector<std::string>> locks) {
@@ -201,6 +203,7 @@ class RedisScan final : public Scan, public std::enable_shared_from_this<RedisSc
   Node* node_ = nullptr;
   SlotSet slots_;
   std::string cursor_ = "0";
+  StepSize step_size_;
   bool walked_ = false;
 };
 

@@ -12,6 +12,7 @@ namespace latchkey::detail::redis {
 void RedisBackend::replace_holder(const std::string& key, LockInfo::Kind kind,
                                   const LockInfo::Holder& holder,
                                   const LockInfo::Holder& placeholder, Done<bool> done) {
+  delete_age_of(key, kind, holder.token);
   const std::string holders = side_key("holders", key);
   std::vector<std::string_view> keys{key};
   if (kind != LockInfo::Kind::exclusive) keys.emplace_back(holders);
@@ -24,6 +25,7 @@ void RedisBackend::replace_holder(const std::string& key, LockInfo::Kind kind,
 }
 
 void RedisBackend::adopt(const ClaimPtr& claim, Done<Answer> done) {
+  delete_age(claim->key, side_key("age", claim->key), *claim->mode.predecessor);
   const Slot slot = slot_of(claim->key);
   const std::string counter = redis::side_key(options_.prefix, slot, "fence");
   std::vector<std::string_view> keys{claim->key};

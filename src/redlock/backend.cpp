@@ -139,7 +139,9 @@ class RedlockBackend final : public Backend {
     // As the holder's own release would, with its retries on the nodes that are down.
     const QuorumClaimPtr whole = quorum_claim(make_claim({key, holder.token, holder.owner, {}}));
     whole->stage = QuorumClaim::Stage::won;
-    for (NodeClaim& part : whole->parts) part.may_hold = part.granted = true;
+    for (NodeClaim& part : whole->parts) {
+      part.may_hold = part.granted = redis::redis_claim(*part.claim).may_have_age = true;
+    }
     release(whole, std::move(done));
   }
 

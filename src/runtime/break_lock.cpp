@@ -3,6 +3,8 @@
 #include <latchkey/break_lock.hpp>
 #include <latchkey/detail/access.hpp>
 
+#include "runtime/process_runtime.hpp"
+
 namespace latchkey {
 namespace detail {
 namespace {
@@ -32,6 +34,24 @@ LockInfo look(ClientState& client, const std::string& key) {
                               [&](auto done) { client.backend().inspect(key, std::move(done)); });
 }
 
+enum class Outcome : std::uint8_t { broken, not_found, maybe_broken };
+
+Outcome send_break(ClientState& client, const std::string& key, LockInfo::Kind kind,
+                   const LockInfo::Holder& holder, bool keep_out) {
+  if (keep_out && holder.token.starts_with(placeholder_mark)) return Outcome::broken;
+  const LockInfo::Holder placeholder = placeholder_for(holder.token);
+  int copies = 0;
+  const bool broken = client.ask<bool>(cannot_break, key, [&](Done<bool> done) {
+    ++copies;
+    Backend& backend = client.backend();
+    keep_out ? backend.replace_holder(key, kind, holder, placeholder, std::move(done))
+             : backend.break_lock(key, kind, holder, std::move(done));
+  });
+  if (broken) return Outcome::broken;
+  // A second copy of a release finds nothing to do. One of `replace_holder` says yes again.
+  return copies > 1 && !keep_out ? Outcome::maybe_broken : Outcome::not_found;
+}
+
 bool break_as_seen(ClientState& client, const std::string& key, const LockInfo& info,
                    std::string_view token, BreakOptions options) {
   const auto refusal = [&](std::string cause) {
@@ -49,23 +69,13 @@ bool break_as_seen(ClientState& client, const std::string& key, const LockInfo& 
   if (holder == nullptr) return false;
   // What never expires has no lease to wait for.
   if (!info.looks_like_lock && !info.remaining) options.keep_out = false;
-  if (options.keep_out && token.starts_with(placeholder_mark)) return true;
-
-  const LockInfo::Holder placeholder = placeholder_for(holder->token);
-  int copies = 0;
-  const bool broken = client.ask<bool>(cannot_break, key, [&](Done<bool> done) {
-    ++copies;
-    Backend& backend = client.backend();
-    options.keep_out ? backend.replace_holder(key, info.kind, *holder, placeholder, std::move(done))
-                     : backend.break_lock(key, info.kind, *holder, std::move(done));
-  });
-  if (broken) return true;
+  const Outcome outcome = send_break(client, key, info.kind, *holder, options.keep_out);
+  if (outcome == Outcome::broken) return true;
 
   const LockInfo after = look(client, key);
   const auto same = [&](const LockInfo::Holder& each) { return each.token == token; };
   if (std::none_of(after.holders.begin(), after.holders.end(), same)) {
-    // A second copy of a release finds nothing to do. One of `replace_holder` says yes again.
-    return copies > 1 && !options.keep_out;
+    return outcome == Outcome::maybe_broken;
   }
   const bool downgraded =
       info.kind == LockInfo::Kind::exclusive && after.kind == LockInfo::Kind::shared;
@@ -86,7 +96,25 @@ LockInfo::Holder placeholder_for(std::string_view token) {
 
 bool break_key(ClientState& client, const std::string& key, std::string_view token,
                BreakOptions options) {
-  return break_as_seen(client, key, look(client, key), token, options);
+  constexpr std::size_t few_holders = 32;
+  ProcessRuntime& runtime = client.runtime();
+  std::optional<SeenGroups::Seen> seen;
+  runtime.loop().run([&] { seen = runtime.seen_groups().take(key, token); });
+  if (seen) {
+    const Outcome outcome = send_break(client, key, seen->kind, seen->holder, options.keep_out);
+    if (outcome != Outcome::not_found || seen->breakable) return outcome != Outcome::not_found;
+  }
+
+  LockInfo info = look(client, key);
+  if (!break_as_seen(client, key, info, token, options)) return false;
+  if (info.looks_like_lock && info.holders.size() > few_holders) {
+    std::erase_if(info.holders, [token](const auto& each) { return each.token == token; });
+    std::sort(info.holders.begin(), info.holders.end(),
+              [](const auto& a, const auto& b) { return a.token < b.token; });
+    const bool sent = !options.keep_out || !token.starts_with(placeholder_mark);
+    runtime.loop().run([&] { runtime.seen_groups().remember(key, std::move(info), sent); });
+  }
+  return true;
 }
 
 }  // namespace detail

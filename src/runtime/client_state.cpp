@@ -6,6 +6,7 @@
 #include <latchkey/detail/thread.hpp>
 
 #include "runtime/process_runtime.hpp"
+#include "runtime/walk.hpp"
 
 namespace latchkey::detail {
 namespace {
@@ -154,12 +155,19 @@ Result<std::any> ClientState::query(std::function<void(Done<std::any>)> send) {
   return result;
 }
 
-Activity ClientState::activity() {
-  Activity activity;
-  if (ProcessRuntime* here = runtime_.find()) {
-    here->loop().run([&] { activity = here->engine().activity(); });
+void ClientState::activity(const std::function<void(const Activity&)>& on_some) {
+  constexpr std::size_t bytes_per_step = std::size_t{256} * 1024;
+  ProcessRuntime* here = runtime_.find();
+  if (here == nullptr) return;
+  OperationWalk walk{*here};
+  for (bool more = true; more;) {
+    Activity some;
+    more = walk.step([&some](const Operation& operation) {
+      operation.add_to(some);
+      return some.name_bytes < bytes_per_step;
+    });
+    on_some(some);
   }
-  return activity;
 }
 
 Error ClientState::error(std::string_view action, std::string_view key, const Fault& fault) {

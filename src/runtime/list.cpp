@@ -25,17 +25,46 @@ std::string without_nul(std::string_view bytes) {
   return text;
 }
 
-// The store gets only the pattern's literal start. Older Redis servers take exponential time over
-// some patterns, and etcd has none.
-KeyFilter filter_for(const std::string& prefix, std::string_view pattern) {
-  if (pattern.size() > max_name_size) reject("the pattern is longer than 64 KiB");
-  const std::string start = prefix + std::string{pattern.substr(0, pattern.find_first_of("*?[\\"))};
-  return {start, [skip = prefix.size(), start,
-                  glob = pattern.empty() ? "*" : without_nul(pattern)](std::string_view key) {
-            return key.starts_with(start) && key.size() > skip &&
-                   key.find(side_key_mark) == std::string_view::npos &&
-                   fnmatch(glob.c_str(), without_nul(key.substr(skip)).c_str(), 0) == 0;
-          }};
+/// A pattern over the names under a prefix. Matching may take the product of the two lengths.
+class Glob {
+ public:
+  Glob(const std::string& prefix, std::string_view pattern)
+      : prefix_size_{prefix.size()},
+        start_{prefix + std::string{pattern.substr(0, pattern.find_first_of("*?[\\"))}},
+        glob_{pattern.empty() ? "*" : without_nul(pattern)} {}
+
+  [[nodiscard]] bool matches(std::string_view key) const {
+    return fnmatch(glob_.c_str(), without_nul(key.substr(prefix_size_)).c_str(), 0) == 0;
+  }
+
+  // The store gets only the pattern's literal start. Older Redis servers take exponential time over
+  // some patterns, and etcd has none. A match that could be slow is left to the caller's thread.
+  [[nodiscard]] KeyFilter filter() const {
+    return {start_, [glob = *this](std::string_view key) {
+              constexpr std::size_t quick = 4096;
+              if (!key.starts_with(glob.start_) || key.size() == glob.prefix_size_ ||
+                  key.find(side_key_mark) != std::string_view::npos) {
+                return false;
+              }
+              return key.size() - glob.prefix_size_ > quick / glob.glob_.size() ||
+                     glob.matches(key);
+            }};
+  }
+
+ private:
+  std::size_t prefix_size_;
+  std::string start_;
+  std::string glob_;
+};
+
+/// As many of the first keys as are inspected together.
+std::span<const std::string> first_batch(std::span<const std::string> keys) {
+  std::size_t count = 0;
+  for (std::size_t bytes = 0;
+       count < std::min(keys.size(), inspections_at_once) && bytes < max_name_size; ++count) {
+    bytes += keys[count].size();
+  }
+  return keys.first(count);
 }
 
 /// Those of `keys` that are still held.
@@ -63,18 +92,22 @@ void list(const Client& client, detail::StringView pattern,
   using detail::Scan;
   detail::ClientState& state = *detail::Access::state(client);
   const std::string& prefix = state.options().prefix;
-  const auto scan = state.backend().scan(detail::filter_for(prefix, pattern));
+  if (std::string_view{pattern}.size() > detail::max_name_size)
+    detail::reject("the pattern is longer than 64 KiB");
+  const detail::Glob glob{prefix, pattern};
+  const auto scan = state.backend().scan(glob.filter());
   const std::string subject = prefix + std::string{pattern};
 
   std::uint64_t examined = 0;
   for (bool last = false; !last;) {
-    const auto step = state.ask<Scan::Step>("cannot list", subject,
-                                            [&](auto done) { scan->next(std::move(done)); });
+    auto step = state.ask<Scan::Step>("cannot list", subject,
+                                      [&](auto done) { scan->next(std::move(done)); });
+    std::erase_if(step.keys, [&glob](const std::string& key) { return !glob.matches(key); });
     last = step.last;
     examined += step.examined;
     if (step.keys.empty() && !on_page({{}, examined})) return;
-    for (std::span rest{step.keys}; !rest.empty();) {
-      const auto batch = rest.first(std::min(rest.size(), detail::inspections_at_once));
+    for (std::span<const std::string> rest{step.keys}; !rest.empty();) {
+      const auto batch = detail::first_batch(rest);
       rest = rest.subspan(batch.size());
       if (!on_page({detail::held_among(state, subject, batch), examined})) return;
     }

@@ -11,6 +11,7 @@
 
 #include "runtime/callback_pool.hpp"
 #include "runtime/loop.hpp"
+#include "runtime/seen_groups.hpp"
 
 namespace latchkey::detail {
 
@@ -23,6 +24,7 @@ class ProcessRuntime final : private EventSink {
   [[nodiscard]] Loop& loop() const { return *loop_; }
   Engine& engine() { return engine_; }
   CallbackPool& callbacks() { return callbacks_; }
+  SeenGroups& seen_groups() { return seen_groups_; }
   /// How many more acquisitions may begin. Any thread.
   std::atomic<std::ptrdiff_t>& room_for_calls() { return room_for_calls_; }
 
@@ -49,6 +51,7 @@ class ProcessRuntime final : private EventSink {
   Timer events_timer_{*loop_, [this] { post_events(); }};
   std::atomic<std::ptrdiff_t> room_for_calls_{max_calls};
   std::uint64_t cleanups_waited_for_ = 0;
+  SeenGroups seen_groups_{*loop_};
   Engine engine_{*loop_, *this, *options_};
 };
 

@@ -25,9 +25,9 @@ Fault frozen() {
   return outage("it was frozen with set_frozen(true)");
 }
 
-class OneStepScan final : public Scan {
+class MemoryScan final : public Scan {
  public:
-  explicit OneStepScan(std::function<void(Done<Step>)> step) : step_{std::move(step)} {}
+  explicit MemoryScan(std::function<void(Done<Step>)> step) : step_{std::move(step)} {}
   void next(Done<Step> done) override { step_(std::move(done)); }
 
  private:
@@ -107,9 +107,10 @@ class MemoryBackend final : public Backend, Backend::Values, Backend::Transfers 
   }
 
   [[nodiscard]] std::shared_ptr<Scan> scan(KeyFilter filter) override {
-    return std::make_shared<OneStepScan>([this, filter = std::move(filter)](Done<Scan::Step> done) {
-      run(std::move(done), [&](State& state) { return state.locks.scan(filter); });
-    });
+    return std::make_shared<MemoryScan>(
+        [this, filter = std::move(filter), from = std::string{}](Done<Scan::Step> done) mutable {
+          run(std::move(done), [&](State& state) { return state.locks.scan(filter, from); });
+        });
   }
 
   void describe(Done<NodeReports> done) override {
@@ -207,7 +208,9 @@ class MemoryBackend final : public Backend, Backend::Values, Backend::Transfers 
 
   template <class T>
   void reply(Done<T> done, Result<T> result) {
-    loop_.defer([done = std::move(done), result = std::move(result)] { done(result); });
+    loop_.defer([done = std::move(done), result = std::move(result)]() mutable {
+      done(std::move(result));
+    });
   }
 
   void collect_wake_ups() {

@@ -18,12 +18,6 @@ Millis whole_millis(Duration duration) {
 
 }  // namespace
 
-LockTable::Hold* LockTable::Entry::find(std::string_view token) {
-  const auto found = std::find_if(holds.begin(), holds.end(),
-                                  [token](const Hold& hold) { return hold.claim->token == token; });
-  return found == holds.end() ? nullptr : &*found;
-}
-
 bool LockTable::Entry::admits(const Claim& claim) const {
   const Mode& mode = claim.mode;
   const auto alike = [&mode](Sharing other, int other_permits) {
@@ -47,7 +41,7 @@ template <class Change>
 auto LockTable::with(const std::string& key, const Change& change) {
   const auto position = entries_.try_emplace(key).first;
   Entry& entry = position->second;
-  std::erase_if(entry.holds, [now = Clock::now()](const Hold& hold) { return hold.expiry <= now; });
+  entry.holds.remove_expired(Clock::now());
   auto result = change(entry);
   if (!entry.queue.empty() && entry.admits(*entry.queue.front().claim)) {
     wake_(*entry.queue.front().claim);
@@ -59,12 +53,11 @@ auto LockTable::with(const std::string& key, const Change& change) {
 Result<Answer> LockTable::acquire(const ClaimPtr& claim, bool wait) {
   return with(claim->key, [&](Entry& entry) -> Result<Answer> {
     const Mode& mode = claim->mode;
-    if (entry.find(claim->token) != nullptr) return grant(entry, claim);
+    if (entry.holds.contains(claim->token)) return grant(entry, claim);
     if (mode.predecessor) {
-      if (entry.sharing != Sharing::exclusive || entry.find(*mode.predecessor) == nullptr) {
+      if (entry.sharing != Sharing::exclusive || !entry.holds.remove(*mode.predecessor)) {
         return Answer{};
       }
-      entry.holds.clear();
       return grant(entry, claim);
     }
     if (!entry.holds.empty() && entry.sharing == Sharing::permit &&
@@ -94,9 +87,7 @@ Answer LockTable::grant(Entry& entry, const ClaimPtr& claim) {
     entry.since = now;
     entry.renewed = false;
   }
-  Hold* hold = entry.find(claim->token);
-  if (hold == nullptr) hold = &entry.holds.emplace_back(Hold{claim});
-  hold->expiry = std::max(hold->expiry, now + mode.ttl);
+  if (!entry.holds.extend(claim->token, now + mode.ttl)) entry.holds.add(claim, now + mode.ttl);
   if (mode.fencing && entry.fence == 0) entry.fence = ++last_fence_;
   return {.granted = true, .fence = entry.fence};
 }
@@ -106,18 +97,18 @@ Answer LockTable::busy(Entry& entry, const ClaimPtr& claim, bool wait) {
   const Time now = Clock::now();
   if (wait && !std::exchange(claim->needs_cleanup, true)) entry.queue.push_back({claim, now});
   Answer answer{.queued = wait};
-  for (const Hold& hold : entry.holds) {
-    answer.probe_after = std::min(answer.probe_after, clamped(hold.expiry - now) + Millis{1});
+  if (!entry.holds.empty()) {
+    const Time expiry = entry.holds.begin()->first;
+    answer.probe_after = std::min(answer.probe_after, clamped(expiry - now) + Millis{1});
   }
   return answer;
 }
 
 bool LockTable::renew(const Claim& claim, const Renewal& renewal) {
   return with(claim.key, [&](Entry& entry) {
-    Hold* hold = entry.find(claim.token);
-    if (hold == nullptr) return false;
+    if (!entry.holds.contains(claim.token)) return false;
     if (renewal.check) return true;
-    hold->expiry = std::max(hold->expiry, Clock::now() + renewal.ttl);
+    entry.holds.extend(claim.token, Clock::now() + renewal.ttl);
     entry.renewed = true;
     return true;
   });
@@ -127,17 +118,15 @@ bool LockTable::release(const Claim& claim) {
   return with(claim.key, [&](Entry& entry) {
     const auto mine = [&](const auto& each) { return each.claim->token == claim.token; };
     if (claim.needs_cleanup) entry.queue.remove_if(mine);
-    if (std::erase_if(entry.holds, mine) > 0) return true;
-    std::erase_if(entry.holds, [token = placeholder_for(claim.token).token](const Hold& each) {
-      return each.claim->token == token;
-    });
+    if (entry.holds.remove(claim.token)) return true;
+    entry.holds.remove(placeholder_for(claim.token).token);
     return false;
   });
 }
 
 Answer LockTable::downgrade(const Claim& claim) {
   return with(claim.key, [&](Entry& entry) {
-    if (entry.find(claim.token) == nullptr) return Answer{};
+    if (!entry.holds.contains(claim.token)) return Answer{};
     if (std::exchange(entry.sharing, Sharing::shared) == Sharing::exclusive) {
       entry.fence = claim.mode.fencing ? ++last_fence_ : 0;
       entry.since = Clock::now();
@@ -149,9 +138,12 @@ Answer LockTable::downgrade(const Claim& claim) {
 bool LockTable::replace_holder(const std::string& key, std::string_view token,
                                const LockInfo::Holder& placeholder) {
   return with(key, [&](Entry& entry) {
-    Hold* hold = entry.find(token);
-    if (hold == nullptr) return false;
-    hold->claim = std::make_shared<Claim>(Claim{key, placeholder.token, placeholder.owner, {}});
+    if (!entry.holds.contains(token)) return false;
+    const Time expiry = entry.holds.expiry_of(token);
+    entry.holds.remove(token);
+    entry.holds.remove(placeholder.token);
+    entry.holds.add(std::make_shared<Claim>(Claim{key, placeholder.token, placeholder.owner, {}}),
+                    expiry);
     return true;
   });
 }
@@ -167,13 +159,12 @@ LockInfo LockTable::inspect(const std::string& key) {
     }
     if (entry.holds.empty()) return info;
 
-    for (const auto& [claim, expiry] : entry.holds) {
+    for (const auto& [expiry, claim] : entry.holds) {
+      if (info.holders.size() == max_listed_holders) break;
       info.holders.push_back({claim->token, claim->owner, whole_millis(expiry - now)});
     }
-    std::stable_sort(info.holders.begin(), info.holders.end(),
-                     [](const auto& a, const auto& b) { return a.remaining < b.remaining; });
     info.kind = kind_for(entry.sharing);
-    info.remaining = info.holders.back().remaining;
+    info.remaining = whole_millis(std::prev(entry.holds.end())->first - now);
     info.permits = entry.permits;
     const bool redis_would_know = entry.renewed || entry.sharing != Sharing::exclusive;
     if (redis_would_know) info.held = whole_millis(now - entry.since);
@@ -185,7 +176,7 @@ std::vector<ClaimPtr> LockTable::holders(const std::string& key) {
   return with(key, [](const Entry& entry) {
     std::vector<ClaimPtr> claims;
     claims.reserve(entry.holds.size());
-    for (const Hold& hold : entry.holds) claims.push_back(hold.claim);
+    for (const auto& [expiry, claim] : entry.holds) claims.push_back(claim);
     return claims;
   });
 }
@@ -193,15 +184,24 @@ std::vector<ClaimPtr> LockTable::holders(const std::string& key) {
 ClaimPtr LockTable::writer(const std::string& key) {
   return with(key, [](const Entry& entry) {
     const bool held = entry.sharing == Sharing::exclusive && !entry.holds.empty();
-    return held ? entry.holds.front().claim : nullptr;
+    return held ? entry.holds.begin()->second : nullptr;
   });
 }
 
-Scan::Step LockTable::scan(const KeyFilter& filter) const {
-  Scan::Step step{.examined = entries_.size(), .last = true};
-  for (const auto& [key, entry] : entries_) {
-    if (filter.wanted(key)) step.keys.push_back(key);
+Scan::Step LockTable::scan(const KeyFilter& filter, std::string& from) const {
+  Scan::Step step;
+  auto entry = entries_.lower_bound(std::max(from, filter.prefix));
+  const auto at_end = [&] {
+    return entry == entries_.end() || !entry->first.starts_with(filter.prefix);
+  };
+  for (std::size_t bytes = 0;
+       !at_end() && step.examined < StepSize::most_keys && bytes < StepSize::most_bytes; ++entry) {
+    ++step.examined;
+    bytes += entry->first.size();
+    if (filter.wanted(entry->first)) step.keys.push_back(entry->first);
   }
+  step.last = at_end();
+  if (!step.last) from = entry->first;
   return step;
 }
 

@@ -10,6 +10,8 @@
 #include <latchkey/detail/backend.hpp>
 #include <latchkey/detail/scan.hpp>
 
+#include "testing/holds.hpp"
+
 namespace latchkey::detail::memory {
 
 /// Every lock's holders and queue. The members are those of Backend, but answer at once. Not
@@ -30,19 +32,16 @@ class LockTable {
   std::vector<ClaimPtr> holders(const std::string& key);
   /// The exclusive holder, or null.
   ClaimPtr writer(const std::string& key);
-  [[nodiscard]] Scan::Step scan(const KeyFilter& filter) const;
+  /// One step, from the key `from`, which it advances.
+  [[nodiscard]] Scan::Step scan(const KeyFilter& filter, std::string& from) const;
 
  private:
-  struct Hold {
-    ClaimPtr claim;
-    Time expiry{};
-  };
   struct Waiter {
     ClaimPtr claim;
     Time since{};
   };
   struct Entry {
-    std::vector<Hold> holds;
+    Holds holds;
     std::list<Waiter> queue;
     // While there are holds:
     Sharing sharing = Sharing::exclusive;
@@ -51,7 +50,6 @@ class LockTable {
     Time since{};
     bool renewed = false;
 
-    Hold* find(std::string_view token);
     /// Whether it may hold beside the holders and everyone before it in the queue.
     [[nodiscard]] bool admits(const Claim& claim) const;
   };

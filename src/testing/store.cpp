@@ -1,8 +1,10 @@
+#include <set>
+
 #include <latchkey/detail/access.hpp>
 #include <latchkey/testing.hpp>
 
 #include "net/reserved_keys.hpp"
-#include "runtime/process_runtime.hpp"
+#include "runtime/walk.hpp"
 #include "testing/state.hpp"
 
 namespace latchkey::testing {
@@ -22,27 +24,31 @@ Client Store::client(ClientOptions options) const {
 // The holders hear first, so that no successor overlaps one whose `held()` is still true.
 bool Store::lose(detail::StringView key) const {
   std::unique_lock guard{state_->mutex};
-  const std::vector<detail::ClaimPtr> holders = state_->locks.holders(std::string{key});
+  const std::vector<detail::ClaimPtr> found = state_->locks.holders(std::string{key});
   const auto clients = state_->clients;
   guard.unlock();
+  const std::set<detail::ClaimPtr> holders{found.begin(), found.end()};
 
   std::vector<std::shared_ptr<detail::ClientState>> told;
   for (const auto& weak : clients) {
     const auto each = weak.lock();
     if (!each) continue;
-    detail::ProcessRuntime& runtime = each->runtime();
     bool held_here = false;
-    runtime.loop().run([&] {
-      for (const detail::ClaimPtr& holder : holders) {
-        if (runtime.engine().lose_lease(*holder, "Store::lose took it")) held_here = true;
-      }
-    });
+    const auto visit = [&](detail::Operation& operation) {
+      if (!operation.holds(holders)) return true;
+      operation.lose("Store::lose took it");
+      held_here = true;
+      return true;
+    };
+    detail::OperationWalk walk{each->runtime()};
+    for (bool more = !holders.empty(); more;) more = walk.step(visit);
     if (held_here) told.push_back(each);
   }
 
-  guard.lock();
-  for (const detail::ClaimPtr& holder : holders) state_->locks.release(*holder);
-  guard.unlock();
+  for (const detail::ClaimPtr& holder : holders) {
+    const std::lock_guard each{state_->mutex};
+    state_->locks.release(*holder);
+  }
   for (const auto& each : told) each->drain();
   return !holders.empty();
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "net/buffer.hpp"
+
 namespace latchkey::detail::zookeeper {
 namespace {
 
@@ -47,6 +49,7 @@ void Connection::on_bytes(std::string_view bytes) {
     on_message(*std::get<0>(message));
   }
   input_.erase(0, input_.size() - rest.size());
+  shrink(input_);
 }
 
 void Connection::on_message(std::string_view message) {

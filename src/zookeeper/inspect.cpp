@@ -103,22 +103,33 @@ class ChrootScan final : public Scan, public std::enable_shared_from_this<Chroot
       : session_{session}, chroot_{std::move(chroot)}, filter_{std::move(filter)} {}
 
   void next(Done<Step> done) override {
-    keys_.empty() ? read_names(std::move(done)) : read_queues(std::move(done));
+    if (!keys_.empty()) return read_queues(std::move(done));
+    if (names_.empty()) return read_names(std::move(done));
+    // The sync only makes the answer come later, as a request's must.
+    const auto then = [this, self = shared_from_this()](const Reply&, const Done<Step>& to) {
+      to(filter_names());
+    };
+    session_.send(requests::sync(), unless_failed<Reply>(std::move(done), then));
   }
 
  private:
   void read_names(Done<Step> done) {
     const std::string path = chroot_.empty() ? "/" : chroot_;
-    const auto then = [this, self = shared_from_this(), path](const Reply& reply,
-                                                              const Done<Step>& to) {
+    const auto then = [this, self = shared_from_this(), path](Reply& reply, const Done<Step>& to) {
       if (!reply.ok() && reply.status != Status::no_node) return to(reply.fault(path));
-      for (const std::string& child : reply.names) {
-        auto key = key_of_child(chroot_, child);
-        if (key && filter_.wanted(*key)) keys_.push_back(std::move(*key));
-      }
-      to(Step{.examined = reply.names.size() - keys_.size(), .last = keys_.empty()});
+      names_ = std::move(reply.names);
+      to(filter_names());
     };
     read_current_children(session_, path, unless_failed<Reply>(std::move(done), then));
+  }
+
+  Step filter_names() {
+    std::size_t count = 0;
+    for (; count < StepSize::most_keys && !names_.empty(); ++count, names_.pop_back()) {
+      auto key = key_of_child(chroot_, names_.back());
+      if (key && filter_.wanted(*key)) keys_.push_back(std::move(*key));
+    }
+    return {.examined = count - keys_.size(), .last = keys_.empty() && names_.empty()};
   }
 
   void read_queues(Done<Step> done) {
@@ -136,7 +147,7 @@ class ChrootScan final : public Scan, public std::enable_shared_from_this<Chroot
         const bool known = queue.status == Status::no_node || queue.status == Status::no_auth;
         if (!queue.ok() && !known) return to(queue.fault(chroot_));
       }
-      Step step{.examined = queues.size(), .last = queues.size() == keys_.size()};
+      Step step{.examined = queues.size(), .last = queues.size() == keys_.size() && names_.empty()};
       for (const Reply& queue : queues) {
         if (std::any_of(queue.names.begin(), queue.names.end(), contends)) {
           step.keys.push_back(std::move(keys_.back()));
@@ -151,6 +162,7 @@ class ChrootScan final : public Scan, public std::enable_shared_from_this<Chroot
   Session& session_;
   const std::string chroot_;
   const KeyFilter filter_;
+  std::vector<std::string> names_;  // The children that are yet to be filtered.
   std::vector<std::string> keys_;  // The wanted ones that are yet to be looked at.
 };
 

@@ -52,6 +52,16 @@ TEST_F(CliHandoff, RunAdoptsItOnceWithAHigherFenceAndReleasesIt) {
   EXPECT_EQ(again.out, "");
 }
 
+TEST_F(CliHandoff, TheLongestFitsInAnArgumentAndALongerOneTakesNoLock) {
+  const std::string name(64'996, 'n');
+  EXPECT_TRUE(ended(latchkey({"acquire", "--prefix", "app:", name + 'n'}), 64,
+                    "too long for a command line"));
+  EXPECT_EQ(redis.keys().size(), 0U);
+  const std::string handoff = acquire({"--prefix", "app:", name});
+  EXPECT_EQ(latchkey({"release", acquire({"--adopt=" + handoff})}).status, 0);
+  EXPECT_EQ(redis.call({"EXISTS", "app:" + name}), 0);
+}
+
 TEST_F(CliHandoff, AcquireAdoptsItForAnotherTtl) {
   const std::string first = acquire({"--ttl", "1m", "job"});
   const std::string second = acquire({"--ttl", "1h", "--adopt", first});

@@ -8,5 +8,5 @@ latchkey_add_contract_test(etcd_contract_test SOURCES etcd_store.cpp LIBRARIES l
 latchkey_add_test(etcd_test
                   SOURCES addresses_test.cpp break_test.cpp cluster_test.cpp connect_test.cpp
                           errors_test.cpp http_parser_test.cpp interop_test.cpp lease_test.cpp
-                          overload_test.cpp renewal_test.cpp versions_test.cpp
+                          overload_test.cpp renewal_test.cpp scan_test.cpp versions_test.cpp
                   LIBRARIES latchkey::etcd ONE_PROCESS TIMEOUT 300)

@@ -71,7 +71,7 @@ class Acquisition final : public Operation {
 
   void add_to(Activity& activity) const override {
     if (state_ != State::acquiring || request_.wait == Duration::zero()) return;
-    activity.waits.emplace_back(name_of(engine().options(), request_.keys.front()));
+    activity.add_wait(name_of(engine().options(), request_.keys.front()));
   }
 
  private:

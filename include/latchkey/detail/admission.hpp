@@ -23,6 +23,11 @@ enum class Priority : std::uint8_t {
   check,  ///< A held lock's routine check.
 };
 
+/// For how many requests one about this claim counts, so that a window bounds bytes too.
+inline std::size_t weight_of(const Claim& claim) {
+  return 1 + (claim.key.size() + claim.owner.size()) / 2048;
+}
+
 /// Admission control for one server. It bounds the requests in flight, so that a backlog waits
 /// here, where urgent work can pass it and work whose caller has given up is never sent.
 ///
@@ -80,7 +85,8 @@ class Admission {
   /// The same, but at once if there is room and nothing else waits.
   void enter(Requester& requester, Priority priority, Rank rank, bool retry) {
     requester.leave_admission();
-    if (retry || queued_ > 0 || lane(priority).in_flight >= window(priority)) {
+    if (retry || queued_ > 0 || lane(priority).in_flight >= window(priority) ||
+        full_of_bytes(priority)) {
       return enqueue(requester, priority, rank, retry);
     }
     requester.admission_ = this;
@@ -121,7 +127,8 @@ class Admission {
   struct Lane {
     Queue requests;
     Queue retries;
-    std::size_t in_flight = 0;
+    std::size_t in_flight = 0;  // By weight.
+    std::size_t requesters = 0;
     int retries_allowed = 0;  // During an outage, until the next tick.
   };
 
@@ -150,15 +157,25 @@ class Admission {
     return std::min(size, largest_window) / (for_waiters ? 4 : 1);
   }
 
+  /// Long names have a bound that doesn't grow with the link. A Lease keeps to its own.
+  bool full_of_bytes(Priority priority) {
+    constexpr std::size_t most_extra_weight = 1024;
+    const Lane& its = lane(priority);
+    if (priority == Priority::renewal || priority == Priority::check) return false;
+    return its.in_flight - its.requesters >= most_extra_weight;
+  }
+
   void admit(Requester& requester) {
     requester.place_ = Place::window;
     lane(requester.priority_).in_flight += requester.weight();
+    ++lane(requester.priority_).requesters;
     requester.on_admitted();
   }
 
   void remove(Requester& requester) {
     if (requester.place_ == Place::window) {
       lane(requester.priority_).in_flight -= requester.weight();
+      --lane(requester.priority_).requesters;
     } else {
       queue_of(requester).remove(requester);
       --queued_;
@@ -209,6 +226,7 @@ class Admission {
     if (priority == Priority::new_call && !releases.empty() && releases.first_key() < rank) {
       return false;
     }
+    if (full_of_bytes(priority)) return false;
     const std::size_t in_flight = lane(priority).in_flight;
     if (in_flight <= (window(priority) - 1) / (backlog_above ? 16 : 1)) return true;
     if (priority != Priority::renewal) return false;

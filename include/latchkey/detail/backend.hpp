@@ -118,6 +118,8 @@ using Value = std::optional<std::string>;
 
 /// The size limit of `LockInfo::first_waiters`.
 inline constexpr std::size_t max_named_waiters = 32;
+/// The size limit of `LockInfo::holders`.
+inline constexpr std::size_t max_listed_holders = 50'000;
 
 /// How much one client may ask of one server. The defaults suit Redis.
 struct Capacity {

@@ -54,8 +54,8 @@ class Operation : protected Timed, protected Admission::Requester {
   virtual void lose(const std::string& /*why*/) {}
   /// The store has said anew how long each lock lasts.
   virtual void update(const ValidityOf& /*validity_of*/) {}
-  /// Whether it is the lease on this claim.
-  [[nodiscard]] virtual bool holds(const Claim& /*claim*/) const { return false; }
+  /// Whether it is the lease on one of these claims.
+  [[nodiscard]] virtual bool holds(const std::set<ClaimPtr>& /*claims*/) const { return false; }
   /// Adds itself, if it is a user's hold or wait.
   virtual void add_to(Activity& /*activity*/) const {}
 
@@ -157,18 +157,27 @@ class Engine final : public Listener {
   Waiters& waiters() { return waiters_; }
 
   [[nodiscard]] std::size_t operations() const { return live_.size(); }
-  [[nodiscard]] Activity activity() const {
-    Activity activity;
-    for (const auto& operation : live_) operation->add_to(activity);
-    return activity;
-  }
-  /// Ends the lease on one claim as lost. False: this client has none.
-  bool lose_lease(const Claim& claim, const std::string& why) {
-    const auto found = std::find_if(live_.begin(), live_.end(),
-                                    [&claim](const auto& each) { return each->holds(claim); });
-    if (found != live_.end()) (*found)->lose(why);
-    return found != live_.end();
-  }
+
+  /// A visit to every operation, in steps between which the loop goes on. It meets each one that
+  /// lives throughout exactly once, and none that is made after it has begun.
+  class Walk {
+   public:
+    explicit Walk(Engine& engine) : engine_{engine}, unvisited_{engine.live_.size()} {
+      engine_.walks_.push_back(this);
+    }
+    Walk(const Walk&) = delete;
+    Walk& operator=(const Walk&) = delete;
+    ~Walk() { std::erase(engine_.walks_, this); }
+
+    /// Null at the end.
+    Operation* next() { return unvisited_ == 0 ? nullptr : engine_.live_[--unvisited_].get(); }
+
+   private:
+    friend class Engine;
+    Engine& engine_;
+    std::size_t unvisited_;  // The first so many of `live_`.
+  };
+
   /// Releases, and requests that may yet need one, that are under way; and how many ever began.
   [[nodiscard]] std::size_t pending_cleanups() const { return pending_cleanups_; }
   [[nodiscard]] std::uint64_t cleanups_begun() const { return cleanups_begun_; }
@@ -211,6 +220,30 @@ class Engine final : public Listener {
   static constexpr Millis check_interval{750};
   static constexpr std::size_t max_markers = 10'000;
 
+  std::shared_ptr<Operation> take_out(Operation& operation) {
+    const auto move_to = [&](std::size_t position) {
+      std::swap(live_[operation.position_], live_[position]);
+      std::swap(live_[operation.position_]->position_, operation.position_);
+    };
+    // It crosses each walk's boundary in turn, so that no other operation does.
+    std::sort(walks_.begin(), walks_.end(),
+              [](const Walk* a, const Walk* b) { return a->unvisited_ < b->unvisited_; });
+    for (Walk* walk : walks_) {
+      if (operation.position_ < walk->unvisited_) move_to(--walk->unvisited_);
+    }
+    move_to(live_.size() - 1);
+    std::shared_ptr<Operation> taken = std::move(live_.back());
+    live_.pop_back();
+    return taken;
+  }
+
+  void destroy_retired() {
+    constexpr std::size_t kept = 4096;
+    retired_.clear();
+    if (retired_.capacity() > kept) retired_.shrink_to_fit();
+    if (live_.capacity() > kept && live_.size() < kept / 4) live_.shrink_to_fit();
+  }
+
   static Time within_budget(Time from, Duration pause, Duration spacing, std::size_t keys) {
     constexpr Millis step{10};
     const Duration for_all = spacing * static_cast<Duration::rep>(keys);
@@ -227,6 +260,7 @@ class Engine final : public Listener {
   Admission::Rank last_rank_ = 0;
   std::vector<std::shared_ptr<Operation>> live_;
   std::vector<std::shared_ptr<Operation>> retired_;
+  std::vector<Walk*> walks_;
   std::size_t held_keys_ = 0;
   std::set<std::pair<Time, Operation*>> markers_;
   std::size_t pending_cleanups_ = 0;
@@ -251,13 +285,9 @@ inline void Operation::retire() {
   leave_admission();
   if (std::exchange(is_cleanup_, false)) engine_.end_cleanup();
   if (engine_.retired_.empty()) {
-    engine_.scheduler_.defer([&retired = engine_.retired_] { retired.clear(); });
+    engine_.scheduler_.defer([&engine = engine_] { engine.destroy_retired(); });
   }
-  auto& live = engine_.live_;
-  live.back()->position_ = position_;
-  std::swap(live[position_], live.back());
-  engine_.retired_.push_back(std::move(live.back()));
-  live.pop_back();
+  engine_.retired_.push_back(engine_.take_out(*this));
 }
 
 }  // namespace latchkey::detail

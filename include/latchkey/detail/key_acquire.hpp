@@ -93,6 +93,8 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     was_queued_ = was_queued_ || queued();
   }
 
+  [[nodiscard]] std::size_t weight() const override { return weight_of(*claim_); }
+
   void on_admitted() override {
     if (answer_.needs_new_token) return give_up({Outcome::needs_new_token});
     sent_ = now();

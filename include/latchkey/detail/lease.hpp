@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <utility>
@@ -138,13 +139,9 @@ class Lease final : public Operation {
     const Renewal renewal = make_renewal(ttl, timeout, sent, routine);
     longest_ttl_ = std::max(longest_ttl_, renewal.ttl);
     ++in_flight_;
-    const auto all = std::make_shared<AllOf>(grants_.size(), std::move(done));
-    for (Grant& grant : grants_) {
-      engine().backend().renew(grant.claim, renewal,
-                               [this, all, &grant, sent, renewal](const Result<Renewed>& result) {
-                                 on_answer(*all, grant, sent, renewal, result);
-                               });
-    }
+    const auto round =
+        std::make_shared<Round>(Round{{grants_.size(), std::move(done)}, sent, renewal});
+    send_more(round);
   }
 
   void check() override {
@@ -168,15 +165,14 @@ class Lease final : public Operation {
     update_deadline();
   }
 
-  [[nodiscard]] bool holds(const Claim& claim) const override {
+  [[nodiscard]] bool holds(const std::set<ClaimPtr>& claims) const override {
     return std::any_of(grants_.begin(), grants_.end(),
-                       [&claim](const Grant& grant) { return grant.claim.get() == &claim; });
+                       [&claims](const Grant& grant) { return claims.contains(grant.claim); });
   }
 
   void add_to(Activity& activity) const override {
     if (policy_.silent || !held()) return;
-    const std::string_view name = name_of(engine().options(), grants_.front().claim->key);
-    activity.holds.push_back({std::string{name}, now() - since_});
+    activity.add_hold(name_of(engine().options(), grants_.front().claim->key), now() - since_);
   }
 
   enum class Closing { held, lost, closed_before };
@@ -204,6 +200,17 @@ class Lease final : public Operation {
   enum class State : std::uint8_t { held, lost, closed, closed_after_loss };
   enum class Renewing : std::uint8_t { idle, queued, in_flight, backing_off };
 
+  /// One call of `renew`.
+  struct Round {
+    AllOf all;
+    Time sent;
+    Renewal renewal;
+    std::size_t next = 0;    // The first grant that has no request yet.
+    std::size_t weight = 0;  // Of its requests in flight.
+  };
+
+  /// Every key of a lock goes at once, unless their names are long.
+  static constexpr std::size_t max_round_weight = max_names;
   /// A hedged request that is sent later than this before the deadline would rarely be in time.
   static constexpr Millis min_hedge_delay{20};
   /// With this many requests unanswered, a check waits for the next answer or hedged request.
@@ -225,6 +232,25 @@ class Lease final : public Operation {
     if (check) ttl = std::chrono::floor<Millis>(expiry_ - sent);
     return {
         std::max(std::min(ttl, allowed), Millis{1}), timeout, check, routine, end_, sent - since_};
+  }
+
+  void send_more(const std::shared_ptr<Round>& round) {
+    while (round->next < grants_.size() && round->weight < max_round_weight) {
+      Grant& grant = grants_[round->next++];
+      round->weight += weight_of(*grant.claim);
+      const auto done = [this, round, &grant](const Result<Renewed>& result) {
+        round->weight -= weight_of(*grant.claim);
+        const Fault* fault = std::get_if<Fault>(&result);
+        // The round can't succeed any more, so the keys that are left aren't asked about.
+        for (; (fault != nullptr || state_ != State::held) && round->next < grants_.size();
+             ++round->next) {
+          round->all.count(true);
+        }
+        send_more(round);
+        on_answer(round->all, grant, round->sent, round->renewal, result);
+      };
+      engine().backend().renew(grant.claim, round->renewal, done);
+    }
   }
 
   /// One key's answer to `renew`.
@@ -301,7 +327,9 @@ class Lease final : public Operation {
         .enqueue(*this, priority, routine ? engine().next_rank() : rank(), retry_.failing());
   }
 
-  [[nodiscard]] std::size_t weight() const override { return grants_.size(); }
+  [[nodiscard]] std::size_t weight() const override {
+    return std::min(grants_.size() * weight_of(*grants_.front().claim), max_round_weight);
+  }
 
   void on_admitted() override {
     send_attempt(now());

@@ -28,6 +28,7 @@ class Release final : public Query<bool> {
   void send(Done<bool> done) { engine().backend().release(claim_, std::move(done)); }
 
   [[nodiscard]] const Claim* claim() const override { return claim_.get(); }
+  [[nodiscard]] std::size_t weight() const override { return weight_of(*claim_); }
   [[nodiscard]] Priority priority() const override { return Priority::hand_over; }
 
   // A refusal such as MISCONF may pass before the lease does. A denial takes an operator.

@@ -90,8 +90,8 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
   /// As `Lease::leave_to_expire`.
   void leave_to_expire(Lease& lease);
 
-  /// This process's holds and waits. No I/O.
-  Activity activity();
+  /// Passes on this process's holds and waits, a few at a time and outside the loop. No I/O.
+  void activity(const std::function<void(const Activity&)>& on_some);
 
   /// For `Write::sequence`.
   std::uint64_t next_write_number() noexcept { return ++writes_; }

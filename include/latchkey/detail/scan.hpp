@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <string>
@@ -12,7 +13,23 @@ namespace latchkey::detail {
 
 struct KeyFilter {
   std::string prefix;                            ///< Every wanted key starts with it.
-  std::function<bool(std::string_view)> wanted;  ///< Called in the loop.
+  std::function<bool(std::string_view)> wanted;  ///< Called in the loop, so it is quick.
+};
+
+/// How many keys to ask a store for, so that a step is short in bytes too.
+class StepSize {
+ public:
+  static constexpr std::size_t most_keys = 1000;
+  static constexpr std::size_t most_bytes = std::size_t{256} * 1024;
+
+  [[nodiscard]] std::size_t keys() const { return keys_; }
+  /// The last step's keys had this many bytes together.
+  void adapt(std::size_t bytes) {
+    keys_ = std::clamp<std::size_t>(keys_ * most_bytes / (bytes + 1), 2, most_keys);
+  }
+
+ private:
+  std::size_t keys_ = 64;  // So many of the longest keys still fit in a reply.
 };
 
 /// A walk over a store's keys, in steps that are each short for the store.
