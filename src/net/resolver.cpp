@@ -35,6 +35,11 @@ void Resolver::start() {
   }
 }
 
+bool Resolver::at_rest() const {
+  return std::ranges::none_of(
+      hosts_, [](const Host& host) { return host.lookup && host.lookup->running(); });
+}
+
 bool Resolver::busy() const {
   return std::any_of(hosts_.begin(), hosts_.end(), [](const Host& host) { return host.awaited; });
 }

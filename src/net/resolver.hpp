@@ -21,6 +21,8 @@ class Resolver {
   void start();
   /// Whether a lookup from the last `start` is still running.
   [[nodiscard]] bool busy() const;
+  /// Whether no lookup at all is running.
+  [[nodiscard]] bool at_rest() const;
   /// In the order of the hosts, each address once.
   [[nodiscard]] std::vector<Address> addresses() const;
   /// Why a name has no address, if a lookup has said so.

@@ -82,6 +82,7 @@ class Survey {
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   /// Whether more than half of the entries have answered.
   [[nodiscard]] bool most_answered() const;
+  [[nodiscard]] bool at_rest() const { return resolver_.at_rest(); }
 
  private:
   enum class State { idle, resolving, asking };

@@ -24,6 +24,7 @@ class AddressChoice final : private Survey::Owner {
   bool up_to_date() { return survey_.up_to_date() && chosen_; }
   /// The chosen address has failed, so look again.
   void suspect();
+  [[nodiscard]] bool at_rest() const { return survey_.at_rest() && probes_.at_rest(); }
 
  private:
   void on_new_addresses() override { probes_.close_all(); }

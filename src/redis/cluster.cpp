@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "net/plurality.hpp"
@@ -18,6 +19,7 @@ constexpr Millis failover_poll{200};
 /// connection. A minority of the seeds takes longer to be believed, since it may be a stranger.
 constexpr Millis gone_after{1000};
 constexpr Millis gone_for_a_minority_after{10'000};
+constexpr Millis prune_delay{1000};
 
 /// A Redis Cluster. The URL's seeds decide *which* Cluster; its own nodes then keep the slot map up
 /// to date. A Cluster is known by its nodes' IDs, and every new connection must show one of them.
@@ -263,6 +265,7 @@ class Cluster final : public Topology {
     end_refresh();
     stale_ = false;
     failing_since_ = never;
+    prune_timer_.set(std::min(prune_timer_.at(), loop_.now() + prune_delay));
     contact_ =
         &node(answer.map.ranges.empty() ? answer.seed.name : answer.map.ranges.front().primary);
     Node* const suspect = std::exchange(suspect_, nullptr);
@@ -296,6 +299,21 @@ class Cluster final : public Topology {
     announce_failover();
   }
 
+  /// Drops the nodes that have left the map, with their connections.
+  void prune_nodes() {
+    std::set<const Node*> in_use(slots_.begin(), slots_.end());
+    in_use.insert(primaries_.begin(), primaries_.end());
+    in_use.insert(contact_);
+    const auto wanted = [&](const Node& each) {
+      return in_use.contains(&each) || std::ranges::count(members_, each.endpoint()) > 0;
+    };
+    const auto forget = [this](const Node& each) {
+      votes_.forget(each);
+      if (suspect_ == &each) suspect_ = nullptr;
+    };
+    if (!prune(wanted, forget)) prune_timer_.set(loop_.now() + prune_delay);
+  }
+
   void remember(const Endpoint& endpoint) {
     if (members_.size() < max_cluster_size &&
         std::find(members_.begin(), members_.end(), endpoint) == members_.end()) {
@@ -316,6 +334,7 @@ class Cluster final : public Topology {
   std::map<const Node*, Shard> shards_;
   ClusterVotes votes_{loop_, router_};
   Timer poll_timer_{loop_, [this] { poll_for_failover(); }};
+  Timer prune_timer_{loop_, [this] { loop_.defer([this] { prune_nodes(); }); }};
   Node* contact_ = nullptr;  // For slots with no known owner. Null: no Cluster is known yet.
   Node* suspect_ = nullptr;  // The last node that failed.
   bool stale_ = false;

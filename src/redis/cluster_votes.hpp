@@ -32,6 +32,9 @@ class ClusterVotes {
     return false;
   }
 
+  /// Only while no request uses `node`.
+  void forget(const Node& node) { votes_.erase(&node); }
+
  private:
   struct Vote {
     std::vector<Endpoint> primaries;

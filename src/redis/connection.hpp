@@ -74,6 +74,10 @@ class Connection : private Stream::Owner, private Batcher::Owner {
 
   [[nodiscard]] bool closed() const { return state_ == State::closed; }
   [[nodiscard]] bool ready() const { return state_ == State::ready; }
+  /// Nothing is under way that would call it back, so it may be destroyed while the loop runs.
+  [[nodiscard]] bool at_rest() const {
+    return !fetching_ && !will_flush_ && (closed() || (ready() && idle()));
+  }
   /// The last attempt to connect failed.
   [[nodiscard]] bool failing() const { return failing_; }
   /// How long the oldest request without a reply has waited.

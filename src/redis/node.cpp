@@ -42,6 +42,12 @@ bool Node::in_trouble(Duration time) const {
   });
 }
 
+bool Node::at_rest() {
+  return (!choice_ || choice_->at_rest()) &&
+         (!subscription_ || subscription_->connection().at_rest()) &&
+         std::ranges::all_of(connections_, [](const auto& each) { return each.second.at_rest(); });
+}
+
 bool Node::in_use() const {
   return listener_.in_use() && ready_connection() != nullptr;
 }

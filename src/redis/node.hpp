@@ -56,6 +56,8 @@ class Node {
   [[nodiscard]] bool ever_connected() const { return ever_connected_; }
   /// Whether a request has just failed to connect, or has gone unanswered for `time`.
   [[nodiscard]] bool in_trouble(Duration time) const;
+  /// As `Connection::at_rest`.
+  [[nodiscard]] bool at_rest();
   RestartGrace& grace() { return grace_; }
   [[nodiscard]] const RestartGrace& grace() const { return grace_; }
   ReplicaRule& replicas() { return replicas_; }

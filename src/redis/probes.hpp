@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <deque>
 #include <utility>
@@ -26,6 +27,10 @@ class Probes {
     Connection& connection = connections_[index];
     if (connection.address() != address) connection.move_to(address, not_needed());
     return connection;
+  }
+
+  [[nodiscard]] bool at_rest() const {
+    return std::ranges::all_of(connections_, &Connection::at_rest);
   }
 
   void close(std::size_t index) { connections_[index].drop(not_needed()); }

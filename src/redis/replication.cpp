@@ -62,7 +62,7 @@ void Replication::await_every_replica(const Response& response, Millis ttl, Dura
     router_.topology().vouches_for(*node, now - ReplicaRule::longest_vouch(ttl) / 2);
     // A replica may be back unnoticed. It has a renewal only if that came before any partition.
     const Time since = node->replicas().vouch_since(ttl, now);
-    settle({node, renewal ? std::max(since, began) : since, began + 3 * patience,
+    settle({node->endpoint(), renewal ? std::max(since, began) : since, began + 3 * patience,
             sick ? std::optional{count} : std::nullopt, then});
   };
   if (wanted == 0) return on_count(0);
@@ -71,12 +71,13 @@ void Replication::await_every_replica(const Response& response, Millis ttl, Dura
 
 void Replication::settle(Shortfall shortfall) {
   const Time now = loop_.now();
-  if (router_.topology().vouches_for(*shortfall.node, shortfall.vouch_since)) {
-    if (shortfall.limit) shortfall.node->replicas().limit_to(*shortfall.limit, now);
+  Node& node = router_.node(shortfall.server);
+  if (router_.topology().vouches_for(node, shortfall.vouch_since)) {
+    if (shortfall.limit) node.replicas().limit_to(*shortfall.limit, now);
     return shortfall.then(std::nullopt);
   }
   // A client disconnects from a primary that has been replaced.
-  if (now >= shortfall.deadline || shortfall.node->ready_connection() == nullptr) {
+  if (now >= shortfall.deadline || node.ready_connection() == nullptr) {
     return shortfall.then(
         outage("not every replica has confirmed it, and no majority of the sentinels or of the "
                "Cluster's primaries says that this is still the primary",

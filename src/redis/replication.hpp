@@ -33,7 +33,7 @@ class Replication {
 
   /// A write that fewer replicas have confirmed than the primary should have.
   struct Shortfall {
-    Node* node;
+    Endpoint server;
     Time vouch_since;
     Time deadline;
     std::optional<int> limit;  // For `ReplicaRule::limit_to`.

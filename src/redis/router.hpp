@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <list>
 #include <memory>
@@ -82,6 +83,11 @@ class Router final : private Topology::Owner {
   void resume(const Node* node, const std::optional<Fault>& fault) override;
   void on_status(const Node& node, const ServerStatus& status) override;
   void use_cluster(bool cluster) override;
+  [[nodiscard]] bool uses(const Node& node) const override {
+    return std::ranges::any_of(in_flight_, [&node](const InFlight& each) {
+      return each.node == &node || each.request.node == &node;
+    });
+  }
 
   Loop& loop_;
   Listener& listener_;

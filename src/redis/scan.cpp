@@ -108,10 +108,11 @@ class RedisScan final : public Scan, public std::enable_shared_from_this<RedisSc
       if (self->cluster_) self->state_ = State::mapping;
       done(response.error->fault);
     };
-    router_.send({.command = std::move(command),
-                  .slot = map_slot_,
-                  .done = std::move(on_reply),
-                  .node = cluster_ && state_ == State::walking ? node_ : nullptr});
+    router_.send(
+        {.command = std::move(command),
+         .slot = map_slot_,
+         .done = std::move(on_reply),
+         .node = cluster_ && state_ == State::walking ? &router_.node(*server_) : nullptr});
     // If the node that has this slot is down, another one may have the map.
     if (state_ != State::walking) map_slot_ = static_cast<Slot>((map_slot_ + 6007) % slot_count);
   }
@@ -135,7 +136,7 @@ class RedisScan final : public Scan, public std::enable_shared_from_this<RedisSc
     };
 
     state_ = State::walking;
-    if (node_ != nullptr) slots_ &= open_slots_of(node_->endpoint());
+    if (server_) slots_ &= open_slots_of(*server_);
     if (std::exchange(walked_, false)) done_slots_ |= std::exchange(slots_, {});
     if (slots_.any()) return next(done);
 
@@ -143,7 +144,7 @@ class RedisScan final : public Scan, public std::enable_shared_from_this<RedisSc
       std::size_t slot = range.first;
       while (slot <= range.last && done_slots_[slot]) ++slot;
       if (slot > range.last) continue;
-      node_ = &router_.node(range.primary);
+      server_ = range.primary;
       slots_ = open_slots_of(range.primary);
       reset_cursor();
       step_size_ = {};
@@ -160,7 +161,8 @@ class RedisScan final : public Scan, public std::enable_shared_from_this<RedisSc
     const Reply found = response.reply[1];
     if (!cursor || !found.is_array()) return done(unexpected_reply());
     // A cursor means nothing to the server that has taken over.
-    if (std::exchange(node_, response.node) != response.node && cursor_ != "0") {
+    if (std::exchange(server_, response.node->endpoint()) != response.node->endpoint() &&
+        cursor_ != "0") {
       reset_cursor();
       return done(Step{});
     }
@@ -200,7 +202,7 @@ class RedisScan final : public Scan, public std::enable_shared_from_this<RedisSc
   SlotSet done_slots_;
 
   // The present walk.
-  Node* node_ = nullptr;
+  std::optional<Endpoint> server_;
   SlotSet slots_;
   std::string cursor_ = "0";
   StepSize step_size_;

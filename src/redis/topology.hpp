@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "redis/config.hpp"
 #include "redis/request.hpp"
@@ -21,6 +22,8 @@ class Topology : protected Node::Owner {
     /// fault, can't.
     virtual void resume(const Node* node, const std::optional<Fault>& fault) = 0;
     virtual void on_status(const Node& node, const ServerStatus& status) = 0;
+    /// Whether a request is on its way to `node`.
+    [[nodiscard]] virtual bool uses(const Node& node) const = 0;
     /// The URL's one host has turned out to be in a Cluster, or to be so no longer.
     virtual void use_cluster(bool cluster) = 0;
 
@@ -64,11 +67,16 @@ class Topology : protected Node::Owner {
   /// What to tell a user about a node that has never been reached.
   [[nodiscard]] virtual std::string_view advice_if_unreachable() const { return {}; }
 
-  /// The node at that address, made on first use and kept.
+  /// The node at that address, made on first use. It may be pruned once no request uses it, so
+  /// whoever needs it for longer keeps the address.
   Node& node(const Endpoint& endpoint) {
+    auto& node = nodes_[endpoint.text()];
+    if (node) return **node;
+    if (spare_.empty()) spare_.push_back(std::make_unique<std::optional<Node>>());
+    node = std::move(spare_.back());
+    spare_.pop_back();
     Node::Owner& owner = *this;
-    return nodes_.try_emplace(endpoint.text(), loop_, endpoint, options_, listener_, owner)
-        .first->second;
+    return node->emplace(loop_, endpoint, options_, listener_, owner);
   }
 
  protected:
@@ -85,7 +93,29 @@ class Topology : protected Node::Owner {
   }
 
   void disconnect_all(const Fault& fault) {
-    for (auto& [name, each] : nodes_) each.disconnect(fault);
+    for (auto& [name, each] : nodes_) (*each)->disconnect(fault);
+  }
+
+  /// Destroys the nodes that are not `wanted`, and tells `forget` of each. One that is busy is left
+  /// for a later call, and then the result is false. Only from deferred work.
+  template <class Wanted, class Forget>
+  bool prune(const Wanted& wanted, const Forget& forget) {
+    bool all = true;
+    for (auto each = nodes_.begin(); each != nodes_.end();) {
+      Node& node = **each->second;
+      if (wanted(node)) {
+        ++each;
+      } else if (router_.uses(node) || !node.at_rest()) {
+        all = false;
+        ++each;
+      } else {
+        forget(node);
+        each->second->reset();
+        spare_.push_back(std::move(each->second));
+        each = nodes_.erase(each);
+      }
+    }
+    return all;
   }
 
   Loop& loop_;
@@ -102,7 +132,11 @@ class Topology : protected Node::Owner {
     router_.on_status(node, status);
   }
 
-  std::map<std::string, Node> nodes_;
+  // A pruned node's memory is used again. The engine has an Admission for each `Node*` that it has
+  // seen, so those don't pile up either.
+  using Storage = std::unique_ptr<std::optional<Node>>;
+  std::map<std::string, Storage> nodes_;
+  std::vector<Storage> spare_;
 };
 
 std::unique_ptr<Topology> make_standalone(const Topology::Context& context);

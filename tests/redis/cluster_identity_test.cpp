@@ -1,6 +1,7 @@
 // Which Cluster a URL stands for, when addresses are reused, hidden or moved.
 
 #include <atomic>
+#include <deque>
 
 #include "common.hpp"
 #include "support/fault_proxy.hpp"
@@ -72,6 +73,22 @@ TEST_F(ClusterIdentity, AStrangerAtANodesAddressIsRefused) {
     EXPECT_TRUE(lock.held());
   }
   ours.announced.retarget(ours.node.port());
+  EXPECT_EQ(lock.release(), ReleaseResult::released);
+}
+
+TEST_F(ClusterIdentity, ANodeThatHasLeftTheMapIsDroppedWithItsConnections) {
+  const Client client{ours.node.url(), patient()};
+  Lock lock{client, "job", kLong};
+  std::deque<FaultProxy> addresses;
+  const FaultProxy* former = &ours.announced;
+  for (int move = 0; move < 2; ++move) {
+    ASSERT_GT(former->open_connections(), 0U);
+    const FaultProxy& next = addresses.emplace_back(ours.node.port());
+    ours.node.call({"CONFIG", "SET", "cluster-announce-port", std::to_string(next.port())});
+    ASSERT_EVENTUALLY(ours.serves(client) && next.open_connections() > 0 &&
+                      former->open_connections() == 0);
+    former = &next;
+  }
   EXPECT_EQ(lock.release(), ReleaseResult::released);
 }
 
