@@ -13,6 +13,14 @@ namespace {
 /// How long a waiter has to claim a lock that was handed to it.
 constexpr Millis claim_lease{1000};
 constexpr Millis polling_interval{50};
+constexpr Millis polling_round = polling_interval + Millis{10};
+
+/// A lock that is handed to a polling waiter is idle until the next poll, so the first come sooner.
+Millis next_poll(RedisClaim& claim) {
+  if (!claim.polls || !claim.needs_cleanup) return polling_interval;
+  if (claim.poll_pause < polling_interval.count()) ++claim.poll_pause;
+  return Millis{claim.poll_pause};
+}
 
 }  // namespace
 
@@ -31,11 +39,32 @@ void RedisBackend::acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> 
                     first_try ? Batching::Kind::fenced_acquire : Batching::Kind::none);
 }
 
+void RedisBackend::change_token(const ClaimPtr& former, const ClaimPtr& claim, Attempt attempt,
+                                Done<Answer> done) {
+  const auto kind =
+      redis_claim(*claim).grouped() ? LockInfo::Kind::shared : LockInfo::Kind::exclusive;
+  auto on_replaced = [=, this, done = std::move(done)](Result<bool> replaced) {
+    RedisClaim& mine = redis_claim(*claim);
+    mine.may_hold = true;
+    if (Fault* fault = std::get_if<Fault>(&replaced)) {
+      mine.in_doubt = mine.in_doubt || fault->may_have_run;
+      return done(std::move(*fault));
+    }
+    if (mine.released) return done(outage("it was released meanwhile", true));
+    acquire(claim, attempt, [done](Result<Answer> result) {
+      if (Fault* fault = std::get_if<Fault>(&result)) fault->may_have_run = true;
+      done(std::move(result));
+    });
+  };
+  replace_holder(claim->key, kind, {former->token, former->owner}, {claim->token, claim->owner},
+                 std::move(on_replaced));
+}
+
 void RedisBackend::acquire_by_set(const ClaimPtr& claim, Done<Answer> done) {
   auto on_reply = [this, claim = claim, done = std::move(done)](const Response& response) {
     bool& may_hold = redis_claim(*claim).may_hold;
     if (response.error) {
-      may_hold = response.error->fault.may_have_run;
+      redis_claim(*claim).in_doubt = may_hold = response.error->fault.may_have_run;
       return done(response.error->fault);
     }
     if (response.reply.is_nil()) {
@@ -54,9 +83,10 @@ void RedisBackend::acquire_by_set(const ClaimPtr& claim, Done<Answer> done) {
                 .needs_fresh_status = claim->mode.marker});
 }
 
-void RedisBackend::on_granted(const ClaimPtr& claim, const Response& response, const Answer& answer,
+void RedisBackend::on_granted(const ClaimPtr& claim, const Response& response, Answer answer,
                               const Done<Answer>& done) {
   RedisClaim& mine = redis_claim(*claim);
+  answer.needs_new_token = mine.in_doubt;
   mine.fence = answer.fence;
   mine.granted_by = response.status().incarnation;
   replication_.confirm(response, mine.mode, mine.mode.ttl, answer, done);
@@ -78,12 +108,14 @@ void RedisBackend::probe(const ClaimPtr& claim, Attempt attempt, Done<Answer> do
     if (!holder || holder == redis_claim(*claim).value()) return acquire(claim, attempt, done);
     const bool group = holder->starts_with("latchkey:");
     if (group && redis_claim(*claim).grouped()) return acquire(claim, attempt, done);
-    if (group && queued) {
+    if (group && claim->needs_cleanup) {
       // A caller that wants to join the group may have checked whether this client is alive.
-      const std::string check = "1 check " + router_.client_id() + " 0 -";
+      const std::string check = "1 check " + queue_client(redis_claim(*claim)) + " 0 -";
       router_.send({{"ZREM", side_key("queue", claim->key), check}, slot, [](const Response&) {}});
     }
-    done(Answer{.queued = queued, .probe_after = queued ? probe_interval : polling_interval});
+    done(Answer{.queued = queued,
+                .probe_after = queued ? probe_interval : polling_interval,
+                .polling_round = side_keys_.stands(loop_) ? polling_round : Millis::zero()});
   };
   router_.send({{"GET", claim->key}, slot, std::move(on_reply)});
 }
@@ -91,12 +123,16 @@ void RedisBackend::probe(const ClaimPtr& claim, Attempt attempt, Done<Answer> do
 void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, bool with_queue,
                                      Done<Answer> done, Batching::Kind batch) {
   using State = Subscription::State;
-  const RedisClaim& mine = redis_claim(*claim);
+  RedisClaim& mine = redis_claim(*claim);
   const bool as_waiter = with_queue && attempt.contended;
   // A release takes a waiter that isn't subscribed for dead, so joining has to come second.
   const State subscription = as_waiter && attempt.wait ? wake_ups(mine.slot) : State::down;
   const bool live = subscription == State::live;
-  const bool stay = live || (subscription == State::subscribing && mine.needs_cleanup);
+  // Of a client that polls, only the first waiter would find an offer. The others keep their
+  // tickets. An entry of the wrong form leaves the queue, and the next request joins again.
+  if (!mine.needs_cleanup) mine.polls = subscription == State::denied;
+  const bool stay = (mine.polls ? subscription == State::denied && attempt.first : live) ||
+                    (subscription == State::subscribing && mine.needs_cleanup);
   const bool test_publish = live && loop_.now() >= next_publish_test_;
   if (test_publish) next_publish_test_ = loop_.now() + refusal_memory;
 
@@ -112,6 +148,8 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
   auto on_reply = [=, this, done = std::move(done)](const Response& response) {
     if (response.error && !response.error->fault.may_have_run)
       claim->needs_cleanup = needed_cleanup;
+    if (response.error && response.error->fault.may_have_run && !response.side_key_refused())
+      redis_claim(*claim).in_doubt = true;
     if (response.error && test_publish) next_publish_test_ = {};
     if (with_queue && !claim->mode.fencing && response.side_key_refused()) {
       return acquire_by_script(claim, attempt, false, noting_refusal(*response.error, done));
@@ -135,9 +173,12 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
       warn_of_polling("publish from a script (+publish)");
     }
     if (answer->granted) return on_granted(claim, response, *answer, done);
-    const bool polls = publishing_.stands(loop_);
+    const bool polls = redis_claim(*claim).polls || publishing_.stands(loop_);
     answer->queued = stay && !polls;
-    if (!live || polls) answer->probe_after = attempt.contended ? polling_interval : Millis::zero();
+    if (!live || polls) {
+      answer->probe_after = attempt.contended ? next_poll(redis_claim(*claim)) : Millis::zero();
+    }
+    if (!with_queue) answer->polling_round = polling_round;
     done(*answer);
   };
   router_.send({.command = {mine.grouped() ? scripts::group_acquire : scripts::acquire,
@@ -151,9 +192,13 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
                 .batch = batch});
 }
 
+std::string RedisBackend::queue_client(const RedisClaim& claim) const {
+  return claim.polls ? "poll:" + router_.client_id() : router_.client_id();
+}
+
 std::string RedisBackend::queue_entry(const RedisClaim& claim) const {
   std::string entry = "1 ";
-  entry.append(kind_of(claim.mode)).append(1, ' ').append(router_.client_id()).append(1, ' ');
+  entry.append(kind_of(claim.mode)).append(1, ' ').append(queue_client(claim)).append(1, ' ');
   entry.append(std::to_string(std::min(claim.mode.ttl, claim_lease).count()));
   return entry.append(1, ' ').append(claim.value());
 }

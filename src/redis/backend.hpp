@@ -59,6 +59,8 @@ class RedisBackend final : public Backend, Backend::Transfers {
   // acquire.cpp and locks.cpp. Where the server refuses a lock's queue, these do without.
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override;
   void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) override;
+  void change_token(const ClaimPtr& former, const ClaimPtr& claim, Attempt attempt,
+                    Done<Answer> done) override;
   void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override;
   void release(const ClaimPtr& claim, Done<bool> done) override;
   void break_lock(const std::string& key, LockInfo::Kind kind, const LockInfo::Holder& holder,
@@ -86,7 +88,7 @@ class RedisBackend final : public Backend, Backend::Transfers {
                          Batching::Kind batch = Batching::Kind::none);
   void adopt(const ClaimPtr& claim, Done<Answer> done);
   void on_transfer(const ClaimPtr& claim, const Response& response, const Done<Answer>& done);
-  void on_granted(const ClaimPtr& claim, const Response& response, const Answer& answer,
+  void on_granted(const ClaimPtr& claim, const Response& response, Answer answer,
                   const Done<Answer>& done);
   void check(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done);
   void extend(const ClaimPtr& claim, Renewal renewal, bool may_reclaim, Done<Renewed> done);
@@ -97,6 +99,8 @@ class RedisBackend final : public Backend, Backend::Transfers {
   [[nodiscard]] bool must_reclaim(const RedisClaim& claim) const;
   void reclaim(const ClaimPtr& claim, Renewal renewal, const std::string& digest,
                Done<Renewed> done);
+  void send_reclaim(const ClaimPtr& claim, Renewal renewal, const std::string& digest, bool barrier,
+                    Done<Renewed> done);
   void on_reclaim(const ClaimPtr& claim, const Renewal& renewal, const Response& response,
                   const Done<Renewed>& done);
   void release_forgotten(const RedisClaim& claim, Done<bool> done);
@@ -106,6 +110,7 @@ class RedisBackend final : public Backend, Backend::Transfers {
   void delete_age_of(const std::string& key, LockInfo::Kind kind, std::string_view token);
   void look_for_second_server(const Claim& claim, Node& node);
   void release_by_script(const ClaimPtr& claim, bool with_queue, Done<bool> done);
+  [[nodiscard]] std::string queue_client(const RedisClaim& claim) const;
   [[nodiscard]] std::string queue_entry(const RedisClaim& claim) const;
   Subscription::State wake_ups(Slot slot);
   template <class T>

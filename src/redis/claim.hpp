@@ -27,9 +27,15 @@ struct RedisClaim : Claim {
 
   /// An acquire may have run, so the key may hold this value, which `SET NX` would take for busy.
   bool may_hold = false;
-  bool may_have_age = false;      ///< Its age key may be set.
-  bool released = false;          ///< A release has been sent.
-  bool may_be_reclaimed = false;  ///< A reclaim went unanswered, and may have run after the grace.
+  bool in_doubt = false;           ///< An acquire went unanswered, and may land at any time.
+  bool polls = false;              ///< Its queue entry says that its client hears no messages.
+  std::uint8_t poll_pause = 0;     ///< The last one, in ms.
+  bool may_have_age = false;       ///< Its age key may be set.
+  bool released = false;           ///< A release has been sent.
+  bool may_be_reclaimed = false;   ///< A reclaim went unanswered, and may have run after the grace.
+  bool has_barrier = false;        ///< Its `reclaim` key is set.
+  std::uint16_t last_reclaim = 0;  ///< Its reclaims are numbered.
+  std::uint16_t open_reclaims = 0;  ///< Those that are unanswered, and may land at any time.
   Slot slot;
   int downgrades = 0;       ///< How many requests for one may have run.
   Time age_expiry{};        ///< Of its age key, if the last write of that worked.

@@ -7,31 +7,56 @@
 
 namespace latchkey::detail::redis {
 
+constexpr std::int64_t not_tried = 3;  // From reclaim.lua.
+
 bool RedisBackend::must_reclaim(const RedisClaim& claim) const {
   const Node* node = router_.topology().last_known(claim.slot);
   return node != nullptr && node->grace().may_reclaim(claim.granted_by, loop_.now());
 }
 
+// A reclaim that is still unanswered may land after a later deletion, and undo it. So before the
+// next one, a barrier in the server refuses all that have lower numbers.
 void RedisBackend::reclaim(const ClaimPtr& claim, Renewal renewal, const std::string& digest,
                            Done<Renewed> done) {
-  const RedisClaim& mine = redis_claim(*claim);
+  RedisClaim& mine = redis_claim(*claim);
+  ++mine.last_reclaim;
+  send_reclaim(claim, renewal, digest, mine.open_reclaims > 0, std::move(done));
+}
+
+void RedisBackend::send_reclaim(const ClaimPtr& claim, Renewal renewal, const std::string& digest,
+                                bool barrier, Done<Renewed> done) {
+  RedisClaim& mine = redis_claim(*claim);
   // Someone else may be the rightful holder by now.
   if (mine.released || mine.granted_by == 0 || loop_.now() >= renewal.lease_end) {
     return loop_.defer([done = std::move(done)] { done(Renewed{}); });
   }
-  auto on_reply = [=, this, granted_by = mine.granted_by,
+  if (!barrier) ++mine.open_reclaims;
+  const std::string barrier_key =
+      redis::side_key(options_.prefix, mine.slot, "reclaim", mine.token);
+  auto on_reply = [=, this, granted_by = mine.granted_by, number = mine.last_reclaim,
                    done = std::move(done)](const Response& response) {
     RedisClaim& reclaimed = redis_claim(*claim);
     const bool unanswered = response.error && response.error->fault.may_have_run;
     if (unanswered && reclaimed.granted_by == granted_by) reclaimed.may_be_reclaimed = true;
-    on_reclaim(claim, renewal, response, done);
+    if (!barrier && !unanswered) --reclaimed.open_reclaims;
+    if (barrier && !response.error && !response.too_late) reclaimed.has_barrier = true;
+    if (reclaimed.open_reclaims == 0 && std::exchange(reclaimed.has_barrier, false)) {
+      router_.send({{"DEL", barrier_key}, reclaimed.slot, [](const Response&) {}});
+    }
+    if (response.reply.integer() != not_tried) return on_reclaim(claim, renewal, response, done);
+    if (barrier && number == reclaimed.last_reclaim) {
+      return send_reclaim(claim, renewal, digest, false, done);
+    }
+    done(outage("a later request is taking it back"));
   };
   const std::string holders = side_key("holders", mine.key);
   const std::string ttl = std::to_string(renewal.ttl.count());
   const std::string kind = kind_of(mine.mode);
   const std::string fence = std::to_string(mine.fence);
-  const std::array<std::string_view, 2> keys{mine.key, holders};
-  const std::array<std::string_view, 5> arguments{mine.value(), ttl, kind, fence, digest};
+  const std::string number = std::to_string(mine.last_reclaim);
+  const std::array<std::string_view, 3> keys{mine.key, holders, barrier_key};
+  const std::array<std::string_view, 7> arguments{
+      mine.value(), ttl, kind, fence, digest, number, barrier ? "barrier" : ""};
   router_.send({.command = {scripts::reclaim, keys, arguments},
                 .slot = mine.slot,
                 .done = std::move(on_reply),

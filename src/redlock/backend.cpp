@@ -1,8 +1,10 @@
 #include "redlock/backend.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <random>
+#include <utility>
 
 #include "redlock/aggregate.hpp"
 #include "redlock/quorum_node.hpp"
@@ -21,6 +23,7 @@ struct QuorumClaim : Claim {
 
   std::vector<NodeClaim> parts;
   Stage stage = Stage::acquiring;
+  Time insist_until = never;  ///< See `settle_split`.
 };
 using QuorumClaimPtr = std::shared_ptr<QuorumClaim>;
 
@@ -86,13 +89,19 @@ class RedlockBackend final : public Backend {
   }
 
   void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) override {
+    change_token(nullptr, claim, attempt, std::move(done));
+  }
+
+  void change_token(const ClaimPtr& former, const ClaimPtr& claim, Attempt attempt,
+                    Done<Answer> done) override {
     const QuorumClaimPtr whole = quorum_claim(claim);
     if (attempt.wait && needs_new_token(*whole)) {
       return loop_.defer([done] { done(Answer{.needs_new_token = true, .probe_after = {}}); });
     }
     // The lease counts from now, so most of it must be left after a wait for a frozen node.
     const Duration grace = std::min(slow_limit(), Duration{claim->mode.ttl} / 4);
-    once_verified(grace, done, [=, this] { try_acquire(whole, attempt, grace, done); });
+    once_verified(grace, done,
+                  [=, this] { try_acquire(quorum_claim(former), whole, attempt, grace, done); });
   }
 
   void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override {
@@ -195,21 +204,27 @@ class RedlockBackend final : public Backend {
 
  private:
   /// One attempt. After an outage the grants stay, for the retry to recognise, as on one Redis.
-  void try_acquire(const QuorumClaimPtr& whole, Attempt attempt, Duration grace,
-                   const Done<Answer>& done) {
+  void try_acquire(const QuorumClaimPtr& former, const QuorumClaimPtr& whole, Attempt attempt,
+                   Duration grace, const Done<Answer>& done) {
     whole->needs_cleanup = true;
     whole->stage = QuorumClaim::Stage::acquiring;
     const auto vote = open({grace}, [=, this, began = loop_.now()](const QuorumVote& votes) {
       if (auto fault = fault_of(votes)) return done(std::move(*fault));
       if (votes.accepted()) {
         whole->stage = QuorumClaim::Stage::won;
-        return done(Answer{.granted = true});
+        return done(Answer{.granted = true, .needs_new_token = could_be_revived(*whole)});
+      }
+      if (!attempt.wait && may_have_first_node(*whole, votes)) {
+        whole->insist_until = std::min(whole->insist_until, loop_.now() + grace);
+        if (loop_.now() < whole->insist_until) return settle_split(whole, grace, done);
       }
       // A caller that doesn't wait is about to release the claim.
       if (attempt.wait) whole->stage = QuorumClaim::Stage::busy;
       for (std::size_t index = 0; index < size(); ++index) undo_if_busy(whole, index);
+      const Duration longest = std::max<Duration>(longest_pause, 2 * (loop_.now() - began));
       done(Answer{.needs_new_token = needs_new_token(*whole),
-                  .probe_after = random_pause(loop_.now() - began)});
+                  .probe_after = random_pause(longest),
+                  .polling_round = longest + shortest_pause});
     });
 
     for (const std::size_t index : responsive(*vote)) {
@@ -219,13 +234,46 @@ class RedlockBackend final : public Backend {
         continue;
       }
       const Millis ttl = whole->mode.ttl;
-      nodes_[index].acquire(part_of(whole, index), ttl, [=, this](Result<bool> result) {
+      const ClaimPtr replaced = former ? former->parts[index].claim : nullptr;
+      nodes_[index].acquire(part_of(whole, index), ttl, replaced, [=, this](Result<bool> result) {
         // A slow node may not have had the last holder's release yet when it was asked.
         if (whole->stage == QuorumClaim::Stage::won && std::holds_alternative<bool>(result)) {
           top_up(whole, index, ttl);
         }
         undo_if_busy(whole, index);
         vote->cast(index, std::move(result));
+      });
+    }
+  }
+
+  [[nodiscard]] bool may_have_first_node(const QuorumClaim& whole, const QuorumVote& votes) const {
+    std::size_t first = 0;
+    while (first + 1 < size() && votes.fault(first) != nullptr) ++first;
+    const NodeClaim& part = whole.parts[first];
+    return !part.released && (part.granted || part.acquiring);
+  }
+
+  /// Callers that try at once may split the vote, and a free lock must not be busy for them all. So
+  /// the one that has the first working node keeps it and asks again, while the rest undo their
+  /// grants. It stops if someone has a majority.
+  void settle_split(const QuorumClaimPtr& whole, Duration grace, const Done<Answer>& done) {
+    const auto answer = [unanswered = std::make_shared<Done<Answer>>(done)](bool ask_again) {
+      if (*unanswered) std::exchange(*unanswered, nullptr)(Answer{.undecided = ask_again});
+    };
+    const auto vote = open({grace, true}, [this, whole, answer](const QuorumVote& votes) {
+      std::size_t first = 0;
+      while (first + 1 < size() && votes.answer(first) == nullptr) ++first;
+      answer(whole->parts[first].granted && !whole->parts[first].released);
+    });
+    const auto nodes_by_token = std::make_shared<std::map<std::string, std::size_t>>();
+    for (const std::size_t index : responsive(*vote)) {
+      nodes_[index].inspect(whole->key, [=, this](Result<LockInfo> result) {
+        if (Fault* fault = std::get_if<Fault>(&result)) return vote->cast(index, std::move(*fault));
+        for (const LockInfo::Holder& holder : std::get<LockInfo>(result).holders) {
+          const bool majority = ++(*nodes_by_token)[holder.token] >= majority_of(size());
+          if (majority) answer(holder.token == whole->token);
+        }
+        vote->cast(index, true);
       });
     }
   }
@@ -246,7 +294,21 @@ class RedlockBackend final : public Backend {
   void top_up(const QuorumClaimPtr& whole, std::size_t index, Millis ttl) {
     const NodeClaim& part = whole->parts[index];
     if (part.granted || part.acquiring || part.released || nodes_[index].stalled()) return;
-    nodes_[index].acquire(part_of(whole, index), ttl, [](const Result<bool>&) {});
+    const auto done = [this, whole, index, was_in_doubt = part.in_doubt](const Result<bool>&) {
+      // The token can't change any more, so this node's word no longer counts.
+      if (!was_in_doubt && whole->parts[index].in_doubt && could_be_revived(*whole)) {
+        nodes_[index].release(part_of(whole, index), nullptr);
+      }
+    };
+    nodes_[index].acquire(part_of(whole, index), ttl, nullptr, done);
+  }
+
+  /// Whether requests that may yet land could set the key on a majority, and so hide a loss.
+  [[nodiscard]] bool could_be_revived(const QuorumClaim& whole) const {
+    const auto open = std::ranges::count_if(whole.parts, [](const NodeClaim& part) {
+      return !part.released && (part.in_doubt || part.acquiring);
+    });
+    return std::cmp_greater_equal(open, majority_of(size()));
   }
 
   /// Every connection is verified before it carries a vote. Pinging all nodes first as well makes
@@ -300,8 +362,7 @@ class RedlockBackend final : public Backend {
   }
 
   /// Contenders that have split the vote must not ask together again, however long the links are.
-  Duration random_pause(Duration round_trip) {
-    const Duration longest = std::max<Duration>(longest_pause, 2 * round_trip);
+  Duration random_pause(Duration longest) {
     std::uniform_int_distribution pick{Duration{shortest_pause}.count(), longest.count()};
     return Duration{pick(random_)};
   }

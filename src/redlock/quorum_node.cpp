@@ -53,7 +53,8 @@ void QuorumNode::on_end(Fault* fault) {
   if (fault->code == Errc::invalid_argument) misconfiguration_ = Fault{fault->code, fault->cause};
 }
 
-void QuorumNode::acquire(const NodeClaimPtr& part, Millis ttl, Done<bool> done) {
+void QuorumNode::acquire(const NodeClaimPtr& part, Millis ttl, const ClaimPtr& former,
+                         Done<bool> done) {
   part->acquiring = true;
   part->claim->mode.ttl = ttl;
   part->longest = std::max(part->longest, ttl);
@@ -62,7 +63,9 @@ void QuorumNode::acquire(const NodeClaimPtr& part, Millis ttl, Done<bool> done) 
     const bool granted = fault == nullptr && std::get<Answer>(result).granted;
     part->acquiring = false;
     if (fault == nullptr) part->granted = granted;
-    part->may_hold = part->may_hold || granted || (fault != nullptr && fault->may_have_run);
+    const bool unanswered = fault != nullptr && fault->may_have_run;
+    part->in_doubt = part->in_doubt || unanswered;
+    part->may_hold = part->may_hold || granted || unanswered;
     // A release that has ended before this request may have overtaken it.
     if (part->released && part->releases == 0) release(part, nullptr);
     for (auto& [renewal, renewed] : std::exchange(part->deferred_renewals, {})) {
@@ -70,7 +73,9 @@ void QuorumNode::acquire(const NodeClaimPtr& part, Millis ttl, Done<bool> done) 
     }
     fault != nullptr ? done(std::move(*fault)) : done(granted);
   };
-  backend_.acquire(part->claim, {}, tracked<Answer>(std::move(on_answer)));
+  Done<Answer> answered = tracked<Answer>(std::move(on_answer));
+  former ? backend_.change_token(former, part->claim, {}, std::move(answered))
+         : backend_.acquire(part->claim, {}, std::move(answered));
 }
 
 void QuorumNode::renew(const NodeClaimPtr& part, Renewal renewal, Done<bool> done) {

@@ -27,6 +27,7 @@ struct NodeClaim {
   Millis longest{};        ///< The longest TTL ever sent.
   bool acquiring = false;  ///< An acquire is out.
   bool may_hold = false;   ///< The node may have the key for this claim, or get it yet.
+  bool in_doubt = false;   ///< An acquire went unanswered, and may land at any time.
   bool granted = false;    ///< Its last answer said that it has the key.
   /// A release may land at any time from now on, so no later grant or renewal here can be counted.
   bool released = false;
@@ -57,8 +58,8 @@ class QuorumNode final : private Listener {
   /// A request is in flight, and the node has been silent for too long or failed last time.
   [[nodiscard]] bool stalled() const;
 
-  /// One at a time for a part. Never queues.
-  void acquire(const NodeClaimPtr& part, Millis ttl, Done<bool> done);
+  /// One at a time for a part. Never queues. `former` may be null, and is as for `change_token`.
+  void acquire(const NodeClaimPtr& part, Millis ttl, const ClaimPtr& former, Done<bool> done);
   /// `done` may be called at once.
   void renew(const NodeClaimPtr& part, Renewal renewal, Done<bool> done);
   /// `done` hears of the first try, perhaps at once, and may be empty. The release then goes on

@@ -28,6 +28,11 @@ class Link : public detail::Backend {
 
   void acquire(const detail::ClaimPtr& claim, detail::Attempt attempt,
                detail::Done<Answer> done) override {
+    change_token(nullptr, claim, attempt, std::move(done));
+  }
+
+  void change_token(const detail::ClaimPtr& former, const detail::ClaimPtr& claim,
+                    detail::Attempt attempt, detail::Done<Answer> done) override {
     ++world_.requests["acquire"];
     world_.require(!released_.contains(claim->key + claim->token), "no acquire after a release");
     world_.require(!attempt.contended || model(*claim).audit, "a first attempt is not contended");
@@ -39,14 +44,22 @@ class Link : public detail::Backend {
 
     const bool stay = attempt.wait && attempt.contended && world_.faults.queues;
     claim->needs_cleanup = claim->needs_cleanup || stay;
-    const auto run = [&store = world_.store, key = claim->key, ttl = claim->mode.ttl,
-                      who = waiter_for(*claim), ticket = model(*claim).ticket, stay,
+    const auto run = [&world = world_, key = claim->key, ttl = claim->mode.ttl,
+                      replaced = former ? former->token : "",
+                      &call = *world_.calls_.at(std::stoul(claim->owner)), who = waiter_for(*claim),
+                      ticket = model(*claim).ticket, stay,
                       excuses = excuses_of(*claim)](bool late) {
       excuses->late_copy = excuses->late_copy || late;
-      return store.acquire(key, ttl, who, ticket, stay);
+      if (!replaced.empty()) world.store.replace(key, replaced, who.value);
+      const Store::Reply reply = world.store.acquire(key, ttl, who, ticket, stay);
+      if (call.broken && reply.answer.granted) ++world.late_grants_after_breaks;
+      return reply;
     };
     send<Store::Reply>(run, timeout, [=, this](const detail::Result<Store::Reply>& result) {
       const auto* reply = std::get_if<Store::Reply>(&result);
+      if (reply == nullptr && std::get<detail::Fault>(result).may_have_run) {
+        model(*claim).in_doubt = !world_.faults.keeps_tokens;
+      }
       reply != nullptr ? done(complete(*reply, *claim, attempt))
                        : done(std::get<detail::Fault>(result));
     });
@@ -112,6 +125,7 @@ class Link : public detail::Backend {
 
   struct ModelClaim : detail::Claim {
     std::int64_t ticket = 0;
+    bool in_doubt = false;
     std::shared_ptr<std::shared_ptr<Excuses>> audit = {};  ///< Its deleter looks at the store.
   };
 
@@ -150,6 +164,7 @@ class Link : public detail::Backend {
   Answer complete(const Store::Reply& reply, detail::Claim& claim, detail::Attempt attempt) {
     Answer answer = reply.answer;
     claim.needs_cleanup = answer.queued;
+    answer.needs_new_token = answer.granted && model(claim).in_doubt;
     if (!answer.granted && !attempt.contended) answer.probe_after = {};
     if (!answer.granted && !world_.faults.queues && world_.chance(30)) {
       answer.needs_new_token = true;

@@ -64,6 +64,23 @@ class Workload {
     }
   }
 
+  /// Holders whose locks are deleted or broken, while their earlier requests are still on the way.
+  void add_breaks() {
+    world.faults = {.most_delay = 10ms, .lost_replies = 5, .late_requests = 30};
+    for (int count = 0; count < 9; ++count) {
+      Node& node = any_node();
+      node.after(world.span({}, 4s), [this, &node] {
+        Call& call = node.acquire(any_names(), 3s, {.ttl = 2s});
+        call.then = [this, &node, &call] {
+          if (!call.lease) return;
+          const Duration keep_out = world.chance(50) ? Duration{} : world.span({}, 200ms);
+          world.break_lock(call.request.keys.back(), keep_out);
+          node.after(world.span({}, 1s), [&] { node.release(call); });
+        };
+      });
+    }
+  }
+
   void add_faults() {
     const auto some = [this](int most) { return world.chance(70) ? world.pick(0, most) : 0; };
     const Faults chosen{.least_delay = {},
@@ -198,6 +215,28 @@ TEST(Properties, OnASoundNetworkEveryPatientCallerGetsItsKeysAndKeepsThem) {
   EXPECT_EQ(outcomes.busy, 0);
   EXPECT_EQ(outcomes.failed, 0);
   EXPECT_EQ(outcomes.lost, 0);
+}
+
+TEST(Properties, ALateRequestNeverUndoesADeletionOrABreak) {
+  int late_grants = 0;
+  check_seeds(100, [&](Workload& workload) {
+    workload.add_breaks();
+    workload.world.run_for(1min);
+    late_grants += workload.world.late_grants_after_breaks;
+  });
+  EXPECT_GT(late_grants, 0);
+}
+
+TEST(Properties, FailIfALockIsHeldUnderATokenThatALateRequestHas) {
+  std::set<std::string> rules;
+  for (std::uint64_t seed = 1; seed <= 100 && rules.empty(); ++seed) {
+    Workload workload{seed};
+    workload.add_breaks();
+    workload.world.faults.keeps_tokens = true;
+    workload.world.run_out();
+    for (const auto& [rule, time] : workload.world.broken) rules.insert(rule);
+  }
+  EXPECT_THAT(rules, testing::Contains("a broken lock stays broken"));
 }
 
 TEST(Properties, FailOnAStoreThatBreaksItsLeases) {

@@ -140,6 +140,19 @@ void World::require(bool condition, const char* rule) {
                      std::chrono::floor<Millis>(now.time_since_epoch() - std::chrono::hours{1}));
 }
 
+void World::break_lock(const std::string& key, Duration keep_out) {
+  const std::string token = store.holder(key);
+  for (const auto& [node, call] : holds_) {
+    for (const detail::Grant& grant : call->lease->grants()) {
+      if (grant.claim->key != key || grant.claim->token != token) continue;
+      call->broken = true;
+      taken_away_.emplace(key, token);
+      store.replace(key, token, "placeholder");
+      return after(keep_out, [this, key] { store.release(key, "placeholder"); });
+    }
+  }
+}
+
 bool World::step(Time limit) {
   for (Node& node : nodes_) {
     if (node.paused_until_ <= now) node.run_deferred();  // What a test has started from outside.
@@ -184,10 +197,13 @@ void World::run_out() {
 }
 
 void World::check() {
+  for (const auto& [key, token] : taken_away_) {
+    require(!store.holds(key, token), "a broken lock stays broken");
+  }
   std::vector<std::string_view> held_keys;
   for (const auto& [node, call] : holds_) {
     check_hold(*node, *call);
-    if (call->seen_lost) continue;
+    if (call->seen_lost || call->broken) continue;
     for (const std::string& key : call->request.keys) {
       require(std::count(held_keys.begin(), held_keys.end(), key) == 0, "never two holders");
       held_keys.emplace_back(key);
@@ -208,7 +224,7 @@ void World::check_hold(const Node& node, Call& call) {
   call.deadline = now + remaining;
   const detail::LeasePolicy& policy = call.request.policy;
   require(call.deadline + policy.margin <= call.ended + policy.max_hold, "max_hold caps the lease");
-  if (make_link) return;
+  if (make_link || call.broken) return;
   for (const detail::Grant& grant : call.lease->grants()) {
     require(call.deadline + policy.margin <= store.end_for(grant.claim->key, grant.claim->token),
             "held() claims no more than the store granted");

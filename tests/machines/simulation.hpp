@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <random>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -38,6 +39,7 @@ struct Faults {
   std::string refused_key = {};        ///< Every acquire of it fails at once.
   bool queues = true;                  ///< False: waiters poll, and now and then need a new token.
   bool fails_silent_renewals = false;  ///< After `Renewal::timeout`, as etcd's back end does.
+  bool keeps_tokens = false;           ///< A broken back end, which never asks for a new token.
   bool ignores_releases = false;       ///< A broken store, for showing that the checks can fail.
 };
 
@@ -59,6 +61,7 @@ struct Call {
   std::optional<detail::Result<bool>> released;
   Time deadline{};  ///< The lease's, when it was last seen held.
   bool seen_lost = false;
+  bool broken = false;  ///< By `World::break_lock`.
   bool heard_busy = false;
   bool last_answer_granted = false;
 
@@ -128,6 +131,10 @@ class World {
 
   void require(bool condition, const char* rule);
 
+  /// Takes a key from its holder, who can't know of that before it asks. With `keep_out`, a
+  /// placeholder stays for that long.
+  void break_lock(const std::string& key, Duration keep_out = {});
+
   Time now{std::chrono::hours{1}};
   const std::size_t window;  ///< Small, so that requests often wait for admission.
   Faults faults;
@@ -142,6 +149,7 @@ class World {
   /// How many requests of each kind were sent: "acquire", "renew", "release".
   std::map<std::string, int> requests;
   std::vector<detail::Renewal> renewals;
+  int late_grants_after_breaks = 0;  ///< By a request whose call had had the key taken away.
 
  private:
   friend class Link;
@@ -155,6 +163,7 @@ class World {
   EventQueue events_;
   std::vector<Call*> calls_;  // A call's index is its owner text.
   std::vector<std::pair<Node*, Call*>> holds_;
+  std::set<std::pair<std::string, std::string>> taken_away_;  // Keys and tokens, while granted.
   std::int64_t last_ticket_ = 0;
   std::deque<Node> nodes_;
 };

@@ -90,6 +90,15 @@ class Store {
     return true;
   }
 
+  void replace(const std::string& key, const std::string& value, const std::string& by) {
+    if (holds(key, value)) keys_[key].value = by;
+  }
+
+  /// Who holds the key; empty if nobody does.
+  [[nodiscard]] std::string holder(const std::string& key) {
+    return taken(key) ? keys_[key].value : "";
+  }
+
   /// As an operator or an eviction would.
   void erase(const std::string& key) { keys_[key].end = {}; }
   /// As a move to a server whose clock is ahead would.

@@ -138,7 +138,7 @@ TEST(Redlock, GivesARestartedNodeNoVoteWithinRestartGrace) {
   support::EventRecorder events;
   const latchkey::ClientOptions options{.on_event = events.sink(), .restart_grace = 1s};
   nodes[2].call({"SET", "job", "other"});
-  const Lock holder{nodes.client(options), "job", {.ttl = 1s}};
+  const Lock holder{nodes.client(options), "job", {.ttl = 1s, .watchdog = false}};
   nodes[2].call({"DEL", "job"});
 
   // The holder had a bare majority, so this node's vote would make a second one.

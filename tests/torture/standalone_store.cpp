@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <future>
 #include <thread>
 
 #include "torture/checker.hpp"
@@ -46,6 +48,8 @@ class Standalone final : public Store {
       faults.push_back({"restart from an old snapshot",
                         [this](FaultContext& context) { restart(context, true); }});
     }
+    faults.push_back({"deliver an acquire after a deletion",
+                      [this](FaultContext& context) { deliver_late(context); }});
     if (options_.drops_keys) {
       faults.push_back({"flush", [this](FaultContext& context) { flush(context); }});
       faults.push_back({"evict", [this](FaultContext& context) { evict(context); }});
@@ -88,6 +92,38 @@ class Standalone final : public Store {
     context.let_fault_last();
     context.may_lose_locks([&] { servers_.front().call({"FLUSHALL"}); });
     outlast_notice(context);
+  }
+
+  /// A long lease's first request is held up behind the proxies, and its retry is granted. The
+  /// first arrives just after the key has been deleted, and must not hide that from the holder.
+  void deliver_late(FaultContext& context) {
+    // No other request has this TTL.
+    const Millis ttl = std::max(kRenewedTtl, context.workload.ttl) + Millis{1};
+    const std::size_t name = context.random.below(context.workload.counters);
+    std::deque<support::FaultProxy> behind;
+    std::vector<support::FaultProxy::Rule> copies;
+    for (std::size_t i = 0; i < servers_.size(); ++i) {
+      copies.push_back(behind.emplace_back(servers_[i].port())
+                           .on_next("\r\n" + std::to_string(ttl.count()) + "\r\n",
+                                    support::Fault::hold_request));
+      proxies_[i].retarget(behind.back().port());
+      proxies_[i].cut();
+    }
+    context.workers.wait_for_grant(kProxied);
+    auto cutting = std::async(std::launch::async, [&] {
+      for (const auto& copy : copies) copy.wait();
+      for (support::FaultProxy& proxy : proxies_) proxy.cut();
+    });
+    context.workers.hold({{kProxied, ttl, Kind::exclusive, name}});
+    cutting.get();
+
+    context.may_lose_locks([&] {
+      for (const support::RedisServer& server : servers_) server.call({"DEL", lock_name(name)});
+      for (const auto& copy : copies) copy.release();
+    });
+    context.workers.wait_for_losses();
+    context.workers.release_long_leases();
+    for (std::size_t i = 0; i < servers_.size(); ++i) proxies_[i].retarget(servers_[i].port());
   }
 
   /// Other data fills the memory, so that some locks and side keys go and others stay. By the

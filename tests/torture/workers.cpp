@@ -85,6 +85,13 @@ void Workers::break_long_leases() {
   }
 }
 
+void Workers::wait_for_losses() {
+  for (const Order& order : orders_) {
+    wait_until("the holder of " + lock_name(order.lease.name) + " to hear of its loss",
+               [&] { return order.lost.load(); });
+  }
+}
+
 void Workers::release_long_leases() {
   for (Order& order : orders_) order.to_release = true;
   for (const Order& order : std::exchange(orders_, {})) {

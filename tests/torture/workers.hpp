@@ -51,6 +51,8 @@ class Workers {
   void wait_for_rivals();
   /// Returns once every holder of a long lease has heard that it was broken.
   void break_long_leases();
+  /// Until every holder of a long lease has heard that it is lost.
+  void wait_for_losses();
   void release_long_leases();
 
   /// SIGSTOP, at any point outside a database transaction.

@@ -56,7 +56,8 @@ struct Attempt {
   /// One of very many probes. It need only see whether the key is still someone else's, since a
   /// full one follows within 3 s.
   bool brief = false;
-  Duration margin{};  ///< `LockOptions::margin`, for a store whose limit may leave no room for it.
+  bool first = false;  ///< It is this client's first waiter for the key, which asks unprompted.
+  Duration margin{};   ///< `LockOptions::margin`, for a store whose limit may leave no room for it.
 };
 
 /// How often the first local waiter for a key asks again, unless the back end says otherwise.
@@ -71,10 +72,13 @@ struct Answer {
   Time limit = never;
   /// If busy: the claim is in a queue, and `Listener::wake` will say when its turn has come.
   bool queued = false;
-  /// If busy: the back end has undone something, so the next attempt needs a new token.
+  /// If busy: the back end has undone something, so the next attempt needs a new token. If granted:
+  /// an earlier request may yet land, and set the key again after a loss. See `change_token`.
   bool needs_new_token = false;
   /// When the first local waiter should ask again unprompted. Zero: this waiter, at once.
   Duration probe_after = probe_interval;
+  /// If busy, and clients share no queue: a key that is free this long is seen by all who wait.
+  Duration polling_round{};
 };
 
 struct Renewal {
@@ -205,6 +209,12 @@ class Backend {
   [[nodiscard]] virtual ClaimPtr make_claim(Claim claim) const = 0;
   /// Grants the claim a lease of at least `mode.ttl` from now, also if it already holds the key.
   virtual void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) = 0;
+  /// As `acquire`, but if `former` holds the key, the claim takes its place in one step. Only for a
+  /// back end that grants with `Answer::needs_new_token`.
+  virtual void change_token(const ClaimPtr& /*former*/, const ClaimPtr& claim, Attempt attempt,
+                            Done<Answer> done) {
+    acquire(claim, attempt, std::move(done));
+  }
   /// Never shortens the lease.
   virtual void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) = 0;
   /// Takes the claim out of the key and the queue, and removes its placeholder if it was broken.

@@ -7,6 +7,7 @@
 #include <latchkey/detail/engine.hpp>
 #include <latchkey/detail/grant.hpp>
 #include <latchkey/detail/release.hpp>
+#include <latchkey/detail/request.hpp>
 #include <latchkey/detail/retry.hpp>
 
 namespace latchkey::detail {
@@ -17,6 +18,7 @@ namespace latchkey::detail {
 ///   State        Event                                      Next
 ///   queued       admitted                                   in_flight
 ///   in_flight    granted                                    ended
+///   in_flight    granted, after an unanswered request       queued: changes its token
 ///   in_flight    busy, with time to wait                    waiting
 ///   in_flight    busy without, or granted too late          releasing, or ended if nothing is left
 ///   in_flight    undecided                                  queued
@@ -60,7 +62,15 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   KeyAcquire(Engine& engine, ClaimPtr claim, Limits limits, std::function<void(Result)> done)
       : Operation{engine}, claim_{std::move(claim)}, limits_{limits}, done_{std::move(done)} {}
 
-  void start() { ask(Priority::new_call); }
+  void start() {
+    if (!engine().waiters().keeps_order_of(claim_->key) || now() >= limits_.wait_until) {
+      return ask(Priority::new_call);
+    }
+    engine().waiters().join(*this, *claim_, limits_.thread);
+    limits_.answer_by = limits_.wait_until + engine().timeout();
+    state_ = State::waiting;
+    wait();
+  }
 
   /// Only before `done` is called.
   void cancel() { give_up({Outcome::cancelled}); }
@@ -104,14 +114,18 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     }
     if (sent_ >= limits_.answer_by && !put_off_deadline()) return time_out();
     state_ = State::in_flight;
-    attempt_ = {sent_ < limits_.wait_until, heard_busy(), may_be_brief(), limits_.margin};
+    attempt_ = {sent_ < limits_.wait_until, heard_busy(), may_be_brief(), is_first(),
+                limits_.margin};
     priority_ = Priority::join;  // Of the next request, unless something more urgent comes.
     Waiters::note_request(*this);
-    engine().backend().acquire(claim_, attempt_, [this](detail::Result<Answer> result) {
+    const auto done = [this](detail::Result<Answer> result) {
       leave_admission();
       Fault* fault = std::get_if<Fault>(&result);
       fault != nullptr ? on_fault(std::move(*fault)) : on_answer(std::get<Answer>(result));
-    });
+    };
+    Backend& backend = engine().backend();
+    former_ ? backend.change_token(former_, claim_, attempt_, done)
+            : backend.acquire(claim_, attempt_, done);
   }
 
   [[nodiscard]] bool heard_busy() const { return queue() != nullptr; }
@@ -142,10 +156,9 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   void time_out() {
     if (retry_.failing()) return give_up(failure(retry_.timed_out(engine().timeout())));
     // The store is not to blame if this process was paused, or if it answers the other waiters.
+    if (state_ == State::waiting) return give_up({Outcome::busy});
     const bool store_works = admission()->last_answer() > now() - engine().timeout() / 2;
-    if (state_ == State::waiting || (store_works && (answer_.undecided || heard_busy()))) {
-      return give_up({Outcome::busy});
-    }
+    if (store_works && (answer_.undecided || heard_busy())) return give_up({Outcome::busy});
     const bool behind_others = was_queued_ && (store_works || !in_flight());
     give_up(failure(behind_others ? admission()->why_not_sent()
                                   : retry_.timed_out(engine().timeout())));
@@ -157,16 +170,34 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     const State before = std::exchange(state_, State::waiting);
     answer_ = answer;
     retry_ = {};
+    release_former();
     if (before == State::abandoned) return clean_up();
 
     if (!answer.granted && attempt_.wait) engine().waiters().join(*this, *claim_, limits_.thread);
     if (is_first()) queue()->probe_at = engine().probe_time(time, answer.probe_after);
-    if (answer.granted) return on_granted(time);
+    if (answer.granted) return answer.needs_new_token ? change_token() : on_granted(time);
+    if (is_first()) queue()->polling_round = answer.polling_round;
     if (!attempt_.wait) return answer.undecided ? ask(priority_) : release_then({Outcome::busy});
     limits_.answer_by = limits_.wait_until + engine().timeout();
     const bool at_once =
         before == State::woken || answer.undecided || answer.probe_after == Duration::zero();
     at_once && !answer.needs_new_token ? ask(priority_) : wait();
+  }
+
+  /// A request that was never answered may land after the key has been deleted, and set it again.
+  /// Under the holder's own token that would hide the loss, so no lock is held under such a token.
+  void change_token() {
+    stop_waiting();
+    Claim next{claim_->key, make_token(engine().options()), claim_->owner, claim_->mode};
+    former_ = std::exchange(claim_, engine().backend().make_claim(std::move(next)));
+    answer_ = {};
+    ask(Priority::hand_over);
+  }
+
+  void release_former() {
+    if (!former_) return;
+    const Time expiry = now() + former_->mode.ttl;
+    engine().make<Release>(std::exchange(former_, nullptr), expiry, never, nullptr)->start();
   }
 
   void on_granted(Time time) {
@@ -214,6 +245,10 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
 
   void reschedule() override {
     if (!answer_.queued) return wake(Priority::join);
+    if (state_ == State::waiting) wait();
+  }
+
+  void give_way() override {
     if (state_ == State::waiting) wait();
   }
 
@@ -266,11 +301,13 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   }
 
   void end() {
+    release_former();
     state_ = State::ended;
     retire();
   }
 
   ClaimPtr claim_;
+  ClaimPtr former_;  // It may hold the key, until `claim_` has taken its place.
   Limits limits_;
   std::function<void(Result)> done_;
   State state_ = State::queued;

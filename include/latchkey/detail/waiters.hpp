@@ -22,6 +22,9 @@ namespace latchkey::detail {
 ///
 /// When the store may have dropped a queue's waiters, they *rejoin*: all ask again, in order. A few
 /// are woken at first, and each wakes one more as its request leaves, so no step is long.
+///
+/// Where clients share no queue, a release would always go to a waiter of the same client, which
+/// hears of it first. So once in each `turn` the key is left free for the others to find.
 class Waiters {
  public:
   class Waiter;
@@ -30,7 +33,9 @@ class Waiters {
     std::list<Waiter*> waiters;
     std::list<Waiter*>::iterator next_to_rejoin = waiters.end();
     Time probe_at{};  ///< When the first waiter asks next. It survives a change of first waiter.
-    Time full_probe_at{};  ///< Until then, a probe may be brief.
+    Time full_probe_at{};      ///< Until then, a probe may be brief.
+    Duration polling_round{};  ///< As in the first waiter's last `Answer`.
+    Time turn_began{};
   };
 
   class Waiter {
@@ -39,6 +44,8 @@ class Waiters {
     virtual void wake(Priority priority) = 0;
     /// Decide again when to ask: it has become first, or this client has just released the key.
     virtual void reschedule() = 0;
+    /// This client has just released the key, and leaves it to others until `Queue::probe_at`.
+    virtual void give_way() = 0;
 
    protected:
     virtual ~Waiter() = default;
@@ -57,10 +64,16 @@ class Waiters {
     std::uint32_t thread_ = 0;
   };
 
-  explicit Waiters(Scheduler& scheduler) : read_interest_{scheduler} {}
+  explicit Waiters(Scheduler& scheduler) : clock_{scheduler}, read_interest_{scheduler} {}
 
   /// How many keys have waiters.
   [[nodiscard]] std::size_t keys() const { return queues_.size(); }
+
+  /// Whether the key has waiters, and only this client can keep a newcomer from overtaking them.
+  [[nodiscard]] bool keeps_order_of(const std::string& key) const {
+    const auto found = queues_.empty() ? queues_.end() : queues_.find(key);
+    return found != queues_.end() && found->second.polling_round > Duration::zero();
+  }
 
   /// `thread` is the number of the thread that it blocks, or 0.
   void join(Waiter& waiter, const Claim& claim, std::uint32_t thread) {
@@ -68,6 +81,7 @@ class Waiters {
     waiter.thread_ = thread;
     if (thread != 0) blocked_[thread] = {&claim};
     waiter.queue_ = &queues_[claim.key];
+    if (waiter.queue_->waiters.empty()) waiter.queue_->turn_began = clock_.now();
     waiter.in_queue_ = waiter.queue_->waiters.insert(waiter.queue_->waiters.end(), &waiter);
     by_token_[claim.token] = &waiter;
     read_interest_.set(true);
@@ -134,15 +148,24 @@ class Waiters {
   }
 
   void released(const std::string& key) {
-    if (queues_.empty()) return;
-    if (const auto found = queues_.find(key); found != queues_.end()) {
-      found->second.waiters.front()->reschedule();
+    const auto found = queues_.empty() ? queues_.end() : queues_.find(key);
+    if (found == queues_.end()) return;
+    Queue& queue = found->second;
+    // Turns end at fixed times, because a queue may last for only one hand-over.
+    const Time now = clock_.now();
+    const bool same_turn =
+        now.time_since_epoch() / turn == queue.turn_began.time_since_epoch() / turn;
+    if (same_turn || queue.polling_round == Duration::zero()) {
+      return queue.waiters.front()->reschedule();
     }
+    queue.turn_began = queue.probe_at = now + queue.polling_round;
+    queue.waiters.front()->give_way();
   }
 
  private:
   using Rejoining = Waiter::Rejoining;
   static constexpr int woken_at_first = 64;
+  static constexpr Millis turn{500};
 
   struct Blocked {
     const Claim* claim = nullptr;
@@ -161,6 +184,7 @@ class Waiters {
     waiter.wake(priority);
   }
 
+  const Scheduler& clock_;
   std::unordered_map<std::string, Queue> queues_;
   std::unordered_map<std::string_view, Waiter*> by_token_;
   std::unordered_map<std::uint32_t, Blocked> blocked_;  // By thread.

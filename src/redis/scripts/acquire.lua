@@ -29,6 +29,7 @@ elseif entry then
   held = held or hand_over(entry) and read(key)
   if not (held or undecided) or ARGV[6] ~= 'stay' then redis.call('ZREM', queue, entry) end
   if undecided then return {4, 0, ticket, queued, muted} end
+  if queued == 1 and ARGV[6] ~= 'stay' then wake_next(held) end
 end
 
 local left = redis.call('PTTL', key)

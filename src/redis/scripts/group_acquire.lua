@@ -38,8 +38,10 @@ else
   if entry and (mine or ARGV[6] ~= 'stay') then redis.call('ZREM', queue, entry) end
 end
 if not mine then
+  local unsure = undecided
+  if group and queued == 1 and ARGV[6] ~= 'stay' then admit(group, nil) end
   if group then seal(group) end
-  if undecided then return {4, 0, ticket, queued, muted} end
+  if unsure then return {4, 0, ticket, queued, muted} end
   local left = redis.call('PTTL', key)
   return {held == true and left == -1 and 2 or 0, left, ticket, queued, muted}
 end

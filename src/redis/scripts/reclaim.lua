@@ -1,12 +1,21 @@
 -- Gives a lock of any kind back to its holder, during the server's restart grace.
--- KEYS: lock, holders
--- ARGV: value, ttl ms, kind, fence, the digest that an earlier call returned or ""
+-- KEYS: lock, holders, barrier
+-- ARGV: value, ttl ms, kind, fence, the digest that an earlier call returned or "", the request's
+--       number, "barrier" or ""
 -- Returns 1 if it was a holder already, 2 if it is one again, or 0 if it can't be. If all who are in
 -- the way have the grace mark, it returns their digest. The caller decides whether they are stale, and
 -- calls again with it. So a copy that arrives late replaces nobody who has been granted the lock since.
+--
+-- Returns 3 if it did not try: a higher number has set the barrier, or this request is only to set it.
 local key, holders, queue = KEYS[1], KEYS[2], nil
 local value, ttl, kind, fence, digest = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]
-if kind == 'exclusive' and redis.call('SET', key, value, 'NX', 'PX', ttl) then return 2 end
+if (tonumber(redis.call('GET', KEYS[3])) or 0) > tonumber(ARGV[6]) then return 3 end
+local barrier = ARGV[7] == 'barrier'
+if barrier then
+  redis.call('SET', KEYS[3], ARGV[6], 'PX', '3600000')
+elseif kind == 'exclusive' and redis.call('SET', key, value, 'NX', 'PX', ttl) then
+  return 2
+end
 --#include parts/read.lua
 --#include parts/extend.lua
 
@@ -16,6 +25,7 @@ if held == value then
   return 1
 end
 if held == true then return 0 end
+if barrier and kind == 'exclusive' then return 3 end
 
 local function has_grace_mark(holder)
   return string.find(holder, '^%x+%-%x+%-%x+%-b10c%-')
@@ -37,6 +47,7 @@ local group = open_group(held)
 if group and holds(placeholder(value)) then return 0 end
 local joins = group and group.kind == kind
 local was_holder = joins and holds(value)
+if barrier and not was_holder then return 3 end
 if held and not (was_holder or joins and size() < group.capacity) then
   local others = group and redis.call('ZRANGEBYSCORE', holders, '(0', '+inf', 'LIMIT', '0', '1000') or {held}
   for _, other in ipairs(others) do

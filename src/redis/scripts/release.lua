@@ -4,15 +4,19 @@
 -- Returns 1 if the lock held this value, or 0. It also frees a lock that holds this value's placeholder.
 local key, queue = KEYS[1], KEYS[2]
 
-if ARGV[2] and ARGV[2] ~= '' then redis.call('ZREM', queue, ARGV[2]) end
-local released = 1
+local left_queue = ARGV[2] and ARGV[2] ~= '' and redis.call('ZREM', queue, ARGV[2]) == 1
+local released, other = 1, nil
 if redis.pcall('GET', key) ~= ARGV[1] then
 --#include parts/read.lua
 --#include parts/placeholder.lua
-  if read(key) ~= placeholder(ARGV[1]) then return 0 end
+  local held = read(key)
+  if held ~= placeholder(ARGV[1]) then
+    if not (held and left_queue) then return 0 end
+    other = held
+  end
   released = 0
 end
-redis.call('DEL', key)
+if not other then redis.call('DEL', key) end
 if not queue or redis.pcall('EXISTS', queue) ~= 1 then return released end
 
 -- The lock is released whatever happens to the rest; waiters also have timers.
@@ -20,6 +24,7 @@ pcall(function()
 --#include parts/clock.lua
 --#include parts/queue.lua
   caller = ARGV[3]
+  if other then return wake_next(other) end
   drop_lapsed()
   hand_over(nil)
 end)

@@ -1,4 +1,8 @@
 // A request without a reply may have run, may still run, or may never run.
+#include <optional>
+
+#include <latchkey/break_lock.hpp>
+
 #include "redis/faults/fixtures.hpp"
 
 namespace faults {
@@ -92,6 +96,95 @@ TEST_P(LostMessage, AReleaseLandsAfterItsRetryAndTheNextGrant) {
   rule.release();
   ASSERT_EVENTUALLY(scripts() > before);
   EXPECT_EQ(next.release(), ReleaseResult::released);
+}
+
+/// The first request that names the job is held up, and the client gives up on its connection.
+class LateCopy : public LostMessage {
+ protected:
+  template <class Call>
+  auto retried(Call call) {
+    copy_ = proxy.on_next("job", Fault::hold_request);
+    auto result = in_background(std::move(call));
+    copy_->wait();
+    front.cut();
+    return result.get();
+  }
+
+  void deliver_the_copy() {
+    const auto before = server.calls("set") + server.calls("zadd");
+    copy_->release();
+    ASSERT_EVENTUALLY(server.calls("set") + server.calls("zadd") > before);
+  }
+
+  void SetUp() override {
+    through_proxy();
+    late.ping();
+  }
+
+  support::FaultProxy front{proxy.port()};
+  const Client late{front.url(), {.timeout = kPatience, .on_event = events.sink()}};
+
+ private:
+  std::optional<support::FaultProxy::Rule> copy_;
+};
+
+INSTANTIATE_TEST_SUITE_P(
+    , LateCopy,
+    testing::Values(Flavour{"Plain", "job", {.ttl = kLong, .owner = "web 1"}},
+                    Flavour{"Fenced", "job", {.ttl = kLong, .fencing = true}},
+                    Flavour{"Reader", Resource::shared("job"), {.ttl = kLong}},
+                    Flavour{"Permit", Resource::permit("job", 1), {.ttl = kLong}},
+                    Flavour{"All", Resource::all({"job", "other"}), {.ttl = kLong}}),
+    [](const auto& each) { return each.param.name; });
+
+TEST_P(LateCopy, OfAnAcquireDoesNotUndoABreak) {
+  Lock lock = retried([&] { return take(late); });
+  ASSERT_TRUE(lock);
+  ASSERT_EQ(holders(), 1U);
+  ASSERT_TRUE(latchkey::break_lock(rival, "job", lock.token(), {.keep_out = false}));
+  deliver_the_copy();
+  EXPECT_FALSE(lock.extend(kLong));
+}
+
+using LateCopyOnce = LateCopy;
+
+TEST_F(LateCopyOnce, DoesNotLetAHandoffBeAdoptedTwice) {
+  const std::string handoff = retried([&] { return Lock{late, "job", {.ttl = kLong}}.detach(); });
+  EXPECT_EQ(Lock::adopt(rival, handoff).release(), ReleaseResult::released);
+  deliver_the_copy();
+  EXPECT_FALSE(Lock::adopt(rival, handoff).held());
+}
+
+TEST_F(LateCopyOnce, DoesNotLetAStaleValueBeStored) {
+  const auto copy = proxy.on_next("flight", Fault::hold_request);
+  auto built = in_background([&] {
+    return latchkey::single_flight(late, "page", kLong, [&] {
+      latchkey::single_flight_invalidate(rival, "page");
+      copy.release();
+      EXPECT_EVENTUALLY(!server.keys("*flight*").empty());
+      return "stale";
+    });
+  });
+  copy.wait();
+  front.cut();
+  EXPECT_EQ(built.get(), "stale");
+  EXPECT_FALSE(exists("page"));
+}
+
+TEST_F(LateCopyOnce, OfAReclaimDoesNotUndoADeletion) {
+  const Client patient{front.url(), {.timeout = kPatience, .restart_grace = 20s}};
+  Lock lock{patient, "job", {.ttl = kLong}};
+  const auto copy = proxy.on_next("exclusive", Fault::hold_request);
+  server.restart_empty();
+  copy.wait();
+  front.cut();
+  ASSERT_EVENTUALLY(exists("job"));
+  ASSERT_TRUE(lock.extend(kLong));
+
+  server.call({"DEL", "job"});
+  copy.release();
+  ASSERT_EVENTUALLY(proxy.pending_bytes() == 0);
+  EXPECT_TRUE(stays_false([&] { return exists("job"); }));
 }
 
 using LateMessage = Proxied;

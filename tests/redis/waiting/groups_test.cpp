@@ -254,5 +254,32 @@ TEST_P(Groups, ALostReplyTakesOnePlace) {
   EXPECT_EQ(latchkey::inspect(redis, "job").holders.size(), 1);
 }
 
+class WriterThatLeaves : public OnRedis {
+ protected:
+  const Lock reading{redis, Resource::shared("job"), lasting};
+  WakeUps wake_ups{server};
+};
+
+TEST_F(WriterThatLeaves, ByCancellationWakesTheReadersBehindIt) {
+  std::stop_source stop;
+  auto writer = enqueue(connect(), "job", lasting, stop.get_token());
+  auto reader = enqueue(connect(), Resource::shared("job"));
+  stop.request_stop();
+  EXPECT_TRUE(outcome(reader).held());
+  EXPECT_EQ(wake_ups.count(), 1);
+}
+
+TEST_F(WriterThatLeaves, AtTheEndOfItsWaitWakesTheReadersBehindIt) {
+  const Client other = connect();
+  other.ping();
+  auto writer = std::async(std::launch::async,
+                           [own = connect()] { return Lock::try_acquire_for(own, "job", 2s); });
+  wait_for_waiters(1);
+  auto reader = enqueue(other, Resource::shared("job"));
+  EXPECT_FALSE(writer.get().held());
+  EXPECT_TRUE(outcome(reader).held());
+  EXPECT_EQ(wake_ups.count(), 1);
+}
+
 }  // namespace
 }  // namespace waiting

@@ -90,13 +90,14 @@ local function pattern_listeners()
 end
 
 -- Sends a message to a waiter's client. One that is not subscribed is dead, and its entry is dropped.
--- If we may not publish, its own timer will do instead.
+-- If we may not publish, or the client is "poll:<id>", its own timer will do instead.
 local function reach(entry, message)
   local _, client, claim = parse(entry)
   if client and gone[client] then
     redis.call('ZREM', queue, entry)
     return false
   elseif client and tonumber(claim) >= 1 then
+    if string.find(client, '^poll:') then return true end
     local received = publish(client, message)
     if client == caller or not received then return true end
     if received > 0 and received > (pattern_listeners() or 0) then return true end
@@ -120,6 +121,16 @@ local function still_waits(entry)
   if not reach(entry, '') then return false end
   redis.call('ZADD', queue, 'NX', digits(-(now + 1000)), check_of(entry))
   return true
+end
+
+-- A writer has left the queue while a group holds the lock. The first live waiter may fit in now,
+-- and its request then admits those behind it.
+local function wake_next(held)
+  if type(held) ~= 'string' or not string.find(held, '^latchkey:') then return end
+  for entry in function() return ahead_of(nil) end do
+    local kind, _, _, value = parse(entry)
+    if kind == 'exclusive' or reach(entry, string.match(value or '', '^%S*')) then return end
+  end
 end
 
 -- Gives the free key to the first live waiter ahead of `me`, whatever its kind: a reader or a permit
