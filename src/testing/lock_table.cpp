@@ -144,6 +144,7 @@ bool LockTable::replace_holder(const std::string& key, std::string_view token,
     entry.holds.remove(placeholder.token);
     entry.holds.add(std::make_shared<Claim>(Claim{key, placeholder.token, placeholder.owner, {}}),
                     expiry);
+    entry.renewed = false;  // Redis knows an age only by the holder's token.
     return true;
   });
 }

@@ -130,6 +130,28 @@ TEST_P(Contract, APlaceholderShowsWhoWasBrokenAndGoesOnlyWithoutKeepOut) {
   EXPECT_EVENTUALLY(is_free("job"));
 }
 
+TEST_P(Contract, APlaceholderHasNoneOfItsHoldersRights) {
+  Lock lock{client, "job", {.ttl = kLong}};
+  ASSERT_TRUE(lock.extend(kLong));
+  EXPECT_EVENTUALLY(inspect(rival, "job").held.has_value() == features.ages);
+  const std::string token = inspect(rival, "job").holders.at(0).token;
+  EXPECT_TRUE(break_lock(rival, "job", token));
+  EXPECT_FALSE(break_lock(rival, "job", token));
+
+  const LockInfo info = inspect(rival, "job");
+  EXPECT_EQ(info.kind, LockInfo::Kind::exclusive);
+  EXPECT_EQ(info.holder_count, 1U);
+  EXPECT_EQ(info.held, std::nullopt);
+  if (features.transfers) {
+    EXPECT_FALSE(is_free(Resource::shared("job")));
+    EXPECT_FALSE(Lock::adopt(rival, lock.detach()).held());
+  } else {
+    EXPECT_FALSE(lock.extend(kLong));
+    EXPECT_EQ(lock.release(), ReleaseResult::lost);
+    EXPECT_EVENTUALLY(is_free("job"));
+  }
+}
+
 TEST_P(Contract, APlaceholderIsNoLeader) {
   if (!features.fencing) return;
   const latchkey::Election election{client, "job", {.ttl = kLong}};

@@ -1,5 +1,5 @@
+#include "contract/redis_contents.hpp"
 #include "contract/suite.hpp"
-#include "support/redis_server.hpp"
 
 namespace {
 
@@ -28,6 +28,9 @@ class RedisStore final : public contract::Store {
     frozen_ = false;
   }
   void lose(const std::string& key) override { server_.call({"DEL", key}); }
+  std::vector<std::string> contents(const std::string& prefix) override {
+    return contract::contents_of(server_, prefix);
+  }
 
  private:
   support::RedisServer server_;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <latchkey/client.hpp>
 
@@ -42,6 +43,9 @@ class Store {
   virtual void thaw() = 0;
   /// Drops the held lock at `key`, which is prefix + name, behind its holder's back.
   virtual void lose(const std::string& key) = 0;
+  /// What it keeps under `prefix`, apart from what is meant to stay: fence counters and the records
+  /// of a restart grace.
+  virtual std::vector<std::string> contents(const std::string& prefix) = 0;
 };
 
 using StartStore = std::unique_ptr<Store> (*)();

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include <latchkey/detail/access.hpp>
+
+#include "runtime/process_runtime.hpp"
+
 namespace contract {
 
 Contract::Contract()
@@ -27,6 +31,22 @@ void Contract::freeze() {
 
 void Contract::thaw() {
   if (std::exchange(frozen_, false)) store_.thaw();
+}
+
+void Contract::expect_nothing_left(const std::vector<Client>& clients) const {
+  if (!support::eventually([this] { return store_.contents(prefix_).empty(); })) {
+    EXPECT_THAT(store_.contents(prefix_), testing::IsEmpty());
+  }
+  for (const Client& each : clients) {
+    auto& runtime = latchkey::detail::Access::state(each)->runtime();
+    const auto in_memory = [&runtime] {
+      std::size_t count = 0;
+      runtime.loop().run(
+          [&] { count = runtime.engine().operations() + runtime.engine().waiters().keys(); });
+      return count;
+    };
+    EXPECT_EVENTUALLY(in_memory() == 0);
+  }
 }
 
 bool Contract::is_free(Resource resource) const {

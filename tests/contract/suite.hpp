@@ -5,6 +5,7 @@
 #include <future>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <latchkey/latchkey.hpp>
 
@@ -51,6 +52,8 @@ class Contract : public testing::TestWithParam<StartStore> {
   void freeze();
   void thaw();
   void lose(const std::string& name) { store_.lose(prefix_ + name); }
+  /// Waits until neither the store nor these clients have anything of this test's.
+  void expect_nothing_left(const std::vector<Client>& clients) const;
 
   /// Whether the rival gets it without waiting. It is released again.
   bool is_free(Resource resource) const;

@@ -1,3 +1,6 @@
+#include <iterator>
+#include <sstream>
+
 #include <latchkey/etcd.hpp>
 
 #include "contract/suite.hpp"
@@ -24,6 +27,10 @@ class EtcdStore final : public contract::Store {
     cluster_.wait_until_healthy();
   }
   void lose(const std::string& key) override { cluster_.etcdctl({"del", "--prefix", key + '/'}); }
+  std::vector<std::string> contents(const std::string& prefix) override {
+    std::istringstream keys{cluster_.etcdctl({"get", "--prefix", "--keys-only", prefix})};
+    return {std::istream_iterator<std::string>{keys}, {}};
+  }
 
  private:
   support::EtcdCluster cluster_;

@@ -1,3 +1,4 @@
+#include "contract/redis_contents.hpp"
 #include "contract/suite.hpp"
 #include "redlock/nodes.hpp"
 
@@ -22,6 +23,9 @@ class RedlockStore final : public contract::Store {
   }
   void lose(const std::string& key) override {
     for (support::RedisServer& node : nodes_) node.call({"DEL", key});
+  }
+  std::vector<std::string> contents(const std::string& prefix) override {
+    return contract::contents_of_all(nodes_, prefix);
   }
 
  private:

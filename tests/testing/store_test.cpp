@@ -24,6 +24,16 @@ class MemoryStore final : public Store {
   void freeze() override { store_.set_frozen(true); }
   void thaw() override { store_.set_frozen(false); }
   void lose(const std::string& key) override { store_.lose(key); }
+  std::vector<std::string> contents(const std::string& prefix) override {
+    // Unlike `list`, a scan also shows an entry that has no holder.
+    const Client admin = store_.client();
+    auto& state = *latchkey::detail::Access::state(admin);
+    const auto scan = state.backend().scan({.prefix = prefix, .wanted = [&](std::string_view key) {
+                                              return key.starts_with(prefix);
+                                            }});
+    using Step = latchkey::detail::Scan::Step;
+    return state.ask<Step>("cannot list", prefix, [&](auto done) { scan->next(done); }).keys;
+  }
 
  private:
   latchkey::testing::Store store_;

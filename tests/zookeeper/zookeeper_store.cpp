@@ -29,6 +29,9 @@ class ZooKeeperStore final : public contract::Store {
     latchkey::break_lock(admin, key, latchkey::inspect(admin, key).holders.at(0).token,
                          {.keep_out = false});
   }
+  std::vector<std::string> contents(const std::string& prefix) override {
+    return server_.ephemerals("/app/locks/" + prefix.substr(0, prefix.find(':')));
+  }
 
  private:
   support::ZooKeeperEnsemble server_;
