@@ -186,15 +186,15 @@ struct Store {
   Connect (*start)();
   int usual_count;
   bool has_readers;
+  int usual_length = 3000;
 };
 
 bool add_cases() {
-  constexpr int usual_length = 3000;
   for (const Store& store :
        {Store{"redis", on_redis<support::RedisServer>, 2000, true},
         Store{"cluster", on_redis<support::RedisCluster>, 2000, true},
         Store{"redlock", on_redlock, 500, false}, Store{"etcd", on_etcd, 100, false},
-        Store{"zookeeper", on_zookeeper, 100, false},
+        Store{"zookeeper", on_zookeeper, 100, false, 100},
         Store{"test_store", on_test_store, 2000, true}}) {
     const auto add = [&store](const char* name, Work work, int size) {
       const auto body = [work, start = store.start](benchmark::State& state) {
@@ -205,7 +205,7 @@ bool add_cases() {
     add("waiters", waiters, store.usual_count);
     if (store.has_readers) add("holders", holders, store.usual_count);
     add("names", names, store.usual_count);
-    add("lengths", lengths, usual_length);
+    add("lengths", lengths, store.usual_length);
   }
   return true;
 }

@@ -81,6 +81,8 @@ class Acquisition final : public Operation {
   /// How many keys one round can add to the contested ones. When one holder had them all, the rest
   /// will be free once the first are.
   static constexpr std::size_t few_keys = 16;
+  /// Very long names go in several runs, since each claim copies its own in the loop.
+  static constexpr std::size_t bytes_at_once = std::size_t{2} * 1024 * 1024;
 
   [[nodiscard]] bool contested(std::size_t index) const {
     const std::size_t count = request_.keys.size();
@@ -97,7 +99,9 @@ class Acquisition final : public Operation {
   void acquire_next() {
     if (contested(acquires_.size())) return acquire_key(wait_until_);
     ++unfinished_;  // One that is out of time ends as it starts, and must not decide for the rest.
-    while (acquires_.size() < request_.keys.size() && !contested(acquires_.size())) {
+    for (std::size_t bytes = 0; bytes < bytes_at_once && acquires_.size() < request_.keys.size() &&
+                                !contested(acquires_.size());) {
+      bytes += request_.keys[acquires_.size()].size() + request_.owner.size();
       acquire_key(Time{});
     }
     if (--unfinished_ == 0) decide(false);

@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include <latchkey/break_lock.hpp>
 #include <latchkey/fence.hpp>
 #include <latchkey/lock.hpp>
 
@@ -42,6 +43,20 @@ TEST(Memory, ALockOnManyLongNamesTakesASmallMultipleOfThem) {
   EXPECT_TRUE(lock.extend(std::chrono::hours{2}));
   EXPECT_EQ(lock.release(), latchkey::ReleaseResult::released);
   EXPECT_LT((peak_resident() - before) / mebibyte, 3 * 64);
+}
+
+TEST(Memory, TheHoldersThatABreakHasReadAreForgotten) {
+  const support::RedisServer server;
+  const latchkey::Client client{server.url(), {.timeout = support::kPatience}};
+  std::vector<latchkey::Lock> readers;
+  while (readers.size() < 50) {
+    readers.emplace_back(client, latchkey::Resource::shared("job"),
+                         latchkey::LockOptions{.owner = std::string(60'000, 'o')});
+  }
+  const double before = heap_in_use();
+  EXPECT_TRUE(latchkey::break_lock(client, "job", readers.front().token()));
+  EXPECT_EVENTUALLY(heap_in_use() - before < mebibyte);
+  EXPECT_EVENTUALLY(!readers.front().held());
 }
 
 void expect_buffers_to_shrink(const support::RedisServer& server) {

@@ -94,6 +94,14 @@ TEST_F(Scale, BreakingEachReaderReadsTheHoldersOnce) {
   EXPECT_LT(bytes_read() - before, 10 * 400 * 1000);
 }
 
+TEST_F(Scale, ALockOnManyLongNamesLeavesNoneHeldIfTheLastIsBusy) {
+  const auto names = numbers(48, std::string(65'000, 'n'));
+  server.call({"SET", names.back(), "theirs", "PX", "3600000"});
+  const Lock lock = Lock::try_acquire(redis, Resource::all(names), lasting);
+  EXPECT_TRUE(lock.empty());
+  EXPECT_EQ(server.keys().size(), 1U);
+}
+
 TEST_F(Scale, ALockOnManyLongNamesIsRenewedInFullOrLost) {
   const auto names = numbers(48, std::string(65'000, 'n'));
   Lock lock{redis, Resource::all(names), lasting};
