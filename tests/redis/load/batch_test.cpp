@@ -101,8 +101,12 @@ TEST_F(Batches, ALostReplyToABatchLeavesNothingAndClaimsNoLoss) {
   const Client client = connect(proxy().url());
   client.ping();
   proxy().on_next("MGET", support::Fault::close_before_reply);
-  Lock lock{client, Resource::all(numbers(10)), fenced};
-  EXPECT_GT(lock.fence("1000"), 0);
+  Lock retried{client, Resource::all(numbers(10)), fenced};
+  EXPECT_GT(retried.fence("1000"), 0);
+  EXPECT_EQ(retried.release(), ReleaseResult::released);
+
+  // Only a connection's first batch of releases has the script's text.
+  Lock lock{connect(proxy().url()), Resource::all(numbers(10)), fenced};
   const auto rule = proxy().on_next("any_queue", support::Fault::close_before_reply);
   EXPECT_EQ(lock.release(), ReleaseResult::unknown);
   EXPECT_TRUE(rule.fired());
