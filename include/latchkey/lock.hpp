@@ -282,8 +282,8 @@ struct LockAccess {
     if (lock.ours()) lock.client_->abandon(*lock.lease_, why);
   }
 
-  /// Ends the hold but leaves the key in the store until it expires, or `ClientState::release` is
-  /// called on the result.
+  /// Ends the hold but leaves the key in the store until it expires, or the result is passed to
+  /// `ClientState::remove_marker`.
   static LeasePtr leave_to_expire(Lock lock) {
     if (!lock.ours()) return nullptr;
     lock.client_->leave_to_expire(*lock.lease_);

@@ -112,6 +112,7 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   void send_steps(std::vector<HandshakeStep> steps);
   void on_steps_passed();
   void on_connect_timer();
+  void set_redial(Duration after);
   void send_setup();
   void refresh_status(Duration max_age, Time now);
   bool verified();

@@ -31,9 +31,15 @@ void Connection::open() {
 void Connection::on_connect_timer() {
   if (state_ == State::preparing) return prepare();
   if (state_ != State::handshaking || stream_.connected()) return;
+  last_attempt_ = loop_.now();
   begin_handshake(greeting_);
-  if (state_ != State::handshaking) return;
-  connect_timer_.set(loop_.now() + std::max<Duration>(redial_interval, 4 * setup_time_));
+  if (state_ == State::handshaking) set_redial(redial_interval);
+}
+
+void Connection::set_redial(Duration after) {
+  constexpr Duration first_retransmission = Millis{1000};
+  connect_timer_.set(loop_.now() +
+                     std::min(std::max(after, 4 * setup_time_), first_retransmission));
 }
 
 void Connection::prepare() {
@@ -57,9 +63,8 @@ void Connection::fetch_credentials() {
     if (fault != nullptr) return drop(*fault);
     credentials_ = std::move(credentials);
     // The first dial gets longer, in case the link has become slow.
-    const Duration patience = std::max(options_.timeout / 4, 4 * setup_time_);
     const bool redials = hooks_.on_status && (failing_ || setup_time_ > Duration::zero());
-    connect_timer_.set(redials ? loop_.now() + patience : never);
+    redials ? set_redial(options_.timeout / 4) : connect_timer_.cancel();
     begin_handshake(Greeting::hello);
   };
   if (!options_.credentials_source) return then(options_.credentials, nullptr);

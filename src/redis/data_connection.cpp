@@ -11,11 +11,19 @@ void DataConnection::confirm(int replicas, Time deadline, Done<int> done) {
   if (!waiting_for_replicas_) send_wait();
 }
 
+void DataConnection::limit_waits(Duration longest) {
+  const Time now = clock_.now();
+  longest = std::max(longest, first_wait);
+  if (now < wait_limit_until_ && longest > wait_limit_) return;
+  wait_limit_ = longest;
+  wait_limit_until_ = now + 16 * longest;
+}
+
 void DataConnection::send_wait() {
   waiting_for_replicas_ = true;
   covered_ = std::exchange(uncovered_, {});
   const Time now = clock_.now();
-  Time until = now + next_wait_;
+  Time until = now + (now < wait_limit_until_ ? std::min(next_wait_, wait_limit_) : next_wait_);
   int replicas = 0;
   for (const Write& write : covered_) {
     until = std::min(until, write.deadline);

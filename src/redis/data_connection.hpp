@@ -18,6 +18,8 @@ class DataConnection final : public Connection {
   /// that is `replicas`, or else at the deadline. WAIT knows only its own connection, so call this
   /// from that reply's handler. Fails with `not_replicated` if the server forbids WAIT.
   void confirm(int replicas, Time deadline, Done<int> done);
+  /// For a while, no WAIT blocks the connection for longer than this, or than the first one does.
+  void limit_waits(Duration longest);
 
  private:
   struct Write {
@@ -36,6 +38,8 @@ class DataConnection final : public Connection {
   const Scheduler& clock_;
   const Duration longest_wait_;
   Duration next_wait_ = first_wait;
+  Duration wait_limit_{};
+  Time wait_limit_until_{};
   bool waiting_for_replicas_ = false;
   std::vector<Write> covered_;  // By the WAIT in flight.
   std::vector<Write> uncovered_;

@@ -10,6 +10,10 @@ namespace latchkey::detail::redis {
 
 void RedisBackend::renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) {
   const RedisClaim& mine = redis_claim(*claim);
+  // A server that has restarted or been promoted may lack an extension that the holder counts on.
+  if (const Duration left = clamped(renewal.lease_end - loop_.now()); !renewal.check) {
+    renewal.ttl = std::max(renewal.ttl, std::chrono::ceil<Millis>(left + drift(left)));
+  }
   if (must_reclaim(mine)) return reclaim(claim, renewal, {}, std::move(done));
   if (renewal.routine) return check(claim, renewal, std::move(done));
   if (age_is_due(mine, renewal)) return renew_with_age(claim, renewal, std::move(done));

@@ -122,10 +122,10 @@ void Node::on_choice(const Result<Address>& choice) {
 
 void Node::on_status(const Connection& connection, bool new_incarnation) {
   const ServerInfo& server = connection.server();
-  if (server.grace && server.grace->incarnation_name == server.status.incarnation_name) {
-    const Time asked = connection.last_attempt();
-    grace_.learn(server.status.incarnation, server.grace->passed, asked,
-                 asked + connection.setup_time());
+  // A grace that is still on is asked for again, since the handshake is too slow to time it by.
+  if (server.grace && server.grace->incarnation_name == server.status.incarnation_name &&
+      server.grace->passed >= options_.restart_grace) {
+    grace_.note_over(server.status.incarnation);
   }
   owner_.on_status(*this, server.status);
   if (new_incarnation) listener_.check_leases();

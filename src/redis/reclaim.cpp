@@ -76,7 +76,11 @@ void RedisBackend::on_reclaim(const ClaimPtr& claim, const Renewal& renewal,
   const bool in_time =
       grace.may_reclaim(mine.granted_by, now) || mine.granted_by == response.status().incarnation;
   if (const auto digest = response.reply.text()) {
-    const bool stale = in_time && grace.marked_tokens_are_stale(now);
+    // The grace's record may be this client's own, if others have another prefix or it was evicted.
+    // After a pause, they may then have been granted locks for a long time.
+    const bool paused = loop_.last_pause() > now - 2 * default_restart_grace;
+    const bool stale = in_time && grace.marked_tokens_are_stale(now) && !paused &&
+                       !response.status().started_empty;
     return stale ? reclaim(claim, renewal, std::string{*digest}, done) : done(Renewed{});
   }
   const auto status = response.reply.integer();

@@ -42,9 +42,11 @@ class ReplicaRule {
   /// Whether any replica confirmed the last write.
   [[nodiscard]] bool had_replicas() const { return confirmed_ != unknown && confirmed_ > 0; }
 
-  /// After a shortfall: the earliest time at which those who vouch may have been asked.
-  [[nodiscard]] Time vouch_since(Duration ttl, Time now) const {
-    return std::max(shortfall_since_, now - longest_vouch(ttl));
+  /// After a shortfall: the earliest time at which those who vouch may have been asked. `renewed`
+  /// is when a renewal was written, if it is one. A replica that is back unnoticed has the lock,
+  /// but has that renewal only if it came before any partition.
+  [[nodiscard]] Time vouch_since(Duration ttl, Time now, Time renewed = {}) const {
+    return std::max({shortfall_since_, now - longest_vouch(ttl), renewed});
   }
 
   /// Waits for no more than `count` for a while, so that a sick replica delays few locks.

@@ -60,12 +60,13 @@ void Replication::await_every_replica(const Response& response, Millis ttl, Dura
     const bool sick = count < wanted && patience == ReplicaRule::patience(timeout_, forever);
     // Asks ahead of need, so that later locks don't wait for the answers.
     router_.topology().vouches_for(*node, now - ReplicaRule::longest_vouch(ttl) / 2);
-    // A replica may be back unnoticed. It has a renewal only if that came before any partition.
-    const Time since = node->replicas().vouch_since(ttl, now);
-    settle({node->endpoint(), renewal ? std::max(since, began) : since, began + 3 * patience,
+    const Time since = node->replicas().vouch_since(ttl, now, renewal ? began : Time{});
+    settle({node->endpoint(), since, began + 3 * patience,
             sick ? std::optional{count} : std::nullopt, then});
   };
   if (wanted == 0) return on_count(0);
+  // This lock's next renewal must not stand behind a long wait for another's.
+  response.connection->limit_waits(Duration{ttl} / 16);
   response.connection->confirm(wanted, began + patience, std::move(on_count));
 }
 

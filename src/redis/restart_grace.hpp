@@ -34,8 +34,9 @@ class RestartGrace {
     grants_from_ = answered - passed + length_;
   }
 
-  /// For a server that can't say: it grants at once, and nothing is reclaimed.
-  void waive(Incarnation incarnation) {
+  /// Its grace has passed, or it can't say: it grants at once, and nothing is reclaimed.
+  void note_over(Incarnation incarnation) {
+    if (knows(incarnation)) return;
     incarnation_ = incarnation;
     began_ = long_ago;
     grants_from_ = {};

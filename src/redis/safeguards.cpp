@@ -45,7 +45,7 @@ std::optional<Fault> Safeguards::do_without_grace(Node& node, const ServerStatus
   if (options_.restart_grace) {
     return Fault{why.code, "restart_grace needs a side key, but " + why.cause};
   }
-  node.grace().waive(status.incarnation);
+  node.grace().note_over(status.incarnation);
   warn_unprotected(node, "restart grace", why.cause);
   return std::nullopt;
 }

@@ -28,6 +28,10 @@ void ServerStatus::read(const Facts& info, Time now) {
   incarnation = run_id.empty() ? 0 : std::hash<std::string>{}(incarnation_name) | 1U;
   withheld = run_id.empty() ? "its INFO has no run_id" : "";
 
+  const bool promoted = text_of(info, "master_replid2").find_first_not_of('0') != std::string::npos;
+  started_empty = !promoted && text_of(info, "rdb_last_load_keys_loaded") == "0" &&
+                  text_of(info, "aof_enabled") == "0";
+
   // "slave0:ip=10.0.0.2,port=6379,state=online,offset=42,lag=0"
   online_replicas = responsive_replicas = 0;
   for (int index = 0; info.contains("slave" + std::to_string(index)); ++index) {

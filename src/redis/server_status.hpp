@@ -16,6 +16,7 @@ struct ServerStatus {
   std::string withheld;
   std::string incarnation_name;  ///< The same for every client.
   Incarnation incarnation = 0;
+  bool started_empty = false;  ///< So it has no key from an earlier incarnation.
   int online_replicas = 0;
   int responsive_replicas = 0;  ///< Online, and heard from in the last two seconds.
   std::string eviction_policy;  ///< Empty unless it can evict.

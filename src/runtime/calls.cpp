@@ -342,4 +342,18 @@ void ClientState::leave_to_expire(Lease& lease) {
   runtime().loop().run([&lease] { lease.leave_to_expire(); });
 }
 
+Result<bool> ClientState::remove_marker(Lease& lease) {
+  ProcessRuntime& here = runtime();
+  Result<bool> result;
+  Completion completion;
+  here.run_until(completion, [&] {
+    lease.close();
+    lease.release(Clock::now() + here.engine().timeout(), [&](Result<bool> answer) {
+      result = std::move(answer);
+      here.loop().raise(completion);
+    });
+  });
+  return result;
+}
+
 }  // namespace latchkey::detail

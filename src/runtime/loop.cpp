@@ -11,6 +11,7 @@ namespace {
 
 /// When very many timers are due, other threads get the mutex and replies are read in between.
 constexpr int timers_per_turn = 512;
+constexpr Duration shortest_pause = Millis{500};
 constexpr Duration longest_write_delay = Millis{1};
 /// How late a caller that leads may be before the background thread takes over.
 constexpr Duration takeover_delay = Millis{5};
@@ -79,6 +80,7 @@ void Loop::turn(Guard& guard, Poller& poller, bool block, Duration spin) {
   }
   poll_outdated_ = false;
   const Time began = now();
+  note_time(began);
   // Followers that are waking may defer a write. Ending the poll by then saves them a system call.
   const Time limit = std::min(write_by_, began + (waking_ > 0 ? longest_write_delay : forever));
   const Time until = polling_until_ = block ? std::min(next_timer(), limit) : began;
@@ -115,8 +117,14 @@ void Loop::dispatch(const Poller& poller) {
     if (found != watches_.end()) (*found)->action_(poller.fds[index].revents);
   }
   const Time time = now();
+  note_time(time);
   for (int fired = 0; fired < timers_per_turn && fire_timer(time);) ++fired;
   run_pending();
+}
+
+void Loop::note_time(Time time) {
+  if (time - shortest_pause > due_back_) last_pause_ = time;
+  due_back_ = std::max(next_timer(), time);
 }
 
 void Loop::run_pending() {
@@ -138,6 +146,7 @@ void Loop::run_pending() {
 // Every exit from the loop comes through here, so that some thread takes on the work that is left.
 void Loop::leave(Guard& guard) {
   run_pending();
+  note_time(now());
   if (leader_ != nullptr) {
     const bool outdated = poll_outdated_ || std::min(next_timer(), write_by_) < polling_until_;
     if (outdated) leader_->wake.raise();

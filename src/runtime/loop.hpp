@@ -76,6 +76,9 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   /// Makes sure of the background thread before something depends on it. Throws if there is none.
   void need_background();
 
+  /// When the loop last ran so late that the process must have been paused.
+  [[nodiscard]] Time last_pause() const { return last_pause_; }
+
   [[nodiscard]] bool caller_leads() const { return leaders_completion_ != nullptr; }
 
   /// In the loop: runs `work`, which may block, on a thread of its own, and then `then` in the loop
@@ -114,6 +117,7 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   void turn(Guard& guard, Poller& poller, bool block, Duration spin);
   void dispatch(const Poller& poller);
   [[nodiscard]] Time takeover_time() const;
+  void note_time(Time time);
   void run_pending();
   void leave(Guard& guard);
   void unlock_and_wake(Guard& guard);
@@ -128,6 +132,8 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   const Duration spin_;
   OwnedMutex mutex_;
   bool stopped_ = false;
+  Time due_back_ = never;
+  Time last_pause_ = Time::min();
 
   std::vector<Watch*> watches_;
   std::uint64_t last_watch_id_ = 0;

@@ -158,11 +158,13 @@ class SentinelLink final : public Link {
     const int wanted = rule_.wanted(online, world_.now);
     const int count = deployment_.replicating ? wanted : 0;
     const Duration wait = count < wanted ? ReplicaRule::patience(timeout, time) : Duration{1ms};
-    node_.after(wait, [=, this, server = target_] {
+    node_.after(wait, [=, this, server = target_, began = world_.now] {
       rule_.note_confirmed(count, online, world_.now);
       if (count > 0) return done(success);
-      if (vouched_at_ < rule_.vouch_since(claim->mode.ttl, world_.now)) ask_sentinels();
-      if (server != target_ || vouched_at_ < rule_.vouch_since(claim->mode.ttl, world_.now)) {
+      const Time since = rule_.vouch_since(claim->mode.ttl, world_.now,
+                                           std::is_same_v<T, detail::Renewed> ? began : Time{});
+      if (vouched_at_ < since) ask_sentinels();
+      if (server != target_ || vouched_at_ < since) {
         return done(detail::outage("nobody vouches for the primary", true));
       }
       if (count < wanted) rule_.limit_to(count, world_.now);

@@ -197,12 +197,16 @@ TEST_F(Replicas, ThePrimaryDiesBeforeReplicatingAndWithAcknowledgementThereIsOne
   EXPECT_TRUE(fails(Errc::not_replicated, "WAIT", [&] { static_cast<void>(late.get()); }));
 }
 
-TEST_F(Replicas, ThePrimaryDiesBeforeReplicatingAndWithoutAcknowledgementTheHolderIsTold) {
+TEST_F(Replicas, ThePrimaryDiesBeforeReplicatingAndWithoutAcknowledgementOrGraceTheHolderIsTold) {
   link.swallow();
-  Lock holder{Client{address.url(), patient()}, "job", kFenced};
+  Lock holder{Client{address.url(), patient({.restart_grace = 0s})},
+              "job",
+              {.ttl = 1h, .fencing = true, .replicas = 0}};
   const std::stop_token told = holder.lost();
   promote_replica();
-  const Lock rival{Client{replica.url(), patient()}, "job", kFenced};
+  const Lock rival{Client{replica.url(), patient({.restart_grace = 0s})},
+                   "job",
+                   {.ttl = 1h, .fencing = true, .replicas = 0}};
   EXPECT_GT(rival.fence(), holder.fence());
   primary.kill();
   EXPECT_EVENTUALLY(told.stop_requested());

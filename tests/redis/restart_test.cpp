@@ -6,6 +6,7 @@
 
 #include "common.hpp"
 #include "support/fault_proxy.hpp"
+#include "support/processes.hpp"
 
 namespace redis_test {
 namespace {
@@ -76,6 +77,49 @@ TEST_F(Restart, HoldersReplaceWhatAnOldSnapshotBringsBack) {
     EXPECT_TRUE(locks[pair].extend(2min)) << name;
     EXPECT_EQ(locks[pair].release(), ReleaseResult::released) << name;
   }
+}
+
+TEST_F(Restart, AHolderGetsBackAllOfAnExtension) {
+  Lock writer{client, "job"};
+  Lock reader{client, Resource::shared("page")};
+  ASSERT_TRUE(writer.extend(1h) && reader.extend(1h));
+  server.restart_empty();
+  EXPECT_TRUE(rival_is_kept_out_of("job"));
+  EXPECT_GE(server.call({"PTTL", "job"}).integer, writer.remaining().count());
+  EXPECT_GE(server.call({"PTTL", "page"}).integer, reader.remaining().count());
+}
+
+TEST_F(Restart, AHolderThatWasPausedDoesNotReplaceOneWithAnotherPrefix) {
+  for (const bool from_snapshot : {false, true}) {
+    if (from_snapshot) server.call({"SAVE"});
+    support::Process holder = support::fork_test([&] {
+      const Lock lock{Client{server.url(), patient({.prefix = "app:"})}, "job", kLong};
+      server.call({"SET", "ready", "1"});
+      EXPECT_EVENTUALLY(!lock.held());
+    });
+    ASSERT_EVENTUALLY(server.call({"DEL", "ready"}) == 1);
+    holder.pause();
+    server.restart();
+    Lock next{client, "app:job", kLong};
+    std::this_thread::sleep_for(500ms);  // With the grace, its check is then well overdue.
+    holder.resume();
+    EXPECT_TRUE(support::succeeds(holder));
+    EXPECT_EQ(next.release(), ReleaseResult::released);
+  }
+}
+
+TEST_F(Restart, AHolderWhoseDialTookLongStillHasTheWholeGrace) {
+  support::FaultProxy link{server.port()};
+  const Lock holder{Client{link.url(), patient({.restart_grace = 2s})}, "job", kLong};
+  link.hold();
+  server.restart_empty();
+  link.cut();
+  std::this_thread::sleep_for(2s);
+  auto rival = wait_for(Client{server.url(), patient({.restart_grace = 2s})}, "other");
+  ASSERT_EVENTUALLY(server.call({"DBSIZE"}).integer > 0);
+  link.restore();
+  EXPECT_TRUE(rival.get().held());
+  EXPECT_EQ(server.call({"GET", "job"}), holder.token());
 }
 
 TEST_F(Restart, TheGraceCountsFromTheEndOfLoading) {

@@ -160,5 +160,20 @@ TEST_F(TestStore, RunOnceAndSingleFlightDoTheirWorkOnce) {
   EXPECT_EQ(page(rival), "2");
 }
 
+TEST(Markers, ARunEndsAndIsGivenBackAlsoPastTheLimitOnMarkersThatAClientKeeps) {
+  const latchkey::Client client = latchkey::testing::Store{}.client();
+  const auto nothing = [] {};
+  for (int count = 0; count < 10'010; ++count) {
+    latchkey::run_once(client, std::to_string(count), std::chrono::hours{24}, nothing);
+  }
+  const std::chrono::hours period{1};
+  EXPECT_TRUE(latchkey::run_once(client, "job", period, nothing));
+  EXPECT_EQ(latchkey::try_run_once(client, "job", period, nothing), latchkey::RunOnceResult::done);
+  const auto fail = [] { throw std::logic_error{"job"}; };
+  EXPECT_THROW(latchkey::run_once(client, "other", period, fail, {.give_back_on_throw = true}),
+               std::logic_error);
+  EXPECT_TRUE(latchkey::run_once(client, "other", period, nothing));
+}
+
 }  // namespace
 }  // namespace contract

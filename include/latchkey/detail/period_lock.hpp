@@ -157,9 +157,10 @@ class PeriodLock {
 
   bool remove(const LeasePtr& lease, std::string_view action) const noexcept {
     if (!lease || generation_ != fork_generation()) return !lease;
-    if (state().release(lease) != ReleaseResult::unknown) return true;
-    const Error error = state().error(
-        action, key_, outage("the store has not confirmed it; it is retried in the background"));
+    const Result<bool> result = state().remove_marker(*lease);
+    const Fault* fault = std::get_if<Fault>(&result);
+    if (fault == nullptr) return true;
+    const Error error = state().error(action, key_, *fault);
     state().emit({.kind = Event::Kind::release_failed,
                   .name = marker_name(),
                   .message = std::string{error.message()}});

@@ -89,6 +89,8 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
   std::stop_token watch(Lease* lease);
   /// As `Lease::leave_to_expire`.
   void leave_to_expire(Lease& lease);
+  /// Releases what was left to expire, also if this client has stopped keeping it.
+  Result<bool> remove_marker(Lease& lease);
 
   /// Passes on this process's holds and waits, a few at a time and outside the loop. No I/O.
   void activity(const std::function<void(const Activity&)>& on_some);
