@@ -162,7 +162,7 @@ TEST_F(Replicas, ManyRenewalsThatWaitForThemCostNoOtherLockItsLease) {
   }
   std::deque<Lock> locks;
   for (auto& call : calls) locks.push_back(call.get());
-  Lock plain{client, "plain", {.ttl = 2h}};
+  Lock plain{client, "plain", {.ttl = 2h, .replicas = 0}};
 
   link.hold();
   for (Lock& lock : locks) latchkey::async_extend(lock, 1h, [](auto&&...) {});
