@@ -246,11 +246,16 @@ class RedlockBackend final : public Backend {
     }
   }
 
-  [[nodiscard]] bool may_have_first_node(const QuorumClaim& whole, const QuorumVote& votes) const {
-    std::size_t first = 0;
-    while (first + 1 < size() && votes.fault(first) != nullptr) ++first;
-    const NodeClaim& part = whole.parts[first];
+  static bool may_have(const NodeClaim& part) {
     return !part.released && (part.granted || part.acquiring);
+  }
+
+  [[nodiscard]] bool may_have_first_node(const QuorumClaim& whole, const QuorumVote& votes) const {
+    for (std::size_t index = 0; index < size(); ++index) {
+      if (may_have(whole.parts[index])) return true;
+      if (votes.fault(index) == nullptr) break;
+    }
+    return false;
   }
 
   /// Callers that try at once may split the vote, and a free lock must not be busy for them all. So
@@ -263,7 +268,7 @@ class RedlockBackend final : public Backend {
     const auto vote = open({grace, true}, [this, whole, answer](const QuorumVote& votes) {
       std::size_t first = 0;
       while (first + 1 < size() && votes.answer(first) == nullptr) ++first;
-      answer(whole->parts[first].granted && !whole->parts[first].released);
+      answer(may_have(whole->parts[first]));
     });
     const auto nodes_by_token = std::make_shared<std::map<std::string, std::size_t>>();
     for (const std::size_t index : responsive(*vote)) {
