@@ -163,7 +163,7 @@ class ChrootScan final : public Scan, public std::enable_shared_from_this<Chroot
   const std::string chroot_;
   const KeyFilter filter_;
   std::vector<std::string> names_;  // The children that are yet to be filtered.
-  std::vector<std::string> keys_;  // The wanted ones that are yet to be looked at.
+  std::vector<std::string> keys_;   // The wanted ones that are yet to be looked at.
 };
 
 }  // namespace

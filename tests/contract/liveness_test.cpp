@@ -43,6 +43,7 @@ TEST_P(Contract, LivenessAFreeLockGoesToOneOfThoseWhoTryAtOnce) {
   std::barrier together{askers};
   {
     std::vector<std::jthread> threads;
+    threads.reserve(askers);
     for (std::size_t asker = 0; asker < askers; ++asker) {
       threads.emplace_back([&, own = clients[asker % clients.size()]] {
         for (std::size_t round = 0; round < rounds; ++round) {
@@ -65,6 +66,7 @@ TEST_P(Contract, LivenessEveryWaiterIsServed) {
   std::atomic<int> served = 0;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(waiters);
     for (std::size_t waiter = 0; waiter < waiters; ++waiter) {
       threads.emplace_back([&, own = clients[waiter % clients.size()]] {
         Lock lock = Lock::try_acquire_for(own, "job", kPatience, {.ttl = kLong});

@@ -25,6 +25,7 @@ TEST_P(Contract, EachOfManyReadersIsBrokenOnceAndAlone) {
     return Lock{client, Resource::shared("job"), {.ttl = kLong, .owner = owner}};
   };
   std::vector<Lock> readers;
+  readers.reserve(40);
   for (int index = 0; index < 40; ++index) readers.push_back(read("web " + std::to_string(index)));
   const auto break_one = [this](std::string_view token, bool keep_out) {
     return latchkey::break_lock(rival, "job", token, {.keep_out = keep_out});

@@ -71,7 +71,7 @@ class UrlProperty : public testing::Test {
   }
 
  private:
-  std::mt19937 random_{1};  // NOLINT(cert-msc*): the tests are to be repeatable.
+  std::mt19937 random_{1};  // NOLINT(*-generator-seed): the tests are to be repeatable.
 };
 
 TEST_F(UrlProperty, EverySpellingGivesBackItsParts) {

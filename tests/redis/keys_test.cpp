@@ -65,7 +65,7 @@ TEST(SideKeys, HoldForRandomNames) {
   using namespace std::string_literals;
   const std::vector<std::string> parts{
       "{", "}", "{}", "{0}", ":", "latchkey:", "queue:", "a", " ", "\r\n", "*", "\xff", "\0"s, "é"};
-  std::mt19937 random{1};  // NOLINT(cert-msc*): the test is to be repeatable.
+  std::mt19937 random{1};  // NOLINT(*-generator-seed): the test is to be repeatable.
   const auto text = [&](unsigned least, unsigned most) {
     std::string out;
     for (auto count = least + random() % (most - least + 1); count > 0; --count) {

@@ -138,7 +138,7 @@ class Admission {
   static constexpr std::size_t largest_window = 65'536;
   static constexpr std::size_t most_renewal_windows = 8;
   static constexpr std::array priorities{Priority::renewal, Priority::hand_over, Priority::new_call,
-                                         Priority::join, Priority::probe, Priority::check};
+                                         Priority::join,    Priority::probe,     Priority::check};
 
   Lane& lane(Priority priority) { return lanes_[static_cast<std::size_t>(priority)]; }
   Queue& queue_of(const Requester& requester) {

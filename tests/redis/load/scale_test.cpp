@@ -27,7 +27,7 @@ TEST(Scrape, GoesInStepsAndCountsEachLastingLockOnceWhileOthersComeAndGo) {
     lasting_locks.emplace_back(client, 'l' + name, lasting);
     passing.emplace_back(client, 'p' + name, lasting);
   }
-  std::shuffle(passing.begin(), passing.end(), std::mt19937{1});  // NOLINT(cert-msc*)
+  std::shuffle(passing.begin(), passing.end(), std::mt19937{1});  // NOLINT(*-generator-seed)
 
   std::array<std::map<std::string, int>, 2> seen;
   std::function<void(std::size_t)> scrape = [&](std::size_t which) {

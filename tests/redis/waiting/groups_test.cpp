@@ -262,7 +262,7 @@ class WriterThatLeaves : public OnRedis {
 
 TEST_F(WriterThatLeaves, ByCancellationWakesTheReadersBehindIt) {
   std::stop_source stop;
-  auto writer = enqueue(connect(), "job", lasting, stop.get_token());
+  [[maybe_unused]] const auto writer = enqueue(connect(), "job", lasting, stop.get_token());
   auto reader = enqueue(connect(), Resource::shared("job"));
   stop.request_stop();
   EXPECT_TRUE(outcome(reader).held());
