@@ -127,7 +127,8 @@ class [[nodiscard]] Lock {
     return watch();
   }
 
-  /// This acquisition's UUID; empty for an empty Lock.
+  /// This acquisition's UUID; empty for an empty Lock. Of several names it is that of the lowest,
+  /// since after a lost reply each may have its own.
   [[nodiscard]] std::string_view token() const noexcept {
     return lease_ ? claim().token : std::string_view{};
   }

@@ -15,9 +15,11 @@ constexpr Millis claim_lease{1000};
 constexpr Millis polling_interval{50};
 constexpr Millis polling_round = polling_interval + Millis{10};
 
-/// A lock that is handed to a polling waiter is idle until the next poll, so the first come sooner.
-Millis next_poll(RedisClaim& claim) {
+/// A lock that is handed to a polling waiter is idle until the next poll. So the pause starts at a
+/// millisecond for each place in the queue, and grows only while the queue stands still.
+Millis next_poll(RedisClaim& claim, std::uint8_t ahead) {
   if (!claim.polls || !claim.needs_cleanup) return polling_interval;
+  if (std::exchange(claim.waiters_ahead, ahead) != ahead) claim.poll_pause = ahead;
   if (claim.poll_pause < polling_interval.count()) ++claim.poll_pause;
   return Millis{claim.poll_pause};
 }
@@ -176,7 +178,9 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
     const bool polls = redis_claim(*claim).polls || publishing_.stands(loop_);
     answer->queued = stay && !polls;
     if (!live || polls) {
-      answer->probe_after = attempt.contended ? next_poll(redis_claim(*claim)) : Millis::zero();
+      answer->probe_after = attempt.contended
+                                ? next_poll(redis_claim(*claim), waiters_ahead(response.reply))
+                                : Millis::zero();
     }
     if (!with_queue) answer->polling_round = polling_round;
     done(*answer);
@@ -216,7 +220,7 @@ void RedisBackend::warn_of_polling(std::string_view action) {
   listener_.report(
       {.kind = Event::Kind::polling,
        .message = router_.address() + " doesn't let this client " + std::string{action} +
-                  ", so its waiters poll and can be overtaken" +
+                  ", so its waiters poll" +
                   (router_.behind_strict_proxy() ? "; this proxy passes no messages on"
                                                  : "; docs/deployments.md has the ACL")});
 }

@@ -29,7 +29,8 @@ struct RedisClaim : Claim {
   bool may_hold = false;
   bool in_doubt = false;           ///< An acquire went unanswered, and may land at any time.
   bool polls = false;              ///< Its queue entry says that its client hears no messages.
-  std::uint8_t poll_pause = 0;     ///< The last one, in ms.
+  std::uint8_t poll_pause = 0;     ///< The last one, in ms,
+  std::uint8_t waiters_ahead = 0;  ///< and its place in the queue then.
   bool may_have_age = false;       ///< Its age key may be set.
   bool released = false;           ///< A release has been sent.
   bool may_be_reclaimed = false;   ///< A reclaim went unanswered, and may have run after the grace.

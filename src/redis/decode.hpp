@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <set>
 #include <string>
@@ -24,6 +25,11 @@ inline bool was_queued(Reply reply) {
 }
 inline bool publish_failed(Reply reply) {
   return reply[4].integer() == 1;
+}
+
+/// For a waiter that polls: how many are ahead of it in the queue, up to 50.
+inline std::uint8_t waiters_ahead(Reply reply) {
+  return static_cast<std::uint8_t>(std::clamp<std::int64_t>(reply[5].integer().value_or(0), 0, 50));
 }
 
 /// For scripts that answer 1 or 0.

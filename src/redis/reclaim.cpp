@@ -32,7 +32,7 @@ void RedisBackend::send_reclaim(const ClaimPtr& claim, Renewal renewal, const st
   }
   if (!barrier) ++mine.open_reclaims;
   const std::string barrier_key =
-      redis::side_key(options_.prefix, mine.slot, "reclaim", mine.token);
+      redis::side_key(options_.prefix, mine.slot, "reclaim:" + mine.token, mine.key);
   auto on_reply = [=, this, granted_by = mine.granted_by, number = mine.last_reclaim,
                    done = std::move(done)](const Response& response) {
     RedisClaim& reclaimed = redis_claim(*claim);

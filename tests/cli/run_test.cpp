@@ -153,7 +153,9 @@ TEST_F(CliRun, AServerThatIsAboutToEvictIsRefusedUnlessAllowed) {
   EXPECT_TRUE(ended(latchkey({"run", "job", "true"}), 76, "eviction"));
   EXPECT_EQ(latchkey({"run", "--allow-eviction", "job", "true"}).status, 0);
   redis.call({"CONFIG", "SET", "maxmemory", "1gb"});
-  EXPECT_TRUE(ended(latchkey({"run", "job", "true"}), 0, "volatile-lru"));
+  const Finished with_room = latchkey({"run", "job", "true"});
+  EXPECT_EQ(with_room.status, 0);
+  EXPECT_EQ(with_room.err, "") << "cron would mail it";
 }
 
 TEST_F(CliRun, AJobLivesThroughARestartAndItsWaiterStaysOut) {

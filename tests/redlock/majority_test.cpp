@@ -254,5 +254,19 @@ TEST(RedlockList, NeedsOnlyAMajorityAndLeavesOutWhatAMinorityHas) {
   EXPECT_ERROR(unavailable, latchkey::list(nodes.client({.timeout = 300ms})));
 }
 
+TEST(RedlockOutage, ANewCallBehindAWaiterOfItsClientThrows) {
+  Nodes nodes{3};
+  for (const support::RedisServer& node : nodes) node.call({"SET", "job", "other", "EX", "600"});
+  const Client client = nodes.warm_client({.timeout = 1s});
+  const std::jthread waiter{[&](const std::stop_token& stop) {
+    static_cast<void>(Lock::try_acquire_for(client, "job", 1h, {}, stop));
+  }};
+  ASSERT_EVENTUALLY(nodes[0].calls("pttl") >= 3);
+  nodes[0].kill();
+  nodes[1].kill();
+  EXPECT_ERROR(unavailable, Lock::try_acquire(client, "other"));
+  EXPECT_ERROR(unavailable, Lock(client, "job"));
+}
+
 }  // namespace
 }  // namespace redlock_test

@@ -204,7 +204,11 @@ class Acquisition final : public Operation {
     const Time since = kept ? now() : earliest(grants_, &Grant::sent);
     LeasePolicy policy = request_.policy;
     policy.ttl = ttl();
-    LeasePtr lease = engine().make<Lease>(policy, take_grants(), since);
+    std::vector<Grant> grants = take_grants();
+    // They came in any order, and the first one gives the Lock its name and token.
+    std::sort(grants.begin(), grants.end(),
+              [](const Grant& a, const Grant& b) { return a.claim->key < b.claim->key; });
+    LeasePtr lease = engine().make<Lease>(policy, std::move(grants), since);
     lease->start();
     // The default TTL rises when the first connection shows that the server can fail over.
     if (kept || lease->grants().front().claim->mode.ttl < first_ttl()) lease->top_up();

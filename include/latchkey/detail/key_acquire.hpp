@@ -210,6 +210,8 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   }
 
   void on_fault(Fault fault) {
+    // New calls then ask for themselves, and so hear of the outage.
+    if (is_first()) queue()->polling_round = {};
     const Time grace_end = fault.grace_end;
     grace_end == Time{} ? admission()->note_fault(fault) : allow_for_grace(grace_end);
     const Duration pause = engine().scheduler().jitter(retry_.failed(std::move(fault)));

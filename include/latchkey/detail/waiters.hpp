@@ -91,6 +91,7 @@ class Waiters {
     if (waiter.queue_ == nullptr) return;
     Queue& queue = *std::exchange(waiter.queue_, nullptr);
     const bool was_first = queue.waiters.front() == &waiter;
+    const bool was_woken = std::exchange(waiter.rejoining_, Rejoining::no) == Rejoining::woken;
     if (queue.next_to_rejoin == waiter.in_queue_) ++queue.next_to_rejoin;
     queue.waiters.erase(waiter.in_queue_);
     by_token_.erase(claim.token);
@@ -100,7 +101,7 @@ class Waiters {
       queues_.erase(claim.key);
       return;
     }
-    if (waiter.rejoining_ == Rejoining::woken) rejoin_next(queue, Priority::join);
+    if (was_woken) rejoin_next(queue, Priority::join);
     if (was_first) queue.waiters.front()->reschedule();
   }
 

@@ -2,7 +2,8 @@
 -- KEYS: lock, [queue, [fence counter]]
 -- ARGV: value, ttl ms, [kind, queue entry, ticket or 0, "stay" in the queue or "leave" it if busy,
 --       ["test" whether a script may publish]]
--- Returns the fence, or {status, number, ticket, 1 if the entry was queued, 1 if the test failed}.
+-- Returns the fence, or {status, number, ticket, 1 if the entry was queued, 1 if the test failed,
+-- if busy: how many are ahead}.
 -- Status 1: granted, with the fence. 0: busy, with the PTTL. 2: the key has another type and no TTL.
 -- 4: undecided, so ask again.
 --
@@ -33,7 +34,9 @@ elseif entry then
 end
 
 local left = redis.call('PTTL', key)
-if held and held ~= value then return {held == true and left == -1 and 2 or 0, left, ticket, queued, muted} end
+if held and held ~= value then
+  return {held == true and left == -1 and 2 or 0, left, ticket, queued, muted, count_ahead(entry, ticket)}
+end
 local fence = mint(counter)
 redis.call('SET', key, value, 'PX', digits(math.max(left, tonumber(ttl))))
 return {1, fence, ticket, queued, muted}

@@ -43,7 +43,7 @@ if not mine then
   if group then seal(group) end
   if unsure then return {4, 0, ticket, queued, muted} end
   local left = redis.call('PTTL', key)
-  return {held == true and left == -1 and 2 or 0, left, ticket, queued, muted}
+  return {held == true and left == -1 and 2 or 0, left, ticket, queued, muted, count_ahead(entry, ticket)}
 end
 
 local fence = group and -redis.call('ZSCORE', holders, group.value) or 0

@@ -17,10 +17,10 @@ namespace {
 
 using Names = std::set<std::string>;
 
-Names entries_of(const std::string& directory, const Names& except = {}) {
+Names entries_of(const std::string& directory) {
   Names names;
   for (const auto& entry : std::filesystem::directory_iterator{directory}) {
-    if (!except.contains(entry.path().filename())) names.insert(entry.path().filename());
+    names.insert(entry.path().filename());
   }
   return names;
 }
@@ -65,13 +65,13 @@ class Guest : public Direct {
 
 TEST_F(Guest, AClientsLocksShareOneThread) {
   for (const Client& own : {client, Client{"unix://" + server.unix_socket()}}) {
-    const Names before = entries_of("/proc/self/task");
+    const std::size_t before = library_threads().size();
     Lock lock{own, "job"};
     EXPECT_TRUE(lock.extend(kLong));
     EXPECT_FALSE(Lock::try_acquire(own, "job").held());
     EXPECT_EQ(lock.release(), ReleaseResult::released);
     EXPECT_GT(Lock(own, "job", {.fencing = true}).fence(), 0);
-    EXPECT_THAT(entries_of("/proc/self/task", before), testing::SizeIs(1));
+    EXPECT_EVENTUALLY(library_threads().size() == before + 1);
   }
 }
 

@@ -224,8 +224,8 @@ TEST_F(LateMessage, ARenewalThatComesTooLateRevivesNothingAndIsReleased) {
   const auto rule = proxy.on_next("\r\n60000\r\n", Fault::hold_reply);
   auto extended = in_background([&] { return lock.extend(1min); });
   rule.wait();
-  ASSERT_EVENTUALLY(!lock.held());
   EXPECT_GT(pttl("job"), kPatience + 10s);
+  ASSERT_EVENTUALLY(!lock.held());
   rule.release();
   EXPECT_FALSE(extended.get());
   EXPECT_FALSE(lock);

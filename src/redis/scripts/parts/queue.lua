@@ -123,6 +123,12 @@ local function still_waits(entry)
   return true
 end
 
+-- For a waiter that polls, and does so sooner as its turn nears: how many are ahead, up to 50.
+local function count_ahead(entry, ticket)
+  if not entry or not string.find(client_of(entry), '^poll:') then return 0 end
+  return #redis.call('ZRANGEBYSCORE', queue, '(0', '(' .. digits(ticket), 'LIMIT', '0', '50')
+end
+
 -- A writer has left the queue while a group holds the lock. The first live waiter may fit in now,
 -- and its request then admits those behind it.
 local function wake_next(held)
