@@ -261,7 +261,7 @@ TEST(RedlockOutage, ANewCallBehindAWaiterOfItsClientThrows) {
   const std::jthread waiter{[&](const std::stop_token& stop) {
     static_cast<void>(Lock::try_acquire_for(client, "job", 1h, {}, stop));
   }};
-  ASSERT_EVENTUALLY(nodes[0].calls("pttl") >= 3);
+  ASSERT_EVENTUALLY(nodes[0].calls("set") >= 5);  // The waiter polls.
   nodes[0].kill();
   nodes[1].kill();
   EXPECT_ERROR(unavailable, Lock::try_acquire(client, "other"));
