@@ -1,6 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
+#include <thread>
+#include <utility>
 
 #include "runtime/process_runtime.hpp"
 
@@ -22,6 +25,8 @@ class OperationWalk {
   template <class Visit>
   bool step(const Visit& visit) {
     constexpr int operations_per_step = 512;
+    // The loop's mutex isn't fair: locked again at once, it would be taken before a waiter wakes.
+    if (std::exchange(begun_, true)) std::this_thread::sleep_for(std::chrono::microseconds{50});
     Operation* operation = nullptr;
     loop_.run([&] {
       for (int count = 0; count < operations_per_step; ++count) {
@@ -35,6 +40,7 @@ class OperationWalk {
  private:
   Loop& loop_;
   std::optional<Engine::Walk> walk_;
+  bool begun_ = false;
 };
 
 }  // namespace latchkey::detail
