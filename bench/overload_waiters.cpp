@@ -144,6 +144,7 @@ void admitted_readers(benchmark::State& state) {
   });
   require(std::all_of(readers.begin(), readers.end(), [](const auto& each) { return each.held(); }),
           "that every reader is admitted");
+  release_all(readers);
   state.counters["bystanders_lost"] = bystanders.lost();
 }
 
