@@ -32,6 +32,7 @@ constexpr std::array rules{
     Rule{"READONLY ", Errc::unavailable, "connect to the primary", Kind::read_only},
     Rule{"REDIRECT ", Errc::unavailable, "connect to the primary", Kind::read_only},
     Rule{"UNBLOCKED ", Errc::unavailable, {}, Kind::read_only},
+    Rule{"WAIT cannot be used with", Errc::unavailable, "connect to the primary", Kind::read_only},
     Rule{"LOADING ", Errc::unavailable},
     Rule{"BUSY ", Errc::unavailable},
     Rule{"MASTERDOWN ", Errc::unavailable},

@@ -238,5 +238,20 @@ TEST_F(Replicas, ThePrimaryIsDemotedBehindTheSameAddress) {
                     locking(Client{primary.url(), {.timeout = 1s}})));
 }
 
+TEST_F(Replicas, ThePrimaryIsDemotedBetweenAGrantAndItsConfirmation) {
+  const Client client{address.url(), patient()};
+  const auto confirmation = address.on_next("WAIT", support::Fault::hold_request);
+  auto taken = wait_for(client, "job", kLong);
+  confirmation.wait();
+  support::wait_for_sync(primary, replica);
+  promote_replica();
+  primary.call({"REPLICAOF", "127.0.0.1", std::to_string(replica.port())});
+  confirmation.release();
+
+  const Lock lock = taken.get();
+  EXPECT_TRUE(lock.held());
+  EXPECT_EQ(replica.call({"GET", "job"}), lock.token());
+}
+
 }  // namespace
 }  // namespace redis_test
