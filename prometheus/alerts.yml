@@ -50,4 +50,4 @@ groups:
         expr: latchkey_events_total{kind="polling"} > 0
         labels: {severity: info}
         annotations:
-          summary: Waiters poll, so they are slower and can be overtaken. Run latchkey doctor.
+          summary: Waiters poll, so they are slower. Run latchkey doctor.

@@ -95,4 +95,4 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, kind: polling}
             exp_annotations:
-              summary: Waiters poll, so they are slower and can be overtaken. Run latchkey doctor.
+              summary: Waiters poll, so they are slower. Run latchkey doctor.
