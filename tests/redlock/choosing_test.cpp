@@ -171,7 +171,14 @@ TEST(Restart, RedlockGivesTheLockBackOverThreeOfFive) {
   Lock holder{nodes.warm_client(), "job", {.ttl = kLongTtl}};
   ASSERT_EVENTUALLY(nodes.having("job") == 5);
   for (const std::size_t node : {0U, 1U, 2U}) nodes[node].restart();
-  expect_kept(holder, nodes.client({.timeout = kLongTimeout}));
+  const Client rival = nodes.client({.timeout = kLongTimeout});
+  EXPECT_TRUE(holder.extend(kLongTtl));
+  EXPECT_FALSE(Lock::try_acquire(rival, "job").held());
+  EXPECT_EQ(holder.release(), ReleaseResult::released);
+  // A release returns once a majority has it. Two nodes may still be in their grace, and then the
+  // rival needs all of the others.
+  ASSERT_EVENTUALLY(nodes.having("job") == 0);
+  EXPECT_TRUE(Lock::try_acquire(rival, "job").held());
 }
 
 TEST(Restart, RedlockGivesBackALockWithABareMajorityOverOneOfFive) {
