@@ -104,10 +104,15 @@ TEST_F(KilledRedisPrimary, KeepsALockThatTheReplicaAcknowledged) {
   EXPECT_TRUE(holder.held());
 }
 
-void expect_kept(Lock& holder, const Client& rival) {
+void expect_kept(Lock& holder, const Client& rival, Nodes* restarted = nullptr) {
   EXPECT_TRUE(holder.extend(kLongTtl));
   EXPECT_FALSE(Lock::try_acquire(rival, "job").held());
   EXPECT_EQ(holder.release(), ReleaseResult::released);
+  // A Redlock release returns once a majority has it. While two nodes are in their grace, the rival
+  // needs all of the others.
+  if (restarted != nullptr) {
+    ASSERT_EVENTUALLY(restarted->having("job") == 0);
+  }
   EXPECT_TRUE(Lock::try_acquire(rival, "job").held());
 }
 
@@ -163,7 +168,7 @@ TEST(Restart, RedlockKeepsTheLockOverTwoOfFive) {
   ASSERT_EVENTUALLY(nodes.having("job") == 5);
   nodes[0].restart();
   nodes[1].restart();
-  expect_kept(holder, nodes.client());
+  expect_kept(holder, nodes.client(), &nodes);
 }
 
 TEST(Restart, RedlockGivesTheLockBackOverThreeOfFive) {
@@ -171,14 +176,7 @@ TEST(Restart, RedlockGivesTheLockBackOverThreeOfFive) {
   Lock holder{nodes.warm_client(), "job", {.ttl = kLongTtl}};
   ASSERT_EVENTUALLY(nodes.having("job") == 5);
   for (const std::size_t node : {0U, 1U, 2U}) nodes[node].restart();
-  const Client rival = nodes.client({.timeout = kLongTimeout});
-  EXPECT_TRUE(holder.extend(kLongTtl));
-  EXPECT_FALSE(Lock::try_acquire(rival, "job").held());
-  EXPECT_EQ(holder.release(), ReleaseResult::released);
-  // A release returns once a majority has it. Two nodes may still be in their grace, and then the
-  // rival needs all of the others.
-  ASSERT_EVENTUALLY(nodes.having("job") == 0);
-  EXPECT_TRUE(Lock::try_acquire(rival, "job").held());
+  expect_kept(holder, nodes.client({.timeout = kLongTimeout}), &nodes);
 }
 
 TEST(Restart, RedlockGivesBackALockWithABareMajorityOverOneOfFive) {
