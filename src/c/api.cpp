@@ -29,7 +29,7 @@ struct latchkey_lock {
 
   /// For outcomes that C++ gives as a value, and so without a message.
   latchkey_status report(latchkey_status status, const char* what, latchkey_error* error) const {
-    const std::string shown = latchkey::detail::quote(latchkey::detail::without_password(name));
+    const std::string shown = latchkey::detail::quote(name);
     return c::report(status, "the lock " + shown + ' ' + what, error);
   }
 };

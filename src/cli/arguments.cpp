@@ -293,10 +293,8 @@ class Parser {
     arguments_.name = std::move(handoff.name);
     std::string& prefix = arguments_.store.client.prefix;
     if (!prefix.empty() && prefix != handoff.prefix) {
-      fail_usage("the handoff is for the prefix " +
-                 detail::quote(without_password(handoff.prefix)) + ", not " +
-                 detail::quote(without_password(prefix)) +
-                 "; to use the handoff's, write --prefix=");
+      fail_usage("the handoff is for the prefix " + detail::quote(handoff.prefix) + ", not " +
+                 detail::quote(prefix) + "; to use the handoff's, write --prefix=");
     }
     prefix = std::move(handoff.prefix);
   }

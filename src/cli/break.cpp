@@ -8,7 +8,6 @@
 #include "cli/duration.hpp"
 #include "cli/lock_report.hpp"
 #include "cli/period.hpp"
-#include "cli/secrets.hpp"
 #include "cli/store.hpp"
 
 namespace latchkey::cli {
@@ -41,7 +40,7 @@ void break_holder(const Client& client, const std::string& name, const BreakArgu
                   "no holder has that token: " + summary(name, inspect(client, name))};
   }
 
-  const std::string quoted = detail::quote(without_password(name));
+  const std::string quoted = detail::quote(name);
   if (!holder.token.starts_with(detail::placeholder_mark)) {
     print("broke the hold of " + holder_name(holder) + " on " + quoted + '\n');
   } else {
@@ -65,8 +64,8 @@ bool break_period(const Client& client, const std::string& name) {
     say(detail::quote(name) + " has no period to reset; if its job has a prefix, give that too");
     return false;
   }
-  print("reset the period of " + detail::quote(without_password(name)) + ", which " +
-        holder_name(period->run) + " had used\n");
+  print("reset the period of " + detail::quote(name) + ", which " + holder_name(period->run) +
+        " had used\n");
   return true;
 }
 

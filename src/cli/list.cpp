@@ -13,7 +13,6 @@
 
 #include "cli/actions.hpp"
 #include "cli/lock_table.hpp"
-#include "cli/secrets.hpp"
 #include "cli/store.hpp"
 
 namespace latchkey::cli {
@@ -128,9 +127,9 @@ class Listing {
   [[nodiscard]] std::string nothing_found() const {
     const std::string& prefix = arguments_.store.client.prefix;
     std::string text = "no lock is held";
-    if (!prefix.empty()) text += " under the prefix " + detail::quote(without_password(prefix));
+    if (!prefix.empty()) text += " under the prefix " + detail::quote(prefix);
     if (pattern_ == "*") return text;
-    text += " whose name matches " + detail::quote(without_password(pattern_));
+    text += " whose name matches " + detail::quote(pattern_);
     if (pattern_.find('*') == std::string::npos) text += "; a * stands for any text";
     return text;
   }

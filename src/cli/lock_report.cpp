@@ -73,7 +73,7 @@ std::string expiry(std::optional<std::chrono::milliseconds> remaining) {
 }
 
 std::string summary(const std::string& name, const LockInfo& info) {
-  return detail::quote(without_password(name)) + ' ' + state_of(info) +
+  return detail::quote(name) + ' ' + state_of(info) +
          (info.held ? " for " + format_duration(*info.held) : "") +
          (info.waiters > 0 ? ", with " + std::to_string(info.waiters) + " waiting" : "");
 }

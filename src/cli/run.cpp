@@ -3,7 +3,6 @@
 #include "cli/actions.hpp"
 #include "cli/command_lock.hpp"
 #include "cli/duration.hpp"
-#include "cli/secrets.hpp"
 #include "cli/store.hpp"
 #include "cli/supervisor.hpp"
 
@@ -30,7 +29,7 @@ class Run {
     if (lock.token().empty()) return lock_.busy_code;
 
     const detail::Time start = detail::Clock::now();
-    if (lock_.verbose) say("running " + detail::quote(without_password(run_.command.front())));
+    if (lock_.verbose) say("running " + detail::quote(run_.command.front()));
     const Outcome outcome = run_command(command, lock);
     const ReleaseResult release = lock.release();
     if (release == ReleaseResult::lost || outcome.lost) {

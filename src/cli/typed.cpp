@@ -9,7 +9,6 @@
 #include <latchkey/detail/text.hpp>
 
 #include "cli/report.hpp"
-#include "cli/secrets.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -73,8 +72,8 @@ std::string_view flaw_in(std::string_view text) {
 void refuse_flawed(std::string_view what, std::string_view text) {
   const std::string_view flaw = flaw_in(text);
   if (flaw.empty()) return;
-  fail_usage(std::string{what} + ' ' + detail::quote(without_password(std::string{text})) + ' ' +
-             std::string{flaw} + "; that would make it another lock, so take it out");
+  fail_usage(std::string{what} + ' ' + detail::quote(text) + ' ' + std::string{flaw} +
+             "; that would make it another lock, so take it out");
 }
 
 std::string variable(std::string_view name) {
