@@ -55,7 +55,7 @@ TEST_F(FenceFault, ManyDistinctFencedNames) {
     }
   }
   EXPECT_GE(server.calls("time"), count) << "each name was given a fence";
-  EXPECT_LE(server.call({"DBSIZE"}).integer, 16384);
+  EXPECT_LE(server.keys().size(), 16384U);
 
   server.call({"FLUSHALL"});
   const std::int64_t after_flush = Lock{rival, "0", fenced}.fence();
