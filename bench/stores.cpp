@@ -1,4 +1,4 @@
-// The stores of docs/choosing.md side by side, and Redlock, etcd and ZooKeeper beside their
+// The stores of docs/stores.md side by side, and Redlock, etcd and ZooKeeper beside their
 // baselines. It always starts servers of its own.
 
 #include <curl/curl.h>

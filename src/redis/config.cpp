@@ -249,7 +249,7 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
       std::string{"db, timeout, restart_grace, allow_eviction"}
           .append(secure ? tls_parameters : "")
           .append(config.service.empty() ? "" : ", sentinel_username, sentinel_password")
-          .append(", and other clients' parameters as in docs/urls.md"));
+          .append(", and other clients' parameters as in docs/deployments.md"));
 
   // An option that is set wins.
   if (options.credentials) config.credentials.reset();

@@ -11,4 +11,4 @@ cmake_path(GET LATCHKEY_INITDB PARENT_PATH postgres_bin)
 latchkey_add_test(database_test SOURCES database_test.cpp databases.cpp postgres.cpp transfer_test.cpp
                   LIBRARIES SQLite::SQLite3 PkgConfig::MARIADB PkgConfig::LIBPQ LABEL once ONE_PROCESS)
 target_compile_definitions(database_test PRIVATE
-  PAGE="${PROJECT_SOURCE_DIR}/docs/database.md" POSTGRES_BIN="${postgres_bin}")
+  PAGE="${PROJECT_SOURCE_DIR}/docs/recipes.md" POSTGRES_BIN="${postgres_bin}")

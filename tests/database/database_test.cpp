@@ -1,4 +1,4 @@
-// Runs the SQL of docs/database.md as the page has it.
+// Runs the SQL of docs/recipes.md as the page has it.
 
 #include <csignal>
 

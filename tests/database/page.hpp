@@ -10,7 +10,7 @@
 #include "support/files.hpp"
 #include "support/gtest.hpp"
 
-// The SQL of docs/database.md, and the engines that it is run on.
+// The SQL of docs/recipes.md, and the engines that it is run on.
 namespace database {
 
 using Parameters = std::map<std::string, std::int64_t>;

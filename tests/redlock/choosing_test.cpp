@@ -1,4 +1,4 @@
-// The faults of docs/choosing.md on each of its four stores. Where a store lets two hold the lock,
+// A pause, a failover and a restart on each of four stores. Where a store lets two hold the lock,
 // the test shows that it does.
 
 #include <atomic>

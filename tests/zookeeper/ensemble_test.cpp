@@ -1,5 +1,5 @@
 // Three servers, and what else is slow or needs a server of its own. It has the ZooKeeper row of
-// the failures in docs/choosing.md.
+// a pause, a failover and a restart.
 #include <atomic>
 #include <filesystem>
 
