@@ -1,4 +1,4 @@
-// Three servers, and what else is slow or needs a server of its own. It has the ZooKeeper row of
+// Three servers, and what else is slow or needs a server of its own. That includes
 // a pause, a failover and a restart.
 #include <atomic>
 #include <filesystem>
