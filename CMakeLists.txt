@@ -89,7 +89,7 @@ endif()
 if(LATCHKEY_INSTALL)
   include(cmake/package.cmake)
   # A vendored copy may have only what the build needs.
-  install(FILES prometheus/alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/latchkey OPTIONAL)
+  install(FILES packaging/prometheus/alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/latchkey OPTIONAL)
 endif()
 if(LATCHKEY_BUILD_DEB)
   include(packaging/deb/cpack.cmake)

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "raw.hpp"
-#include "redis/keys.hpp"
+#include "redis/wire/keys.hpp"
 
 namespace bench {
 

@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "overload.hpp"
-#include "redis/keys.hpp"
+#include "redis/wire/keys.hpp"
 
 namespace bench {
 namespace {

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "harness.hpp"
-#include "redis/config.hpp"
+#include "redis/url/config.hpp"
 
 namespace bench {
 

@@ -1,65 +1,12 @@
 include(${PROJECT_SOURCE_DIR}/cmake/embed_lua.cmake)
-file(GLOB scripts CONFIGURE_DEPENDS redis/scripts/*.lua)
-latchkey_embed_lua(${CMAKE_CURRENT_BINARY_DIR}/generated/lua_scripts.hpp ${scripts})
+foreach(folder IN ITEMS admin commands topology values)
+  latchkey_embed_lua(redis/${folder})
+endforeach()
 
-latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES
-  net/address.cpp
-  net/resolver.cpp
-  net/stream.cpp
-  net/survey.cpp
-  net/url.cpp
-  net/url_parameters.cpp
-  platform/clock.cpp
-  platform/close_on_fork.cpp
-  platform/system.cpp
-  platform/thread.cpp
-  redis/acquire.cpp
-  redis/address_choice.cpp
-  redis/ages.cpp
-  redis/backend.cpp
-  redis/batcher.cpp
-  redis/cluster.cpp
-  redis/cluster_seeds.cpp
-  redis/command.cpp
-  redis/config.cpp
-  redis/connection.cpp
-  redis/connection_setup.cpp
-  redis/data_connection.cpp
-  redis/decode.cpp
-  redis/handshake.cpp
-  redis/inspect_reply.cpp
-  redis/inspection.cpp
-  redis/inventory.cpp
-  redis/inventory_cluster.cpp
-  redis/inventory_sentinel.cpp
-  redis/keys.cpp
-  redis/locks.cpp
-  redis/node.cpp
-  redis/reclaim.cpp
-  redis/replication.cpp
-  redis/reply.cpp
-  redis/reply_limits.cpp
-  redis/router.cpp
-  redis/safeguards.cpp
-  redis/scan.cpp
-  redis/sentinel.cpp
-  redis/server_error.cpp
-  redis/server_status.cpp
-  redis/standalone.cpp
-  redis/subscription.cpp
-  redis/transfers.cpp
-  redis/url_tuning.cpp
-  redis/values.cpp
-  runtime/break_lock.cpp
-  runtime/callback_pool.cpp
-  runtime/calls.cpp
-  runtime/client_state.cpp
-  runtime/handoff.cpp
-  runtime/list.cpp
-  runtime/loop.cpp
-  runtime/request.cpp
-  runtime/text.cpp
-  runtime/transfers.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+     base/*.cpp platform/*.cpp loop/*.cpp net/*.cpp client/*.cpp redis/*.cpp transfers/*.cpp admin/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/(net/tls_[a-z]+|platform/(linux|portable))\\.cpp$") # Chosen below.
+latchkey_add_library(latchkey EXPORT_NAME latchkey SOURCES ${sources})
 target_include_directories(latchkey SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(latchkey PRIVATE latchkey::hiredis Threads::Threads)
 

@@ -20,8 +20,6 @@ include(GoogleTest)
 # it, and so finds a missing #include.
 add_library(latchkey_test_main STATIC support/test_main.cpp)
 target_link_libraries(latchkey_test_main PUBLIC latchkey::latchkey GTest::gmock GTest::gtest)
-# Tests probe a lock with `Lock::try_acquire(...).held()`, which latchkey's headers warn about.
-add_compile_options(-Wno-deprecated-declarations)
 target_precompile_headers(latchkey_test_main PRIVATE
   <gmock/gmock.h> <gtest/gtest.h> <algorithm> <atomic> <chrono> <condition_variable> <deque>
   <filesystem> <functional> <future> <map> <mutex> <optional> <random> <shared_mutex> <stop_token>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <chrono>
@@ -11,6 +11,7 @@
 #include <stop_token>
 #include <utility>
 
+#include <latchkey/detail/client/lock_access.hpp>
 #include <latchkey/lock.hpp>
 
 /// @file
@@ -34,8 +35,8 @@ void async_acquire(const Client& client, Resource resource, std::chrono::duratio
                                                  detail::LeasePtr lease) mutable {
     std::move(done)(std::move(error), detail::LockAccess::from_async(state, std::move(lease)));
   };
-  state->async_acquire(detail::Access::request(client, std::move(resource), std::move(options),
-                                               detail::checked_wait(wait)),
+  state->async_acquire(detail::Access::arguments(client, std::move(resource), std::move(options),
+                                                 detail::checked_wait(wait)),
                        std::move(stop), detail::AcquireHandler::from(std::move(handler)));
 }
 
@@ -145,18 +146,18 @@ class [[nodiscard]] ExtendAwaiter {
 /// `co_await` gives what `Lock::try_acquire_for` would. Don't destroy the coroutine while it is
 /// suspended here: cancel through `stop`.
 template <class Rep, class Period>
-detail::AcquireAwaiter co_acquire(const Client& client, Resource resource,
-                                  std::chrono::duration<Rep, Period> wait,
-                                  const LockOptions& options, std::stop_token stop = {}) {
-  return {client, std::move(resource), detail::checked_wait(wait), options, std::move(stop)};
+auto co_acquire(const Client& client, Resource resource, std::chrono::duration<Rep, Period> wait,
+                const LockOptions& options, std::stop_token stop = {}) {
+  return detail::AcquireAwaiter{client, std::move(resource), detail::checked_wait(wait), options,
+                                std::move(stop)};
 }
 
 /// The same, with the default options.
 template <class Rep, class Period>
-detail::AcquireAwaiter co_acquire(const Client& client, Resource resource,
-                                  std::chrono::duration<Rep, Period> wait,
-                                  std::stop_token stop = {}) {
-  return {client, std::move(resource), detail::checked_wait(wait), LockOptions{}, std::move(stop)};
+auto co_acquire(const Client& client, Resource resource, std::chrono::duration<Rep, Period> wait,
+                std::stop_token stop = {}) {
+  return detail::AcquireAwaiter{client, std::move(resource), detail::checked_wait(wait),
+                                LockOptions{}, std::move(stop)};
 }
 
 /// Put the options in a variable. g++ 12 corrupts the heap when a temporary aggregate with a string
@@ -166,12 +167,12 @@ void co_acquire(const Client& client, Resource resource, std::chrono::duration<R
                 LockOptions&& options, std::stop_token stop = {}) = delete;
 
 /// `co_await` gives what `Lock::extend` would.
-inline detail::ExtendAwaiter co_extend(Lock& lock, std::chrono::milliseconds ttl) {
-  return {lock, ttl};
+inline auto co_extend(Lock& lock, std::chrono::milliseconds ttl) {
+  return detail::ExtendAwaiter{lock, ttl};
 }
 
 /// `co_await` gives what `Lock::release` would.
-inline detail::ReleaseAwaiter co_release(Lock lock) {
+inline auto co_release(Lock lock) {
   return detail::ReleaseAwaiter{std::move(lock)};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <boost/asio/any_io_executor.hpp>
@@ -16,7 +16,7 @@
 #include <boost/asio/require.hpp>
 #include <boost/system/system_error.hpp>
 
-#include <latchkey/detail/asio_client.hpp>
+#include <latchkey/detail/asio/client.hpp>
 
 namespace latchkey {
 namespace detail {

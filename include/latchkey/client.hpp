@@ -1,17 +1,16 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <memory>
-#include <string_view>
 #include <utility>
 
-#include <latchkey/detail/runtime.hpp>
-#include <latchkey/detail/string_view.hpp>
+#include <latchkey/detail/client/client_state.hpp>
 #include <latchkey/error.hpp>
 #include <latchkey/options.hpp>
 #include <latchkey/resource.hpp>
+#include <latchkey/string_view.hpp>
 
 namespace latchkey {
 
@@ -26,11 +25,7 @@ class Client {
  public:
   /// Takes a `redis://`, `rediss://`, `unix://` or `redis+sentinel://` URL, or `host:port`. Throws
   /// `invalid_argument` for a bad URL or option, and does no network I/O.
-  explicit Client(std::string_view url, ClientOptions options = {});
-  /// Also throws that for a null pointer, such as `getenv` returns.
-  explicit Client(const char* url, ClientOptions options = {})
-      : Client{detail::StringView{url}, std::move(options)} {}
-
+  explicit Client(StringView url, ClientOptions options = {});
   /// Shares the connections. Moving copies, so that no Client is ever without a store.
   Client(const Client&) = default;
   /// Gives up this copy, as the destructor does, and shares the other's connections.
@@ -39,14 +34,7 @@ class Client {
   ~Client() = default;
 
   /// Throws unless the store answers. For failing early at start-up.
-  void ping() const {
-    detail::Backend& backend = handle_->state->backend();
-    const auto result = handle_->state->try_ask<bool>(
-        [&backend](detail::Done<bool> done) { backend.ping(std::move(done)); });
-    if (const auto* fault = std::get_if<detail::Fault>(&result)) {
-      throw Error{fault->code, "cannot use " + backend.address(), fault->cause};
-    }
-  }
+  void ping() const { handle_->state->ping(); }
 
  private:
   friend struct detail::Access;
@@ -61,7 +49,7 @@ class Client {
     std::shared_ptr<detail::ClientState> state;
   };
 
-  Client(ClientOptions options, detail::BackendFactory factory)
+  Client(ClientOptions options, detail::StoreFactory factory)
       : handle_{std::make_shared<const Handle>(
             std::make_shared<detail::ClientState>(std::move(options), std::move(factory)))} {}
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <chrono>
@@ -12,9 +12,9 @@
 #include <string>
 #include <utility>
 
-#include <latchkey/break_lock.hpp>
 #include <latchkey/client.hpp>
-#include <latchkey/detail/outage.hpp>
+#include <latchkey/detail/recipes/outage.hpp>
+#include <latchkey/detail/store/placeholder.hpp>
 #include <latchkey/error.hpp>
 #include <latchkey/inspect.hpp>
 #include <latchkey/leadership.hpp>
@@ -45,27 +45,26 @@ class Election {
  public:
   /// No I/O. `watchdog`, `fencing` and `owner` are set for you. Throws `invalid_argument` for a bad
   /// name or option.
-  Election(const Client& client, detail::StringView name, LockOptions options = {})
+  Election(const Client& client, StringView name, LockOptions options = {})
       : client_{client}, name_{name}, options_{std::move(options)} {
     options_.watchdog = true;
     options_.fencing = true;
-    detail::Access::request(client_, name_, options_, {});
+    detail::Access::arguments(client_, name_, options_, {});
   }
 
   /// Waits to be elected. Empty only if `stop` fires first, so a lifelong candidate is
   /// `while (auto leadership = election.campaign(value, stop)) lead(*leadership);`.
   /// The value is at most 64 KiB of any bytes.
-  [[nodiscard]] std::optional<Leadership> campaign(detail::StringView value,
-                                                   std::stop_token stop = {}) const {
+  CampaignResult campaign(StringView value, std::stop_token stop = {}) const {
     LockOptions options = options_;
     options.owner = value;
     do {
       Lock lock;
       detail::unless_outage(
           [&] { lock = Lock::try_acquire_for(client_, name_, detail::forever, options, stop); });
-      if (lock) return Leadership{std::move(lock), stop};
+      if (lock) return CampaignResult{Leadership{std::move(lock), stop}};
     } while (pause(retry_pause, stop));
-    return std::nullopt;
+    return {};
   }
 
   /// One request; empty if nobody leads. For finding the leader, never for acting as one.

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
-#include <string_view>
-#include <utility>
-
 #include <latchkey/client.hpp>
-#include <latchkey/detail/string_view.hpp>
 #include <latchkey/options.hpp>
+#include <latchkey/string_view.hpp>
 
 namespace latchkey::etcd {
 
@@ -20,12 +17,7 @@ namespace latchkey::etcd {
 ///
 /// Shared locks, permits, `replicas` and stored values throw `unsupported`. etcd counts leases in
 /// whole seconds, so an abandoned lock keeps others out for a little longer than its TTL.
-Client connect(std::string_view url, ClientOptions options = {});
-
-/// Throws `invalid_argument` for a null pointer, such as `getenv` returns.
-inline Client connect(const char* url, ClientOptions options = {}) {
-  return connect(detail::StringView{url}, std::move(options));
-}
+Client connect(StringView url, ClientOptions options = {});
 
 }  // namespace latchkey::etcd
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <concepts>
@@ -14,9 +14,9 @@
 #include <utility>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/access.hpp>
-#include <latchkey/detail/coroutine_result.hpp>
-#include <latchkey/detail/request.hpp>
+#include <latchkey/detail/client/access.hpp>
+#include <latchkey/detail/recipes/coroutine_result.hpp>
+#include <latchkey/detail/recipes/values.hpp>
 
 /// @file
 /// The resource's half of fencing. Each of these remembers the highest fence that has touched the
@@ -31,20 +31,8 @@ class FenceGuard {
   /// Checks `fence` and runs `access` as one step: no other `run` of this guard overlaps it.
   template <std::invocable Access>
   decltype(auto) run(std::int64_t fence, Access&& access) {
-    return run_checked(fence, std::forward<Access>(access));
-  }
-
-  /// Warns, since the guard would be left when the coroutine first suspends.
-  template <std::invocable Access>
-  requires detail::coroutine_result<std::invoke_result_t<Access>>
-  [[deprecated("a coroutine would go on outside the guard")]] decltype(auto) run(std::int64_t fence,
-                                                                                 Access&& access) {
-    return run_checked(fence, std::forward<Access>(access));
-  }
-
- private:
-  template <class Access>
-  decltype(auto) run_checked(std::int64_t fence, Access&& access) {
+    static_assert(!detail::coroutine_result<std::invoke_result_t<Access>>,
+                  "FenceGuard::run can't await a coroutine, which would go on outside the guard");
     const std::lock_guard guard{mutex_};
     if (fence < highest_) {
       throw Error{Errc::stale_fence, "fence " + std::to_string(fence) + " is below " +
@@ -55,31 +43,17 @@ class FenceGuard {
     return std::invoke(std::forward<Access>(access));
   }
 
+ private:
   std::mutex mutex_;
   std::int64_t highest_ = 0;
 };
 
-namespace detail {
-
-inline Backend::Values& values_of(ClientState& state) {
-  if (Backend::Values* values = state.backend().values()) return *values;
-  throw Error{Errc::unsupported, state.backend().address() +
-                                     " keeps no values for latchkey; use a client of one Redis"};
-}
-
-inline std::string fenced_key(ClientState& state, std::string_view name, std::int64_t fence) {
-  values_of(state).validate_fence(name, fence);
-  return key_for(state.backend(), state.options(), std::string{name});
-}
-
-}  // namespace detail
-
 /// Reads the fenced value at `prefix + name`, and stamps it with `fence` even if it is unset. The
 /// key is a hash that only these two functions should write, and is not the lock's own key.
-inline std::optional<std::string> fenced_get(const Client& client, detail::StringView name,
+inline std::optional<std::string> fenced_get(const Client& client, StringView name,
                                              std::int64_t fence) {
   detail::ClientState& state = *detail::Access::state(client);
-  detail::Backend::Values& values = detail::values_of(state);
+  detail::Values& values = detail::values_of(state);
   const std::string key = detail::fenced_key(state, name, fence);
   return state.ask<detail::Value>("cannot read", key, [&](detail::Done<detail::Value> done) {
     values.fenced_get(key, fence, std::move(done));
@@ -88,10 +62,10 @@ inline std::optional<std::string> fenced_get(const Client& client, detail::Strin
 
 /// Writes a value of up to 16 MiB. After `stale_fence` nothing was written; after `unavailable` it
 /// may have been.
-inline void fenced_set(const Client& client, detail::StringView name, detail::StringView value,
+inline void fenced_set(const Client& client, StringView name, StringView value,
                        std::int64_t fence) {
   detail::ClientState& state = *detail::Access::state(client);
-  detail::Backend::Values& values = detail::values_of(state);
+  detail::Values& values = detail::values_of(state);
   detail::check_value(name, value);
   const detail::Write write{detail::fenced_key(state, name, fence), std::string{value}, fence,
                             state.next_write_number()};

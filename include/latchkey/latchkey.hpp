@@ -1,6 +1,6 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <latchkey/async.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 #include <stop_token>
 #include <utility>
 
-#include <latchkey/detail/optional_hold.hpp>
+#include <latchkey/detail/client/lock_access.hpp>
 #include <latchkey/lock.hpp>
 
 namespace latchkey {
@@ -75,15 +75,39 @@ class [[nodiscard]] Leadership {
   std::unique_ptr<Term> term_;
 };
 
-}  // namespace latchkey
-
-/// An ordinary optional, but for a warning when a temporary is tested. In
-/// `if (election.campaign(me)) job();` the term would end before the job begins.
-template <>
-class std::optional<latchkey::Leadership>
-    : public latchkey::detail::OptionalHold<latchkey::Leadership> {
+/// What `Election::campaign` returns: a Leadership, or nothing if the campaign was stopped.
+class [[nodiscard]] CampaignResult {
  public:
-  using OptionalHold::OptionalHold;
+  /// Nothing.
+  CampaignResult() noexcept = default;
+
+  /// Whether it has a Leadership, which may have ended since.
+  explicit operator bool() const& noexcept { return leadership_.has_value(); }
+  /// Keep it in a variable. In `if (election.campaign(me)) job();` the term would end before the
+  /// job begins.
+  explicit operator bool() const&& = delete;
+
+  // NOLINTBEGIN(bugprone-unchecked-optional-access): as with std::optional, the caller checks.
+  /// Only if it has one.
+  Leadership& operator*() & noexcept { return *leadership_; }
+  /// Only if it has one.
+  const Leadership& operator*() const& noexcept { return *leadership_; }
+  /// Only if it has one.
+  Leadership&& operator*() && noexcept { return std::move(*leadership_); }
+  /// Only if it has one.
+  Leadership* operator->() noexcept { return &*leadership_; }
+  /// Only if it has one.
+  const Leadership* operator->() const noexcept { return &*leadership_; }
+  // NOLINTEND(bugprone-unchecked-optional-access)
+
+ private:
+  friend class Election;
+
+  explicit CampaignResult(Leadership leadership) noexcept : leadership_{std::move(leadership)} {}
+
+  std::optional<Leadership> leadership_;
 };
+
+}  // namespace latchkey
 
 #endif  // LATCHKEY_DETAIL_UNSUPPORTED

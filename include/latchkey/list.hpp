@@ -1,6 +1,6 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <cstdint>
@@ -9,8 +9,8 @@
 #include <vector>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/string_view.hpp>
 #include <latchkey/lock_info.hpp>
+#include <latchkey/string_view.hpp>
 
 // <latchkey/latchkey.hpp> leaves this header out, because `list` would be ambiguous in a program
 // that has `using namespace` for both `std` and `latchkey`.
@@ -34,12 +34,11 @@ struct ListPage {
 /// It walks the store's keys in short steps, each of which has the client's timeout. So it is no
 /// snapshot: a lock that is taken or released meanwhile may be missing. It leaves out data, and
 /// locks that are not in latchkey's format.
-[[nodiscard]] std::vector<ListedLock> list(const Client& client, detail::StringView pattern = "*");
+[[nodiscard]] std::vector<ListedLock> list(const Client& client, StringView pattern = "*");
 
 /// The same in bounded memory, and in no order; on rare occasions a lock comes twice. Calls
 /// `on_page` on this thread after each step, until the end or until it returns false.
-void list(const Client& client, detail::StringView pattern,
-          const std::function<bool(ListPage)>& on_page);
+void list(const Client& client, StringView pattern, const std::function<bool(ListPage)>& on_page);
 
 }  // namespace latchkey
 

@@ -1,31 +1,26 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/access.hpp>
-#include <latchkey/detail/runtime.hpp>
-#include <latchkey/detail/transfers.hpp>
+#include <latchkey/detail/client/access.hpp>
+#include <latchkey/detail/client/client_state.hpp>
+#include <latchkey/detail/client/transfers.hpp>
 #include <latchkey/error.hpp>
 #include <latchkey/options.hpp>
 #include <latchkey/release_result.hpp>
 #include <latchkey/resource.hpp>
-
-// `deprecated` is the one warning that is on by default and is shown in the caller's code.
-#define LATCHKEY_DETAIL_ON_TEMPORARY \
-  [[nodiscard,                       \
-    deprecated(                      \
-        "a temporary gives its lock up at the end of this expression; keep it in a variable")]]
+#include <latchkey/string_view.hpp>
 
 namespace latchkey {
 namespace detail {
@@ -50,8 +45,8 @@ class [[nodiscard]] Lock {
   [[nodiscard]] Lock(const Client& client, Resource resource, LockOptions options = {},
                      std::stop_token stop = {})
       : Lock{acquire(client,
-                     detail::Access::request(client, std::move(resource), std::move(options),
-                                             detail::forever),
+                     detail::Access::arguments(client, std::move(resource), std::move(options),
+                                               detail::forever),
                      std::move(stop), true)} {}
 
   /// Doesn't wait. Empty if the resource is busy.
@@ -67,15 +62,15 @@ class [[nodiscard]] Lock {
                               std::chrono::duration<Rep, Period> wait, LockOptions options = {},
                               std::stop_token stop = {}) {
     return acquire(client,
-                   detail::Access::request(client, std::move(resource), std::move(options),
-                                           detail::checked_wait(wait)),
+                   detail::Access::arguments(client, std::move(resource), std::move(options),
+                                             detail::checked_wait(wait)),
                    std::move(stop), false);
   }
 
   /// Takes over the lock that `detach` gave up, under a new token and with a new lease. Empty if it
   /// has expired, or was adopted before. Throws `invalid_argument` for a handoff that is damaged or
   /// is for another prefix.
-  static Lock adopt(const Client& client, detail::StringView handoff, LockOptions options = {}) {
+  static Lock adopt(const Client& client, StringView handoff, LockOptions options = {}) {
     const auto& state = detail::Access::state(client);
     return {state, detail::adopt(*state, handoff, std::move(options)), false};
   }
@@ -130,25 +125,16 @@ class [[nodiscard]] Lock {
   /// This acquisition's UUID; empty for an empty Lock. Of several names it is that of the lowest,
   /// since after a lost reply each may have its own.
   [[nodiscard]] std::string_view token() const noexcept {
-    return lease_ ? claim().token : std::string_view{};
+    return lease_ ? detail::claim_of(*lease_).token : std::string_view{};
   }
 
   /// A number above that of every earlier holder, for the resource to check. Throws
   /// `invalid_argument` without `LockOptions::fencing`, or if the Lock has several names.
-  [[nodiscard]] std::int64_t fence() const& {
-    const auto& grants = fenced_grants();
-    if (grants.size() > 1) detail::reject("this Lock has a fence for each name: use fence(name)");
-    return detail::fence_of(grants.front());
-  }
+  [[nodiscard]] std::int64_t fence() const& { return detail::fence_of(lease_.get(), std::nullopt); }
 
   /// The fence of one name of a `Resource::all`.
-  [[nodiscard]] std::int64_t fence(detail::StringView name) const& {
-    for (const detail::Grant& grant : fenced_grants()) {
-      if (detail::name_of(client_->options(), grant.claim->key) == name) {
-        return detail::fence_of(grant);
-      }
-    }
-    detail::reject("this Lock doesn't cover " + detail::quote(name));
+  [[nodiscard]] std::int64_t fence(StringView name) const& {
+    return detail::fence_of(lease_.get(), name);
   }
 
   /// Makes the lease last at least `ttl` from now, within `max_hold`; it never shortens it. False:
@@ -183,14 +169,12 @@ class [[nodiscard]] Lock {
   explicit operator bool() const&& = delete;
   /// Keep the Lock in a variable: a temporary is released at once.
   void empty() const&& = delete;
-  /// On a temporary it only warns, since a program may just want to test the lock.
-  LATCHKEY_DETAIL_ON_TEMPORARY bool held() const&& noexcept { return held(); }
-  /// Warns, since the temporary is released before its fence can be used.
-  LATCHKEY_DETAIL_ON_TEMPORARY std::int64_t fence() const&& { return fence(); }
-  /// Warns for the same reason.
-  LATCHKEY_DETAIL_ON_TEMPORARY std::int64_t fence(detail::StringView name) const&& {
-    return fence(name);
-  }
+  /// For the same reason.
+  void held() const&& = delete;
+  /// A temporary is released before its fence can be used.
+  void fence() const&& = delete;
+  /// For the same reason.
+  void fence(StringView name) const&& = delete;
 
  private:
   friend struct detail::LockAccess;
@@ -202,10 +186,10 @@ class [[nodiscard]] Lock {
         generation_{detail::fork_generation()},
         asynchronous_{asynchronous} {}
 
-  static Lock acquire(const Client& client, detail::AcquireRequest request, std::stop_token stop,
-                      bool must_hold) {
+  static Lock acquire(const Client& client, detail::AcquireArguments arguments,
+                      std::stop_token stop, bool must_hold) {
     auto state = detail::Access::state(client);
-    detail::LeasePtr lease = state->acquire(std::move(request), std::move(stop), must_hold);
+    detail::LeasePtr lease = state->acquire(std::move(arguments), std::move(stop), must_hold);
     return {std::move(state), std::move(lease), false};
   }
 
@@ -222,77 +206,12 @@ class [[nodiscard]] Lock {
     return lease_ ? client_->watch(ours() ? lease_.get() : nullptr) : std::stop_token{};
   }
 
-  [[nodiscard]] const detail::Claim& claim() const {
-    return *detail::grants_of(*lease_).front().claim;
-  }
-
-  [[nodiscard]] const std::vector<detail::Grant>& fenced_grants() const {
-    if (!lease_) detail::reject("an empty Lock has no fence");
-    if (!claim().mode.fencing) {
-      detail::reject("this Lock has no fence: acquire it with LockOptions::fencing");
-    }
-    return detail::grants_of(*lease_);
-  }
-
   std::shared_ptr<detail::ClientState> client_;
   detail::LeasePtr lease_;  // Declared after the client, so that it is destroyed before it.
   unsigned generation_ = 0;
   bool asynchronous_ = false;
 };
 
-namespace detail {
-
-/// The recipes' way into Lock.
-struct LockAccess {
-  static Lock acquire(const Client& client, AcquireRequest request, std::stop_token stop,
-                      bool must_hold) {
-    return Lock::acquire(client, std::move(request), std::move(stop), must_hold);
-  }
-
-  static Lock from_async(std::shared_ptr<ClientState> state, LeasePtr lease) {
-    return {std::move(state), std::move(lease), true};
-  }
-
-  template <class Done>
-  static void async_release(Lock lock, Done done) {
-    if (!lock.lease_) return static_cast<void>(done(ReleaseResult::not_held));
-    lock.client_->async_release(lock.ours() ? lock.lease_ : nullptr,
-                                ReleaseHandler::from(std::move(done)));
-    lock.lease_.reset();
-  }
-
-  template <class Done>
-  static void async_extend(Lock& lock, Millis ttl, Done done) {
-    if (!lock.lease_) return static_cast<void>(done(std::exception_ptr{}, false));
-    lock.client_->async_extend(lock.ours() ? lock.lease_ : nullptr, ttl,
-                               ExtendHandler::from(std::move(done)));
-  }
-
-  static const Claim& claim(const Lock& lock) { return lock.claim(); }
-
-  // For a recipe that holds a Lock on its user's behalf. Only `note_asked` counts as the user's
-  // having heard of a loss.
-  static void note_asked(const Lock& lock) noexcept { lock.note_asked(); }
-  static std::stop_token watch(const Lock& lock) { return lock.watch(); }
-  static bool was_lost(const Lock& lock) { return lock.lease_ && detail::was_lost(*lock.lease_); }
-  static ReleaseResult release(const Lock& lock) noexcept {
-    return lock.ours() ? lock.client_->release(lock.lease_) : ReleaseResult::not_held;
-  }
-
-  static void abandon(const Lock& lock, std::string_view why) noexcept {
-    if (lock.ours()) lock.client_->abandon(*lock.lease_, why);
-  }
-
-  /// Ends the hold but leaves the key in the store until it expires, or the result is passed to
-  /// `ClientState::remove_marker`.
-  static LeasePtr leave_to_expire(Lock lock) {
-    if (!lock.ours()) return nullptr;
-    lock.client_->leave_to_expire(*lock.lease_);
-    return std::move(lock.lease_);
-  }
-};
-
-}  // namespace detail
 }  // namespace latchkey
 
 #endif  // LATCHKEY_DETAIL_UNSUPPORTED

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <algorithm>
@@ -20,10 +20,10 @@
 #include <vector>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/access.hpp>
-#include <latchkey/detail/activity.hpp>
-#include <latchkey/detail/per_process.hpp>
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/per_process.hpp>
+#include <latchkey/detail/base/text.hpp>
+#include <latchkey/detail/client/access.hpp>
+#include <latchkey/detail/lock/activity.hpp>
 #include <latchkey/event.hpp>
 
 namespace latchkey {

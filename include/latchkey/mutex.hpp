@@ -1,12 +1,12 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <utility>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/basic_mutex.hpp>
+#include <latchkey/detail/recipes/basic_mutex.hpp>
 #include <latchkey/options.hpp>
 
 namespace latchkey {
@@ -28,7 +28,7 @@ namespace latchkey {
 class Mutex : public detail::BasicMutex {
  public:
   /// No I/O. Throws `invalid_argument` for a bad name or option.
-  [[nodiscard]] Mutex(const Client& client, detail::StringView name, LockOptions options = {})
+  [[nodiscard]] Mutex(const Client& client, StringView name, LockOptions options = {})
       : BasicMutex{client, name, std::move(options), Type::plain} {}
 };
 
@@ -38,8 +38,7 @@ class Mutex : public detail::BasicMutex {
 class RecursiveMutex : public detail::BasicMutex {
  public:
   /// No I/O. Throws `invalid_argument` for a bad name or option.
-  [[nodiscard]] RecursiveMutex(const Client& client, detail::StringView name,
-                               LockOptions options = {})
+  [[nodiscard]] RecursiveMutex(const Client& client, StringView name, LockOptions options = {})
       : BasicMutex{client, name, std::move(options), Type::recursive} {}
 };
 

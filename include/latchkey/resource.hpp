@@ -1,6 +1,6 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <latchkey/detail/string_view.hpp>
+#include <latchkey/string_view.hpp>
 
 namespace latchkey {
 namespace detail {
@@ -28,7 +28,7 @@ class Resource {
   Resource(const char* name) : Resource{std::string{name != nullptr ? name : ""}} {}
 
   /// Any number of readers, or one ordinary Lock on `name`. Both wait in one queue.
-  static Resource shared(detail::StringView name) {
+  static Resource shared(StringView name) {
     Resource resource{name};
     resource.sharing_ = detail::Sharing::shared;
     return resource;
@@ -36,7 +36,7 @@ class Resource {
 
   /// At most `permits` holders. A caller whose count differs from the present holders' gets
   /// `invalid_argument`.
-  static Resource permit(detail::StringView name, int permits) {
+  static Resource permit(StringView name, int permits) {
     Resource resource{name};
     resource.sharing_ = detail::Sharing::permit;
     resource.permits_ = permits;

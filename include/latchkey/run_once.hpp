@@ -1,15 +1,16 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <chrono>
+#include <concepts>
 #include <optional>
 #include <string_view>
 #include <utility>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/periodic_run.hpp>
+#include <latchkey/detail/recipes/periodic_run.hpp>
 #include <latchkey/lock.hpp>
 #include <latchkey/options.hpp>
 
@@ -41,19 +42,6 @@ constexpr std::string_view to_string(RunOnceResult result) noexcept {
   return result == RunOnceResult::done ? "done" : "failed";
 }
 
-namespace detail {
-
-template <class Job>
-bool run_if_due(const Client& client, std::string_view name, Millis period, Job&& job,
-                RunOnceOptions options) {
-  PeriodicRun run{client, name, period, options.tolerance, std::move(options.lock)};
-  if (!run.start()) return false;
-  run.run(std::forward<Job>(job), options.give_back_on_throw);
-  return true;
-}
-
-}  // namespace detail
-
 /// Runs `job` on this thread and returns true, unless a run of `name` began anywhere within the
 /// last `period` less the tolerance, or is still going. The job may take the `Lock&` that is held
 /// on `name` meanwhile, for its fence and for news of its loss.
@@ -69,27 +57,23 @@ bool run_if_due(const Client& client, std::string_view name, Millis period, Job&
 ///
 /// After an Error of its own the job has not run. Throws `unsupported` if the store's leases are
 /// too coarse for the tolerance.
-template <detail::periodic_job Job>
-bool run_once(const Client& client, detail::StringView name, std::chrono::milliseconds period,
-              Job&& job, RunOnceOptions options = {}) {
-  return detail::run_if_due(client, name, period, std::forward<Job>(job), std::move(options));
-}
-
-/// Warns, since the lock would be released when the coroutine first suspends.
-template <detail::coroutine_job Job>
-[[deprecated("run_once can't await a coroutine")]] bool run_once(const Client& client,
-                                                                 detail::StringView name,
-                                                                 std::chrono::milliseconds period,
-                                                                 Job&& job,
-                                                                 RunOnceOptions options = {}) {
-  return detail::run_if_due(client, name, period, std::forward<Job>(job), std::move(options));
+template <class Job>
+requires std::invocable<Job> || std::invocable<Job, Lock&>
+bool run_once(const Client& client, StringView name, std::chrono::milliseconds period, Job&& job,
+              RunOnceOptions options = {}) {
+  static_assert(!detail::coroutine_job<Job>, "run_once can't await a coroutine");
+  detail::PeriodicRun run{client, name, period, options.tolerance, std::move(options.lock)};
+  if (!run.start()) return false;
+  run.run(std::forward<Job>(job), options.give_back_on_throw);
+  return true;
 }
 
 /// As `run_once`, but it says why it skipped, at the cost of a few more requests. `done` is certain
 /// only if all callers for `name` use this form: a `run_once` looks done for a round trip as it
 /// starts.
-template <detail::periodic_job Job>
-[[nodiscard]] RunOnceResult try_run_once(const Client& client, detail::StringView name,
+template <class Job>
+requires std::invocable<Job> || std::invocable<Job, Lock&>
+[[nodiscard]] RunOnceResult try_run_once(const Client& client, StringView name,
                                          std::chrono::milliseconds period, Job&& job,
                                          RunOnceOptions options = {}) {
   static_assert(!detail::coroutine_job<Job>, "try_run_once can't await a coroutine");

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <chrono>
 #include <utility>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/basic_mutex.hpp>
+#include <latchkey/detail/recipes/basic_mutex.hpp>
 #include <latchkey/options.hpp>
 
 namespace latchkey {
@@ -26,7 +26,7 @@ namespace latchkey {
 class SharedMutex : public detail::BasicMutex {
  public:
   /// No I/O. Throws `invalid_argument` for a bad name or option.
-  [[nodiscard]] SharedMutex(const Client& client, detail::StringView name, LockOptions options = {})
+  [[nodiscard]] SharedMutex(const Client& client, StringView name, LockOptions options = {})
       : BasicMutex{client, name, std::move(options), Type::shared} {}
 
   /// Waits as long as it takes, and holds a read lock or throws.

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
 #include <memory>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/string_view.hpp>
 #include <latchkey/options.hpp>
+#include <latchkey/string_view.hpp>
 
 namespace latchkey::detail::memory {
 struct State;
@@ -38,7 +38,7 @@ class Store {
   /// Takes a lock from all of its holders, as if their leases had run out. `key` is the client's
   /// prefix and then the name. On return their `held()` is false and their `lost()` has fired; it
   /// waits for the callbacks for at most a client's timeout. False: nobody held it.
-  bool lose(detail::StringView key) const;  // NOLINT(modernize-use-nodiscard)
+  bool lose(StringView key) const;  // NOLINT(modernize-use-nodiscard)
 
   /// While it is false, calls throw `unavailable` at once, renewals fail, and `release()` gives
   /// `unknown`. Those who already wait go on waiting. The store keeps its locks and values.

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <latchkey/detail/requirements.hpp>
+#include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
-#include <string_view>
-#include <utility>
-
 #include <latchkey/client.hpp>
-#include <latchkey/detail/string_view.hpp>
 #include <latchkey/options.hpp>
+#include <latchkey/string_view.hpp>
 
 /// Locks on Apache ZooKeeper. Link `latchkey::zookeeper`.
 namespace latchkey::zookeeper {
@@ -27,12 +24,7 @@ namespace latchkey::zookeeper {
 /// timeout, and a dead holder's lock is free after about that long, whatever its TTL. Shared locks,
 /// permits, `replicas`, `run_once`, hand-offs and stored values throw `unsupported`, as does a
 /// `margin` of over two fifths of the session timeout.
-Client connect(std::string_view url, ClientOptions options = {});
-
-/// The same, but throws `invalid_argument` for a null pointer, such as `getenv` returns.
-inline Client connect(const char* url, ClientOptions options = {}) {
-  return connect(detail::StringView{url}, std::move(options));
-}
+Client connect(StringView url, ClientOptions options = {});
 
 }  // namespace latchkey::zookeeper
 

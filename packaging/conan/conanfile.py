@@ -32,7 +32,7 @@ class Latchkey(ConanFile):
     def export_sources(self) -> None:
         for name in ("CMakeLists.txt", "LICENSE"):
             copy(self, name, self._checkout, self.export_sources_folder, excludes="*/*")
-        for name in ("cmake", "include", "prometheus", "src"):
+        for name in ("cmake", "include", "packaging/prometheus", "src"):
             copy(self, "*", self._checkout / name, Path(self.export_sources_folder, name))
 
     def layout(self) -> None:

@@ -5,7 +5,7 @@
 
 #include <latchkey/latchkey.h>
 #include <latchkey/client.hpp>
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
 #include <latchkey/lock.hpp>
 #include <latchkey/version.hpp>
 

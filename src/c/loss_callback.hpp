@@ -5,7 +5,7 @@
 #include <mutex>
 #include <stop_token>
 
-#include <latchkey/detail/per_process.hpp>
+#include <latchkey/detail/base/per_process.hpp>
 
 namespace latchkey::detail::c {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
 
 // A name, a prefix or an owner may hold a password, as when two arguments are swapped. Messages of
 // the C API and the program show `***` for it.

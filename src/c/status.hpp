@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include <latchkey/latchkey.h>
-#include <latchkey/detail/thread.hpp>
+#include <latchkey/detail/base/thread.hpp>
 #include <latchkey/error.hpp>
 
 #include "c/passwords.hpp"

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <limits>
 
-#include <latchkey/detail/handoff.hpp>
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
+#include "transfers/handoff.hpp"
 
 #include "cli/command_line.hpp"
 #include "cli/duration.hpp"

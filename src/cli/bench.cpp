@@ -5,8 +5,8 @@
 #include <iomanip>
 #include <sstream>
 
-#include <latchkey/detail/admin.hpp>
 #include <latchkey/lock.hpp>
+#include "admin/admin.hpp"
 
 #include "cli/actions.hpp"
 #include "cli/histogram.hpp"

@@ -1,7 +1,8 @@
 #include <algorithm>
 
 #include <latchkey/break_lock.hpp>
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
+#include <latchkey/detail/store/placeholder.hpp>
 #include <latchkey/inspect.hpp>
 
 #include "cli/actions.hpp"

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
 
 #include "cli/report.hpp"
 #include "cli/secrets.hpp"

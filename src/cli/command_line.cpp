@@ -6,7 +6,7 @@
 #include <set>
 #include <string_view>
 
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
 
 #include "cli/report.hpp"
 #include "cli/secrets.hpp"

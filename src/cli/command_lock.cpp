@@ -6,13 +6,14 @@
 #include <array>
 #include <climits>
 
-#include <latchkey/detail/access.hpp>
+#include <latchkey/detail/admin/keys.hpp>
+#include <latchkey/detail/client/access.hpp>
 #include <latchkey/inspect.hpp>
 
 #include "cli/duration.hpp"
 #include "cli/lock_report.hpp"
 #include "cli/signals.hpp"
-#include "redis/keys.hpp"
+#include "redis/wire/keys.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -129,12 +130,9 @@ bool CommandLock::fence_key_is_denied() const {
   detail::ClientState& state = *detail::Access::state(store_.client);
   const std::string& prefix = state.options().prefix;
   const std::string key = redis::side_key(prefix, redis::slot_of(prefix + name_), "fence");
-  const auto result =
-      state.try_ask<LockInfo>([&](auto done) { state.backend().inspect(key, std::move(done)); });
+  const auto result = detail::try_inspect_key(state, key);
   const auto* fault = std::get_if<detail::Fault>(&result);
-  // Every version words a key's denial so, and a command's with "to run".
-  return fault != nullptr && fault->code == Errc::denied &&
-         fault->cause.find("permissions to access") != std::string::npos;
+  return fault != nullptr && fault->reason == detail::Reason::key_denied;
 }
 
 Lock CommandLock::ask(detail::Duration wait, const std::stop_token& stop) const {

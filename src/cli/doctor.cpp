@@ -6,9 +6,9 @@
 #include <set>
 #include <sstream>
 
-#include <latchkey/detail/admin.hpp>
 #include <latchkey/inspect.hpp>
 #include <latchkey/lock.hpp>
+#include "admin/admin.hpp"
 
 #include "cli/actions.hpp"
 #include "cli/findings.hpp"

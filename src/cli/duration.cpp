@@ -7,7 +7,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include <latchkey/detail/request.hpp>
+#include <latchkey/detail/base/limits.hpp>
 
 #include "cli/report.hpp"
 

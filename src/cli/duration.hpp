@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/base/system.hpp>
 
 namespace latchkey::cli {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <latchkey/detail/admin.hpp>
+#include "admin/admin.hpp"
 
 #include "cli/store.hpp"
 

@@ -3,7 +3,7 @@
 #include "cli/duration.hpp"
 #include "cli/findings.hpp"
 #include "cli/supervisor.hpp"
-#include "redis/server_status.hpp"
+#include "redis/wire/server_status.hpp"
 
 namespace latchkey::cli {
 namespace {

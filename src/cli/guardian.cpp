@@ -13,7 +13,7 @@
 #include <csignal>
 #include <new>
 
-#include <latchkey/detail/deadline.hpp>
+#include <latchkey/detail/base/deadline.hpp>
 
 namespace latchkey::cli {
 

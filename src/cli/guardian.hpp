@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/base/system.hpp>
 
 #include "cli/descendants.hpp"
 #include "cli/pipe.hpp"

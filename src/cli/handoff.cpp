@@ -1,9 +1,10 @@
 // `acquire` and `release`: a hold that outlives the process that took it.
+#include "transfers/handoff.hpp"
 #include <latchkey/break_lock.hpp>
-#include <latchkey/detail/admin.hpp>
-#include <latchkey/detail/handoff.hpp>
+#include <latchkey/detail/store/placeholder.hpp>
 #include <latchkey/inspect.hpp>
 #include <latchkey/lock.hpp>
+#include "admin/admin.hpp"
 
 #include "cli/actions.hpp"
 #include "cli/command_lock.hpp"

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
 
 #include "cli/duration.hpp"
 #include "cli/report.hpp"

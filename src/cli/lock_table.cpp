@@ -5,7 +5,7 @@
 #include <sstream>
 #include <tuple>
 
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
 
 #include "cli/duration.hpp"
 #include "cli/json.hpp"

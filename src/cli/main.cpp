@@ -3,7 +3,7 @@
 
 #include <exception>
 
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
 
 #include "cli/actions.hpp"
 #include "cli/secrets.hpp"

@@ -4,11 +4,11 @@
 #include <set>
 
 #include <latchkey/break_lock.hpp>
-#include <latchkey/detail/access.hpp>
-#include <latchkey/detail/period_lock.hpp>
+#include <latchkey/detail/client/access.hpp>
+#include <latchkey/detail/recipes/period_lock.hpp>
 
 #include "net/url.hpp"
-#include "redis/keys.hpp"
+#include "redis/wire/keys.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -23,7 +23,8 @@ class Search {
 
   std::optional<UsedPeriod> find() {
     std::optional<LockInfo::Holder> run;
-    for (const auto& key : state_.backend().possible_side_keys(PeriodLock::side_key_kind, key_)) {
+    for (const auto& key :
+         state_.store().side_keys->possible_keys(PeriodLock::side_key_kind, key_)) {
       if (auto marker = read(key); !run) run = std::move(marker);
     }
     const auto shared = read(PeriodLock::shared_key(state_, key_));
@@ -52,8 +53,7 @@ class Search {
   /// Empty if the key is free or denied, or has been read before.
   std::optional<LockInfo::Holder> read(const std::string& key) {
     if (!seen_.insert(key).second) return std::nullopt;
-    const auto result = state_.try_ask<LockInfo>(
-        [&](auto done) { state_.backend().inspect(key, std::move(done)); });
+    const auto result = detail::try_inspect_key(state_, key);
     if (const auto* fault = std::get_if<detail::Fault>(&result)) {
       if (fault->code != Errc::denied) fail(*fault);
       denial_ = *fault;

@@ -1,4 +1,4 @@
-#include <latchkey/detail/period_lock.hpp>
+#include <latchkey/detail/recipes/period_lock.hpp>
 
 #include "cli/actions.hpp"
 #include "cli/command_lock.hpp"

@@ -1,6 +1,6 @@
 #include "cli/secrets.hpp"
 
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
 
 #include "cli/report.hpp"
 

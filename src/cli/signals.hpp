@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <thread>
 
-#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/base/system.hpp>
 
 // `run` has no signal handlers: it blocks signals, and takes them when it is ready to.
 namespace latchkey::cli {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
 #include <latchkey/inspect.hpp>
 
 #include "cli/actions.hpp"

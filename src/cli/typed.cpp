@@ -6,7 +6,7 @@
 #include <array>
 #include <optional>
 
-#include <latchkey/detail/text.hpp>
+#include <latchkey/detail/base/text.hpp>
 
 #include "cli/report.hpp"
 

@@ -1,6 +1,7 @@
 latchkey_add_library(latchkey_etcd EXPORT_NAME etcd SOURCES
   acquirer.cpp
   backend.cpp
+  connect.cpp
   breaking.cpp
   config.cpp
   errors.cpp

@@ -1,21 +1,28 @@
-#include <latchkey/detail/access.hpp>
-#include <latchkey/etcd.hpp>
+#include "etcd/backend.hpp"
 
+#include <latchkey/detail/store/side_keys.hpp>
+
+#include <latchkey/detail/base/limits.hpp>
 #include "etcd/acquirer.hpp"
 #include "etcd/breaking.hpp"
 #include "etcd/inspect.hpp"
 #include "etcd/inventory.hpp"
 #include "etcd/renewer.hpp"
 #include "etcd/scan.hpp"
-#include "net/reserved_keys.hpp"
+#include "store/admin.hpp"
 
 namespace latchkey::detail::etcd {
 namespace {
 
-class EtcdBackend final : public Backend {
+/// Each request under way takes a connection, and each probe is a linearizable read.
+constexpr Capacity gateway_capacity{
+    .window = 16, .request_time = {}, .probe_spacing = Millis{2}, .check_spacing = Millis{1}};
+
+class EtcdBackend final : public Backend, public Admin, public SideKeys {
  public:
   EtcdBackend(Loop& loop, Listener& listener, const ClientOptions& options, const Config& config)
-      : address_{config.address()},
+      : Backend{config.address(), gateway_capacity},
+        Admin{loop},
         config_{config},
         timeout_{timeout_of(options)},
         loop_{loop},
@@ -30,8 +37,6 @@ class EtcdBackend final : public Backend {
         renewer_{loop, gateway_, leases_},
         acquirer_{loop, gateway_, leases_, queue_, config.fence_base} {}
 
-  [[nodiscard]] std::string address() const override { return address_; }
-
   void validate(const Mode& mode, std::size_t /*keys*/) const override {
     if (mode.sharing != Sharing::exclusive) {
       throw Error{Errc::unsupported,
@@ -43,20 +48,7 @@ class EtcdBackend final : public Backend {
     }
   }
 
-  void validate_key(std::string_view key) const override { reject_if_reserved("key", key); }
-
-  // It can't collide with a user's key, since `validate_key` refuses those that contain the mark.
-  [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override {
-    return std::string{key}.append(":").append(side_key_mark).append(kind).append("}");
-  }
-
-  [[nodiscard]] Millis longest_lease(Millis ttl) const override { return leases_.longest(ttl); }
-
-  // Each request under way takes a connection, and each probe is a linearizable read.
-  [[nodiscard]] Capacity capacity() const override {
-    return {
-        .window = 16, .request_time = {}, .probe_spacing = Millis{2}, .check_spacing = Millis{1}};
-  }
+  [[nodiscard]] Millis longest_life(Millis ttl) const override { return leases_.longest(ttl); }
 
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
     return std::make_shared<ClaimState>(std::move(claim));
@@ -104,7 +96,6 @@ class EtcdBackend final : public Backend {
   }
 
  private:
-  const std::string address_;
   const Config config_;
   const Duration timeout_;
   Loop& loop_;
@@ -117,18 +108,13 @@ class EtcdBackend final : public Backend {
 };
 
 }  // namespace
-}  // namespace latchkey::detail::etcd
 
-namespace latchkey::etcd {
-
-Client connect(std::string_view url, ClientOptions options) {
-  auto config = detail::etcd::Config::parse(url, options);
-  return detail::Access::make_client(
-      std::move(options),
-      [config = std::move(config)](detail::Loop& loop, detail::Listener& listener,
-                                   const ClientOptions& checked) {
-        return std::make_unique<detail::etcd::EtcdBackend>(loop, listener, checked, config);
-      });
+StoreFactory store_factory(Config config) {
+  return
+      [config = std::move(config)](Loop& loop, Listener& listener, const ClientOptions& options) {
+        const auto store = std::make_shared<EtcdBackend>(loop, listener, options, config);
+        return Store{store, store, store};
+      };
 }
 
-}  // namespace latchkey::etcd
+}  // namespace latchkey::detail::etcd

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/marked_holder.hpp"
+#include <latchkey/detail/store/placeholder.hpp>
 
 namespace latchkey::detail::etcd {
 namespace {

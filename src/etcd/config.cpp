@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include <latchkey/detail/request.hpp>
+#include <latchkey/detail/base/limits.hpp>
 
-#include "net/reserved_keys.hpp"
+#include <latchkey/detail/base/limits.hpp>
 
 namespace latchkey::detail::etcd {
 namespace {

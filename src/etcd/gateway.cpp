@@ -35,7 +35,7 @@ Gateway::Gateway(Loop& loop, Listener& listener, const Config& config, const Cli
       on_cluster_changed_{std::move(on_cluster_changed)},
       membership_{loop, *this, listener, config, timeout_},
       url_credentials_{config.credentials},
-      credentials_source_{credentials_source(loop, listener, options)},
+      credentials_source_{credentials_source(loop, options)},
       credentials_timer_{
           loop, [this] { fail_login(outage("the credentials callback has not returned")); }} {
   if (!has_credentials()) token_.emplace();

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "base/unless_failed.hpp"
 #include "etcd/membership.hpp"
 #include "net/credentials.hpp"
-#include "runtime/unless_failed.hpp"
 
 namespace latchkey::detail::etcd {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include <latchkey/detail/fault.hpp>
+#include <latchkey/detail/base/fault.hpp>
 
 namespace latchkey::detail::etcd {
 

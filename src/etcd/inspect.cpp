@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/marked_holder.hpp"
+#include <latchkey/detail/store/placeholder.hpp>
 
 namespace latchkey::detail::etcd {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include <latchkey/lock_info.hpp>
 #include "etcd/gateway.hpp"
 
 // A lock as others see it.

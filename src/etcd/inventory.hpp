@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include <latchkey/detail/node_report.hpp>
+#include "store/node_report.hpp"
 
 #include "etcd/config.hpp"
 #include "etcd/member.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <latchkey/detail/request.hpp>
+#include <latchkey/detail/base/limits.hpp>
 
 namespace latchkey::detail::etcd {
 namespace {

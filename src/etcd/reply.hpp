@@ -6,7 +6,10 @@
 #include <variant>
 #include <vector>
 
-#include <latchkey/detail/backend.hpp>
+#include <latchkey/detail/lock/backend.hpp>
+#include <latchkey/detail/lock/listener.hpp>
+
+#include "base/facts.hpp"
 
 namespace latchkey::detail::etcd {
 

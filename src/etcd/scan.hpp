@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include <latchkey/detail/scan.hpp>
+#include "store/scan.hpp"
 
 #include "etcd/gateway.hpp"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <latchkey/detail/fault.hpp>
+#include <latchkey/detail/base/fault.hpp>
 
 #include "net/url.hpp"
 

@@ -5,10 +5,9 @@
 #include <memory>
 #include <utility>
 
-#include <latchkey/detail/backend.hpp>
 #include <latchkey/options.hpp>
 
-#include "runtime/blocking_call.hpp"
+#include "loop/blocking_call.hpp"
 
 namespace latchkey::detail {
 
@@ -16,18 +15,18 @@ namespace latchkey::detail {
 /// one object and its calls never overlap.
 class CredentialsSource {
  public:
-  CredentialsSource(Loop& loop, Listener& listener, std::function<Credentials()> callback)
-      : listener_{listener}, call_{loop, [callback = std::move(callback)] {
-                                     return call_safely(callback);
-                                   }} {}
+  CredentialsSource(Loop& loop, std::function<Credentials()> callback)
+      : loop_{loop}, call_{loop, [callback = std::move(callback)] {
+                             return call_safely(callback);
+                           }} {}
 
   [[nodiscard]] bool running() const { return call_.running(); }
 
   /// Shutting down waits for the call, since the callback may refer to the user's variables.
   void run(Done<Credentials> done) {
-    listener_.begin_cleanup();
+    loop_.begin_cleanup();
     call_.run([this, done = std::move(done)](Result<Credentials> result) {
-      listener_.end_cleanup();
+      loop_.end_cleanup();
       done(std::move(result));
     });
   }
@@ -44,15 +43,15 @@ class CredentialsSource {
     }
   }
 
-  Listener& listener_;
+  Loop& loop_;
   BlockingCall<Credentials> call_;
 };
 
 /// Null if the options have no callback.
-inline std::shared_ptr<CredentialsSource> credentials_source(Loop& loop, Listener& listener,
+inline std::shared_ptr<CredentialsSource> credentials_source(Loop& loop,
                                                              const ClientOptions& options) {
   if (!options.credentials) return nullptr;
-  return std::make_shared<CredentialsSource>(loop, listener, options.credentials);
+  return std::make_shared<CredentialsSource>(loop, options.credentials);
 }
 
 }  // namespace latchkey::detail

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "loop/blocking_call.hpp"
 #include "net/address.hpp"
-#include "runtime/blocking_call.hpp"
 
 namespace latchkey::detail {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <latchkey/detail/request.hpp>
+#include <latchkey/detail/base/limits.hpp>
 
 #include "net/url.hpp"
 

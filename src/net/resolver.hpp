@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "loop/blocking_call.hpp"
 #include "net/address.hpp"
-#include "runtime/blocking_call.hpp"
 
 namespace latchkey::detail {
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
+#include "loop/loop.hpp"
 #include "net/address.hpp"
 #include "net/tls.hpp"
-#include "runtime/loop.hpp"
 
 namespace latchkey::detail {
 

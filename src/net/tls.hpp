@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include <latchkey/detail/fault.hpp>
+#include <latchkey/detail/base/fault.hpp>
 #include <latchkey/options.hpp>
 
-#include "runtime/blocking_call.hpp"
+#include "loop/blocking_call.hpp"
 
 namespace latchkey::detail {
 

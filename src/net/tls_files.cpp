@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include <latchkey/detail/request.hpp>
+#include <latchkey/detail/base/limits.hpp>
 
 namespace latchkey::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <array>
 #include <filesystem>
 
-#include <latchkey/detail/request.hpp>
+#include <latchkey/detail/base/limits.hpp>
 
 #include "net/tls.hpp"
 #include "net/tls_files.hpp"

@@ -6,7 +6,7 @@
 #include <array>
 #include <charconv>
 
-#include <latchkey/detail/request.hpp>
+#include <latchkey/detail/base/limits.hpp>
 
 namespace latchkey::detail {
 namespace {
@@ -298,25 +298,6 @@ bool may_hold_a_secret(std::string_view part) {
   const std::string text = lower_case(part);
   return text.find_first_of("=\r\n") != absent || text.find('@', text.find(':')) != absent ||
          mentions(text, "password:") || mentions(text, "password ");
-}
-
-std::optional<std::int64_t> parse_number(std::string_view text) {
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size() || text.starts_with('-')) return {};
-  return number;
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view space = " \t\r\n\v\f";
-  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-  return text.substr(0, text.find_last_not_of(space) + 1);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string out{text};
-  for (char& c : out) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return out;
 }
 
 std::string Endpoint::text() const {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <latchkey/detail/base/text.hpp>
 #include <latchkey/options.hpp>
 
 // The URL grammar that every store shares. Errors are `invalid_argument`. They name the part at
@@ -69,14 +70,5 @@ inline constexpr std::string_view tls_parameters =
 /// For a part that messages show, such as a path: whether it reads like a misplaced parameter or
 /// login.
 bool may_hold_a_secret(std::string_view part);
-
-/// A whole string of decimal digits.
-std::optional<std::int64_t> parse_number(std::string_view text);
-
-/// Only ASCII letters change.
-std::string lower_case(std::string_view text);
-
-/// Without the white space at either end.
-std::string_view trimmed(std::string_view text);
 
 }  // namespace latchkey::detail

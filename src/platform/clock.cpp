@@ -1,7 +1,7 @@
 // Each system has its own way to a monotonic clock that counts suspend.
 #include <ctime>
 
-#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/base/system.hpp>
 
 #include "platform/stepping_clock.hpp"
 

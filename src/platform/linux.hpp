@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/base/system.hpp>
 
 #include "platform/os.hpp"
 

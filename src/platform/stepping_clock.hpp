@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/base/system.hpp>
 
 namespace latchkey::detail {
 

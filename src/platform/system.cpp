@@ -9,8 +9,8 @@
 #include <csignal>
 #include <system_error>
 
-#include <latchkey/detail/system.hpp>
-#include <latchkey/detail/thread.hpp>
+#include <latchkey/detail/base/system.hpp>
+#include <latchkey/detail/base/thread.hpp>
 #include <latchkey/error.hpp>
 
 #include "platform/os.hpp"

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include <latchkey/detail/thread.hpp>
+#include <latchkey/detail/base/thread.hpp>
 #include <latchkey/error.hpp>
 
 namespace latchkey::detail {

@@ -2,45 +2,13 @@
 
 #include <algorithm>
 
+#include <latchkey/detail/base/gather.hpp>
+
+#include "base/time_limit.hpp"
 #include "redlock/quorum_vote.hpp"
 
 namespace latchkey::detail::redlock {
 namespace {
-
-class ReportCollector {
- public:
-  ReportCollector(Loop& loop, const std::deque<QuorumNode>& nodes, Duration timeout,
-                  Done<NodeReports> done)
-      : open_{nodes.size()}, done_{std::move(done)}, timer_{loop, [this] { conclude(); }} {
-    for (const QuorumNode& node : nodes) {
-      reports_.push_back({.address = node.address(), .fault = timed_out({}, timeout)});
-    }
-    timer_.set(loop.now() + timeout);
-  }
-
-  void count(std::size_t index, const Result<NodeReports>& result) {
-    if (!done_) return;
-    NodeReport& report = reports_[index];
-    if (const Fault* fault = std::get_if<Fault>(&result)) {
-      report.fault = *fault;
-      report.fault->cause.erase(0, report.address.size() + 2);  // QuorumNode put "address: " there.
-    } else {
-      report = std::get<NodeReports>(result).front();
-    }
-    if (--open_ == 0) conclude();
-  }
-
- private:
-  void conclude() {
-    timer_.cancel();
-    std::exchange(done_, nullptr)(std::move(reports_));
-  }
-
-  std::size_t open_;
-  Done<NodeReports> done_;
-  NodeReports reports_;
-  Timer timer_;
-};
 
 bool same_holder(const LockInfo& one, const LockInfo& other) {
   const auto same = [](const LockInfo::Holder& a, const LockInfo::Holder& b) {
@@ -73,11 +41,22 @@ LockInfo majority_view(const std::vector<std::optional<LockInfo>>& views) {
 
 void describe_all(Loop& loop, std::deque<QuorumNode>& nodes, Duration timeout,
                   Done<NodeReports> done) {
-  const auto collector = std::make_shared<ReportCollector>(loop, nodes, timeout, std::move(done));
-  for (std::size_t index = 0; index < nodes.size(); ++index) {
+  const auto ask = [&](std::size_t index, Done<NodeReports> one) {
     nodes[index].describe(
-        [collector, index](const Result<NodeReports>& result) { collector->count(index, result); });
-  }
+        time_limited(loop, loop.now() + timeout, timed_out({}, timeout), std::move(one)));
+  };
+  gather<NodeReports>(
+      nodes.size(), ask, [&nodes, done = std::move(done)](const Results<NodeReports>& results) {
+        NodeReports reports;
+        for (const Result<NodeReports>& result : results) {
+          const Fault* fault = std::get_if<Fault>(&result);
+          reports.push_back(
+              fault != nullptr
+                  ? NodeReport{.address = nodes[reports.size()].address(), .fault = *fault}
+                  : std::get<NodeReports>(result).front());
+        }
+        done(std::move(reports));
+      });
 }
 
 }  // namespace latchkey::detail::redlock

@@ -31,30 +31,28 @@ NodeClaimPtr part_of(const QuorumClaimPtr& whole, std::size_t index) {
   return {whole, &whole->parts[index]};
 }
 
-class RedlockBackend final : public Backend {
+std::string address_of(const std::vector<redis::Config>& nodes) {
+  std::string address;
+  for (const redis::Config& node : nodes)
+    address += (address.empty() ? "Redlock " : ",") + node.address();
+  return address;
+}
+
+/// Every probe is an attempt on all nodes.
+constexpr Capacity capacity_of_quorum{.probe_spacing = std::chrono::microseconds{200}};
+
+class RedlockBackend final : public Backend, public Admin {
  public:
   RedlockBackend(Loop& loop, Listener& listener, const ClientOptions& options,
                  const std::vector<redis::Config>& nodes)
-      : loop_{loop}, options_{options} {
-    const auto credentials = credentials_source(loop, listener, options);
+      : Backend{address_of(nodes), capacity_of_quorum},
+        Admin{loop},
+        loop_{loop},
+        options_{options} {
+    const auto credentials = credentials_source(loop, options);
     for (const redis::Config& config : nodes) {
-      const QuorumNode& node =
-          nodes_.emplace_back(loop, listener, options, config, credentials, nodes_);
-      address_ += (nodes_.size() == 1 ? "Redlock " : ",") + node.address();
+      nodes_.emplace_back(loop, listener, options, config, credentials, nodes_);
     }
-  }
-
-  [[nodiscard]] std::string address() const override { return address_; }
-  [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override {
-    return nodes_.front().backend().side_key(kind, key);
-  }
-  [[nodiscard]] std::string shared_side_key(std::string_view kind,
-                                            std::string_view key) const override {
-    return nodes_.front().backend().shared_side_key(kind, key);
-  }
-  [[nodiscard]] std::vector<std::string> possible_side_keys(std::string_view kind,
-                                                            std::string_view key) const override {
-    return nodes_.front().backend().possible_side_keys(kind, key);
   }
 
   void validate(const Mode& mode, std::size_t keys) const override {
@@ -69,15 +67,6 @@ class RedlockBackend final : public Backend {
     require(keys == 1, "locks one name at a time; for Resource::all use one Redis or etcd");
   }
 
-  void validate_key(std::string_view key) const override {
-    nodes_.front().backend().validate_key(key);
-  }
-
-  // Every probe is an attempt on all nodes.
-  [[nodiscard]] Capacity capacity() const override {
-    return {.probe_spacing = std::chrono::microseconds{200}};
-  }
-
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
     claim.mode.replicas = 0;
     std::vector<NodeClaim> parts;
@@ -89,19 +78,13 @@ class RedlockBackend final : public Backend {
   }
 
   void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) override {
-    change_token(nullptr, claim, attempt, std::move(done));
-  }
-
-  void change_token(const ClaimPtr& former, const ClaimPtr& claim, Attempt attempt,
-                    Done<Answer> done) override {
     const QuorumClaimPtr whole = quorum_claim(claim);
     if (attempt.wait && needs_new_token(*whole)) {
       return loop_.defer([done] { done(Answer{.needs_new_token = true, .probe_after = {}}); });
     }
     // The lease counts from now, so most of it must be left after a wait for a frozen node.
     const Duration grace = std::min(slow_limit(), Duration{claim->mode.ttl} / 4);
-    once_verified(grace, done,
-                  [=, this] { try_acquire(quorum_claim(former), whole, attempt, grace, done); });
+    once_verified(grace, done, [=, this] { try_acquire(whole, attempt, grace, done); });
   }
 
   void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override {
@@ -204,8 +187,8 @@ class RedlockBackend final : public Backend {
 
  private:
   /// One attempt. After an outage the grants stay, for the retry to recognise, as on one Redis.
-  void try_acquire(const QuorumClaimPtr& former, const QuorumClaimPtr& whole, Attempt attempt,
-                   Duration grace, const Done<Answer>& done) {
+  void try_acquire(const QuorumClaimPtr& whole, const Attempt& attempt, Duration grace,
+                   const Done<Answer>& done) {
     whole->needs_cleanup = true;
     whole->stage = QuorumClaim::Stage::acquiring;
     const auto vote = open({grace}, [=, this, began = loop_.now()](const QuorumVote& votes) {
@@ -234,6 +217,7 @@ class RedlockBackend final : public Backend {
         continue;
       }
       const Millis ttl = whole->mode.ttl;
+      const QuorumClaimPtr former = quorum_claim(attempt.replaces);
       const ClaimPtr replaced = former ? former->parts[index].claim : nullptr;
       nodes_[index].acquire(part_of(whole, index), ttl, replaced, [=, this](Result<bool> result) {
         // A slow node may not have had the last holder's release yet when it was asked.
@@ -396,16 +380,16 @@ class RedlockBackend final : public Backend {
   Loop& loop_;
   const ClientOptions& options_;
   std::deque<QuorumNode> nodes_;
-  std::string address_;
   bool met_a_majority_ = false;
   std::minstd_rand random_{std::hash<std::string>{}(random_uuid())};
 };
 
 }  // namespace
 
-BackendFactory backend_factory(std::vector<redis::Config> nodes) {
+StoreFactory store_factory(std::vector<redis::Config> nodes) {
   return [nodes = std::move(nodes)](Loop& loop, Listener& listener, const ClientOptions& options) {
-    return std::make_unique<RedlockBackend>(loop, listener, options, nodes);
+    const auto quorum = std::make_shared<RedlockBackend>(loop, listener, options, nodes);
+    return Store{quorum, quorum, std::make_shared<redis::RedisSideKeys>(options.prefix)};
   };
 }
 

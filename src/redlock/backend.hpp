@@ -2,13 +2,13 @@
 
 #include <vector>
 
-#include <latchkey/detail/runtime.hpp>
+#include <latchkey/detail/store/store.hpp>
 
-#include "redis/config.hpp"
+#include "redis/url/config.hpp"
 
 namespace latchkey::detail::redlock {
 
 /// Makes back ends that hold each key on a majority of `nodes`.
-BackendFactory backend_factory(std::vector<redis::Config> nodes);
+StoreFactory store_factory(std::vector<redis::Config> nodes);
 
 }  // namespace latchkey::detail::redlock

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include <latchkey/detail/access.hpp>
+#include <latchkey/detail/client/access.hpp>
 #include <latchkey/redlock.hpp>
 
-#include "redis/backend.hpp"
+#include "redis/store.hpp"
 #include "redlock/backend.hpp"
 
 namespace latchkey::detail::redlock {
@@ -77,5 +77,5 @@ latchkey::Client latchkey::redlock::connect(std::vector<std::string> urls, Clien
     options = node.added_to(std::move(options));
   }
   return detail::Access::make_client(std::move(options),
-                                     detail::redlock::backend_factory(std::move(nodes)));
+                                     detail::redlock::store_factory(std::move(nodes)));
 }

@@ -9,11 +9,6 @@ namespace {
 /// is well within the restart grace.
 constexpr Millis check_spacing{400};
 
-std::string_view fact(const Facts& facts, std::string_view name) {
-  const auto found = facts.find(name);
-  return found == facts.end() ? std::string_view{} : found->second;
-}
-
 }  // namespace
 
 QuorumNode::QuorumNode(Loop& loop, Listener& listener, const ClientOptions& options,
@@ -23,7 +18,7 @@ QuorumNode::QuorumNode(Loop& loop, Listener& listener, const ClientOptions& opti
       listener_{listener},
       options_{options},
       peers_{peers},
-      backend_{loop, *this, options, config, connect_options(config, std::move(credentials))} {}
+      store_{loop, *this, options, config, connect_options(config, std::move(credentials))} {}
 
 redis::ConnectOptions QuorumNode::connect_options(const redis::Config& config,
                                                   std::shared_ptr<CredentialsSource> credentials) {
@@ -73,9 +68,7 @@ void QuorumNode::acquire(const NodeClaimPtr& part, Millis ttl, const ClaimPtr& f
     }
     fault != nullptr ? done(std::move(*fault)) : done(granted);
   };
-  Done<Answer> answered = tracked<Answer>(std::move(on_answer));
-  former ? backend_.change_token(former, part->claim, {}, std::move(answered))
-         : backend_.acquire(part->claim, {}, std::move(answered));
+  store_.backend.acquire(part->claim, {.replaces = former}, tracked<Answer>(std::move(on_answer)));
 }
 
 void QuorumNode::renew(const NodeClaimPtr& part, Renewal renewal, Done<bool> done) {
@@ -90,7 +83,7 @@ void QuorumNode::renew(const NodeClaimPtr& part, Renewal renewal, Done<bool> don
     part->granted = std::get<Renewed>(result).held;
     done(part->granted);
   };
-  backend_.renew(part->claim, renewal, tracked<Renewed>(std::move(on_answer)));
+  store_.backend.renew(part->claim, renewal, tracked<Renewed>(std::move(on_answer)));
 }
 
 // It doesn't wait for an acquire that is out, but follows it down the same connection: a frozen
@@ -142,7 +135,7 @@ void QuorumNode::send_release(PendingRelease pending, Done<bool> done) {
       hold_shutdown(false);
     if (done) done(std::move(result));
   };
-  backend_.release(claim, tracked<bool>(std::move(on_answer)));
+  store_.backend.release(claim, tracked<bool>(std::move(on_answer)));
 }
 
 // While the node fails, only one release at a time is retried, so an outage costs the same however
@@ -162,7 +155,7 @@ void QuorumNode::retry_releases() {
 void QuorumNode::hold_shutdown(bool hold) {
   if (!hold) shutdown_timer_.cancel();
   if (std::exchange(holds_shutdown_, hold) == hold) return;
-  hold ? listener_.begin_cleanup() : listener_.end_cleanup();
+  hold ? loop_.begin_cleanup() : loop_.end_cleanup();
 }
 
 std::optional<Fault> QuorumNode::verify_server(redis::Reply reply) {

@@ -9,10 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include <latchkey/detail/runtime.hpp>
-
-#include "redis/backend.hpp"
-#include "runtime/loop.hpp"
+#include "loop/loop.hpp"
+#include "redis/admin/scan.hpp"
+#include "redis/store.hpp"
 
 namespace latchkey::detail::redlock {
 
@@ -51,14 +50,14 @@ class QuorumNode final : private Listener {
   QuorumNode& operator=(const QuorumNode&) = delete;
   ~QuorumNode() = default;
 
-  [[nodiscard]] const Backend& backend() const { return backend_; }
+  [[nodiscard]] const Backend& backend() const { return store_.backend; }
   [[nodiscard]] const std::string& address() const { return address_; }
   /// Why it can't be part of this quorum. Cleared when it works again, or is merely down.
   [[nodiscard]] const std::optional<Fault>& misconfiguration() const { return misconfiguration_; }
   /// A request is in flight, and the node has been silent for too long or failed last time.
   [[nodiscard]] bool stalled() const;
 
-  /// One at a time for a part. Never queues. `former` may be null, and is as for `change_token`.
+  /// One at a time for a part. Never queues. `former` may be null, and is as `Attempt::replaces`.
   void acquire(const NodeClaimPtr& part, Millis ttl, const ClaimPtr& former, Done<bool> done);
   /// `done` may be called at once.
   void renew(const NodeClaimPtr& part, Renewal renewal, Done<bool> done);
@@ -66,23 +65,24 @@ class QuorumNode final : private Listener {
   /// until it succeeds or the key must have expired.
   void release(const NodeClaimPtr& part, Done<bool> done);
 
-  void ping(Done<bool> done) { backend_.ping(tracked(std::move(done))); }
+  void ping(Done<bool> done) { store_.backend.ping(tracked(std::move(done))); }
   void inspect(const std::string& key, Done<LockInfo> done) {
-    backend_.inspect(key, tracked(std::move(done)));
+    store_.admin.inspect(key, tracked(std::move(done)));
   }
   void replace_holder(const std::string& key, const LockInfo::Holder& holder,
                       const LockInfo::Holder& placeholder, Done<bool> done) {
-    backend_.replace_holder(key, LockInfo::Kind::exclusive, holder, placeholder,
-                            tracked(std::move(done)));
+    store_.admin.replace_holder(key, LockInfo::Kind::exclusive, holder, placeholder,
+                                tracked(std::move(done)));
   }
   [[nodiscard]] std::shared_ptr<Scan> scan(KeyFilter filter) {
-    return backend_.scan(std::move(filter));
+    return store_.admin.scan(std::move(filter));
   }
   void next(Scan& scan, Done<Scan::Step> done) { scan.next(tracked(std::move(done))); }
   void locks_among(std::vector<std::string> keys, Done<std::vector<std::string>> done) {
-    backend_.locks_among(std::move(keys), tracked(std::move(done)));
+    redis::locks_among(store_.router, std::move(keys), tracked(std::move(done)));
   }
-  void describe(Done<NodeReports> done) { backend_.describe(tracked(std::move(done))); }
+  /// Its fault doesn't start with the address, since a report has that beside it.
+  void describe(Done<NodeReports> done) { store_.admin.describe(std::move(done)); }
 
  private:
   struct PendingRelease {
@@ -120,8 +120,8 @@ class QuorumNode final : private Listener {
   Listener& listener_;
   const ClientOptions& options_;
   const std::deque<QuorumNode>& peers_;
-  redis::RedisBackend backend_;
-  const std::string address_ = backend_.address();
+  redis::RedisStore store_;
+  const std::string address_ = store_.backend.address();
 
   std::string run_id_;
   std::optional<Fault> misconfiguration_;

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include <latchkey/detail/fault.hpp>
-#include <latchkey/detail/scheduler.hpp>
+#include <latchkey/detail/base/fault.hpp>
+#include <latchkey/detail/base/scheduler.hpp>
 
 namespace latchkey::detail::redlock {
 

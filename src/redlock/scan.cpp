@@ -2,29 +2,11 @@
 
 #include <algorithm>
 
+#include "base/time_limit.hpp"
 #include "redlock/quorum_vote.hpp"
 
 namespace latchkey::detail::redlock {
 namespace {
-
-/// Passes on the first of a request's result and its timeout.
-template <class T>
-class TimeLimit {
- public:
-  TimeLimit(Loop& loop, Duration timeout, Fault late, Done<T> done)
-      : done_{std::move(done)}, timer_{loop, [this, late = std::move(late)] { end(late); }} {
-    timer_.set(loop.now() + timeout);
-  }
-
-  void end(Result<T> result) {
-    timer_.cancel();
-    if (done_) std::exchange(done_, nullptr)(std::move(result));
-  }
-
- private:
-  Done<T> done_;
-  Timer timer_;
-};
 
 class RedlockScan final : public Scan, public std::enable_shared_from_this<RedlockScan> {
  public:
@@ -48,8 +30,7 @@ class RedlockScan final : public Scan, public std::enable_shared_from_this<Redlo
   Done<T> limited(const QuorumNode& node, Done<T> done) {
     // Not transient, so that it isn't waited for twice.
     const Fault late{Errc::unavailable, node.address() + ": " + timed_out({}, timeout_).cause};
-    return [limit = std::make_shared<TimeLimit<T>>(loop_, timeout_, late, std::move(done))](
-               Result<T> result) { limit->end(std::move(result)); };
+    return time_limited(loop_, loop_.now() + timeout_, late, std::move(done));
   }
 
   [[nodiscard]] std::size_t spare() const { return nodes_.size() - majority_of(nodes_.size()); }

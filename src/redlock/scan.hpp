@@ -3,7 +3,7 @@
 #include <deque>
 #include <memory>
 
-#include <latchkey/detail/scan.hpp>
+#include "store/scan.hpp"
 
 #include "redlock/quorum_node.hpp"
 

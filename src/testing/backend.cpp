@@ -1,5 +1,8 @@
-#include "net/reserved_keys.hpp"
-#include "runtime/loop.hpp"
+#include <latchkey/detail/lock/listener.hpp>
+#include <latchkey/detail/store/side_keys.hpp>
+
+#include "loop/loop.hpp"
+#include "store/transfers.hpp"
 #include "testing/state.hpp"
 
 namespace latchkey::detail::memory {
@@ -34,19 +37,18 @@ class MemoryScan final : public Scan {
   std::function<void(Done<Step>)> step_;
 };
 
-class MemoryBackend final : public Backend, Backend::Values, Backend::Transfers {
+class MemoryBackend final : public Backend,
+                            public Admin,
+                            public SideKeys,
+                            public Values,
+                            public Transfers {
  public:
   MemoryBackend(Loop& loop, Listener& listener, std::shared_ptr<State> state)
-      : loop_{loop}, listener_{listener}, state_{std::move(state)} {}
-
-  [[nodiscard]] std::string address() const override { return "the test store"; }
-  void validate(const Mode& /*mode*/, std::size_t /*keys*/) const override {}
-  void validate_key(std::string_view key) const override { reject_if_reserved("key", key); }
-  [[nodiscard]] std::string side_key(std::string_view kind, std::string_view key) const override {
-    return std::string{key}.append(":").append(side_key_mark).append(kind).append("}");
-  }
-  Backend::Values* values() override { return this; }
-  Backend::Transfers* transfers() override { return this; }
+      : Backend{"the test store"},
+        Admin{loop},
+        loop_{loop},
+        listener_{listener},
+        state_{std::move(state)} {}
 
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
     return std::make_shared<MemoryClaim>(MemoryClaim{std::move(claim), mailbox_});
@@ -125,13 +127,6 @@ class MemoryBackend final : public Backend, Backend::Values, Backend::Transfers 
     });
   }
 
-  // Redis's limit, so that what passes here passes there.
-  void validate_fence(std::string_view name, std::int64_t fence) const override {
-    if (fence >= 1 && fence < std::int64_t{1} << 53) return;
-    reject("the fence for " + quote(name) + " is " + std::to_string(fence) +
-           "; it must be from 1 to 2^53 - 1, as Lock::fence() gives");
-  }
-
   void fenced_get(const std::string& key, std::int64_t fence, Done<Value> done) override {
     run(std::move(done), [&](State& state) -> Result<Value> {
       State::FencedValue& stored = state.fenced_values[key];
@@ -175,11 +170,7 @@ class MemoryBackend final : public Backend, Backend::Values, Backend::Transfers 
   }
 
   static std::optional<Fault> stamp(State::FencedValue& stored, std::int64_t fence) {
-    if (fence < stored.stamp) {
-      return Fault{Errc::stale_fence, "fence " + std::to_string(fence) + " is below " +
-                                          std::to_string(stored.stamp) +
-                                          ": the lock has had a later holder"};
-    }
+    if (fence < stored.stamp) return stale_fence(fence, stored.stamp);
     stored.stamp = fence;
     return std::nullopt;
   }
@@ -238,9 +229,10 @@ void wake(const Claim& waiter) {
   mailbox.event.raise();
 }
 
-BackendFactory backend_factory(std::shared_ptr<State> state) {
+StoreFactory store_factory(std::shared_ptr<State> state) {
   return [state = std::move(state)](Loop& loop, Listener& listener, const ClientOptions&) {
-    return std::make_unique<MemoryBackend>(loop, listener, state);
+    const auto store = std::make_shared<MemoryBackend>(loop, listener, state);
+    return Store{store, store, store, store, store};
   };
 }
 

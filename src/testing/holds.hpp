@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include <latchkey/detail/backend.hpp>
+#include <latchkey/detail/lock/backend.hpp>
 
 namespace latchkey::detail::memory {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <latchkey/break_lock.hpp>
+#include <latchkey/detail/store/placeholder.hpp>
 
 namespace latchkey::detail::memory {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include <latchkey/detail/backend.hpp>
-#include <latchkey/detail/scan.hpp>
+#include <latchkey/detail/lock/backend.hpp>
+#include "store/admin.hpp"
 
 #include "testing/holds.hpp"
 

@@ -6,9 +6,14 @@
 #include <string>
 #include <vector>
 
-#include <latchkey/detail/runtime.hpp>
+#include <latchkey/detail/store/store.hpp>
+#include <latchkey/detail/store/values.hpp>
 
 #include "testing/lock_table.hpp"
+
+namespace latchkey::detail {
+class ClientState;
+}
 
 namespace latchkey::detail::memory {
 
@@ -37,6 +42,6 @@ struct State {
   std::vector<std::weak_ptr<ClientState>> clients;
 };
 
-BackendFactory backend_factory(std::shared_ptr<State> state);
+StoreFactory store_factory(std::shared_ptr<State> state);
 
 }  // namespace latchkey::detail::memory

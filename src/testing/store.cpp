@@ -1,10 +1,10 @@
 #include <set>
 
-#include <latchkey/detail/access.hpp>
+#include <latchkey/detail/client/access.hpp>
 #include <latchkey/testing.hpp>
 
-#include "net/reserved_keys.hpp"
-#include "runtime/walk.hpp"
+#include <latchkey/detail/base/limits.hpp>
+#include "client/walk.hpp"
 #include "testing/state.hpp"
 
 namespace latchkey::testing {
@@ -14,7 +14,7 @@ Store::Store() : state_{std::make_shared<detail::memory::State>()} {}
 Client Store::client(ClientOptions options) const {
   detail::reject_if_reserved("prefix", options.prefix);
   const Client made =
-      detail::Access::make_client(std::move(options), detail::memory::backend_factory(state_));
+      detail::Access::make_client(std::move(options), detail::memory::store_factory(state_));
   const std::lock_guard guard{state_->mutex};
   std::erase_if(state_->clients, [](const auto& each) { return each.expired(); });
   state_->clients.push_back(detail::Access::state(made));
@@ -22,7 +22,7 @@ Client Store::client(ClientOptions options) const {
 }
 
 // The holders hear first, so that no successor overlaps one whose `held()` is still true.
-bool Store::lose(detail::StringView key) const {
+bool Store::lose(StringView key) const {
   std::unique_lock guard{state_->mutex};
   const std::vector<detail::ClaimPtr> found = state_->locks.holders(std::string{key});
   const auto clients = state_->clients;

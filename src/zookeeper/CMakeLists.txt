@@ -1,5 +1,6 @@
 latchkey_add_library(latchkey_zookeeper EXPORT_NAME zookeeper SOURCES
   backend.cpp
+  connect.cpp
   breaking.cpp
   config.cpp
   connection.cpp

@@ -1,9 +1,11 @@
-#include <latchkey/detail/access.hpp>
-#include <latchkey/zookeeper.hpp>
+#include "zookeeper/backend.hpp"
 
-#include "net/reserved_keys.hpp"
-#include "runtime/marked_holder.hpp"
-#include "runtime/unless_failed.hpp"
+#include <latchkey/detail/store/side_keys.hpp>
+
+#include <latchkey/detail/base/limits.hpp>
+#include <latchkey/detail/store/placeholder.hpp>
+#include "base/unless_failed.hpp"
+#include "store/admin.hpp"
 #include "zookeeper/breaking.hpp"
 #include "zookeeper/inspect.hpp"
 #include "zookeeper/locks.hpp"
@@ -12,12 +14,20 @@
 namespace latchkey::detail::zookeeper {
 namespace {
 
-class ZooKeeperBackend final : public Backend {
+/// Heartbeats wait behind other requests on the session's one connection.
+constexpr Capacity session_capacity{.window = 64,
+                                    .request_time = {},
+                                    .probe_spacing = Millis{1},
+                                    .check_spacing = std::chrono::microseconds{500}};
+
+class ZooKeeperBackend final : public Backend, public Admin, public SideKeys {
  public:
   ZooKeeperBackend(Loop& loop, Listener& listener, const ClientOptions& options, Config config)
-      : config_{std::move(config)}, loop_{loop}, locks_{loop, listener, config_, options} {}
-
-  [[nodiscard]] std::string address() const override { return config_.address(); }
+      : Backend{config.address(), session_capacity},
+        Admin{loop},
+        config_{std::move(config)},
+        loop_{loop},
+        locks_{loop, listener, config_, options} {}
 
   void validate(const Mode& mode, std::size_t /*keys*/) const override {
     if (mode.sharing != Sharing::exclusive) {
@@ -33,7 +43,6 @@ class ZooKeeperBackend final : public Backend {
   }
 
   void validate_key(std::string_view key) const override {
-    reject_if_reserved("key", key);
     // It would be escaped, and so silently not be the lock that Curator has at that path.
     if (key.starts_with('/')) {
       reject("the name " + quote(key) + " looks like a path; for the lock at /app/locks/job, " +
@@ -44,19 +53,11 @@ class ZooKeeperBackend final : public Backend {
     }
   }
 
-  [[nodiscard]] std::string side_key(std::string_view /*kind*/,
-                                     std::string_view /*key*/) const override {
+  [[nodiscard]] std::string key(std::string_view /*kind*/,
+                                std::string_view /*key*/) const override {
     throw Error{Errc::unsupported,
                 "ZooKeeper drops a lock with its holder's session, so it can't remember a period "
                 "or a result; use Redis, or etcd for run_once"};
-  }
-
-  // Heartbeats wait behind these on the session's one connection.
-  [[nodiscard]] Capacity capacity() const override {
-    return {.window = 64,
-            .request_time = {},
-            .probe_spacing = Millis{1},
-            .check_spacing = std::chrono::microseconds{500}};
   }
 
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
@@ -124,18 +125,13 @@ class ZooKeeperBackend final : public Backend {
 };
 
 }  // namespace
-}  // namespace latchkey::detail::zookeeper
 
-namespace latchkey::zookeeper {
-
-Client connect(std::string_view url, ClientOptions options) {
-  auto config = detail::zookeeper::Config::parse(url, options);
-  return detail::Access::make_client(std::move(options), [config = std::move(config)](
-                                                             detail::Loop& loop,
-                                                             detail::Listener& listener,
-                                                             const ClientOptions& checked) {
-    return std::make_unique<detail::zookeeper::ZooKeeperBackend>(loop, listener, checked, config);
-  });
+StoreFactory store_factory(Config config) {
+  return
+      [config = std::move(config)](Loop& loop, Listener& listener, const ClientOptions& options) {
+        const auto store = std::make_shared<ZooKeeperBackend>(loop, listener, options, config);
+        return Store{store, store, store};
+      };
 }
 
-}  // namespace latchkey::zookeeper
+}  // namespace latchkey::detail::zookeeper

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/unless_failed.hpp"
+#include "base/unless_failed.hpp"
 #include "zookeeper/paths.hpp"
 
 namespace latchkey::detail::zookeeper {

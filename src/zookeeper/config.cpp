@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include <latchkey/detail/base/limits.hpp>
 #include "net/fence_base.hpp"
-#include "net/reserved_keys.hpp"
 #include "zookeeper/paths.hpp"
 
 namespace latchkey::detail::zookeeper {

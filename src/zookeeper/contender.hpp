@@ -5,9 +5,16 @@
 #include <string>
 #include <vector>
 
-#include <latchkey/detail/backend.hpp>
+#include <latchkey/detail/lock/backend.hpp>
+#include <latchkey/detail/lock/listener.hpp>
 
 namespace latchkey::detail::zookeeper {
+
+/// How long a lease lasts.
+struct Validity {
+  Time end{};     ///< At least until then.
+  Time expiry{};  ///< `end` with nothing taken off for drift.
+};
 
 /// A claim, and what it has in ZooKeeper.
 struct Contender : Claim {

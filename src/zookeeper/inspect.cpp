@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/marked_holder.hpp"
-#include "runtime/unless_failed.hpp"
+#include <latchkey/detail/store/placeholder.hpp>
+#include "base/unless_failed.hpp"
 #include "zookeeper/breaking.hpp"
 #include "zookeeper/paths.hpp"
 

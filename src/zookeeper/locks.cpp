@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "runtime/unless_failed.hpp"
+#include "base/unless_failed.hpp"
 #include "zookeeper/breaking.hpp"
 #include "zookeeper/inspect.hpp"
 #include "zookeeper/paths.hpp"
@@ -371,8 +371,8 @@ void Locks::remove_nodes(const ContenderPtr& claim, Done<bool> done) {
 
 // If it fails, the next heartbeat tries again.
 void Locks::remove_in_background(const ContenderPtr& claim) {
-  listener_.begin_cleanup();
-  release(claim, [this](const Result<bool>&) { listener_.end_cleanup(); });
+  loop_.begin_cleanup();
+  release(claim, [this](const Result<bool>&) { loop_.end_cleanup(); });
 }
 
 void Locks::stop_watching(Contender& claim) {
@@ -392,9 +392,8 @@ void Locks::forget(Contender& claim) {
 }
 
 void Locks::on_heartbeat() {
-  listener_.update_leases([&bound = session_.bound()](const Claim& claim) {
-    const Validity& lease = static_cast<const Contender&>(claim).lease;
-    return Validity{std::min(lease.end, bound.end()), std::min(lease.expiry, bound.expiry())};
+  listener_.update_limits([end = session_.bound().end()](const Claim& claim) {
+    return std::min(static_cast<const Contender&>(claim).lease.end, end);
   });
   // The layer above gives up a release when the TTL has passed, but these nodes would stay.
   for (const auto& [key, entry] : entries_) {

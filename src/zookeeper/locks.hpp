@@ -26,10 +26,7 @@ inline constexpr std::size_t max_session_bytes = std::size_t{512} * 1024;
 class Locks final : private Session::Owner {
  public:
   Locks(Loop& loop, Listener& listener, const Config& config, const ClientOptions& options)
-      : loop_{loop},
-        listener_{listener},
-        config_{config},
-        session_{loop, listener, *this, config, options} {}
+      : loop_{loop}, listener_{listener}, config_{config}, session_{loop, *this, config, options} {}
 
   /// What one contender for the lock at `path` counts towards `max_session_bytes`.
   static std::size_t session_bytes(std::string_view path);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/base/system.hpp>
 
 #include "net/url.hpp"
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include <latchkey/detail/fault.hpp>
+#include <latchkey/detail/base/fault.hpp>
 
 #include "zookeeper/requests.hpp"
 #include "zookeeper/status.hpp"

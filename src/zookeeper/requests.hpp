@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/base/system.hpp>
 #include <latchkey/options.hpp>
 
 // ZooKeeper's requests, as zookeeper.jute defines them: big-endian numbers, and strings that begin

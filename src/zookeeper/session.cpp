@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "runtime/gather.hpp"
+#include <latchkey/detail/base/gather.hpp>
 
 namespace latchkey::detail::zookeeper {
 namespace {
@@ -19,14 +19,13 @@ bool is_ensemble(const Reply& config) {
 
 }  // namespace
 
-Session::Session(Loop& loop, Listener& listener, Owner& owner, const Config& config,
-                 const ClientOptions& options)
+Session::Session(Loop& loop, Owner& owner, const Config& config, const ClientOptions& options)
     : loop_{loop},
       owner_{owner},
       config_{config},
       timeout_{timeout_of(options)},
       tls_{tls_source(loop, config.tls)},
-      credentials_source_{credentials_source(loop, listener, options)} {
+      credentials_source_{credentials_source(loop, options)} {
   if (config.credentials) logins_.push_back(*config.credentials);
 }
 
@@ -36,9 +35,10 @@ void Session::send(Request request, Done<Reply> done) {
 }
 
 void Session::send_all(std::vector<Request> requests, Done<std::vector<Reply>> done) {
-  gather<Reply>(requests.size(), std::move(done), [&](std::size_t index, Done<Reply> one) {
-    send(std::move(requests[index]), std::move(one));
-  });
+  gather<Reply>(
+      requests.size(),
+      [&](std::size_t index, Done<Reply> one) { send(std::move(requests[index]), std::move(one)); },
+      [done = std::move(done)](Results<Reply> replies) { done(all_values(std::move(replies))); });
 }
 
 void Session::advance_soon() {

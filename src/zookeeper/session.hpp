@@ -41,8 +41,7 @@ class Session final : private Connection::Owner {
     ~Owner() = default;
   };
 
-  Session(Loop& loop, Listener& listener, Owner& owner, const Config& config,
-          const ClientOptions& options);
+  Session(Loop& loop, Owner& owner, const Config& config, const ClientOptions& options);
 
   /// Requests run in the order of these calls. `done` is called later, from the loop.
   void send(Request request, Done<Reply> done);

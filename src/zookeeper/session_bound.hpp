@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include <latchkey/detail/request.hpp>
+#include <latchkey/detail/base/limits.hpp>
 
 namespace latchkey::detail::zookeeper {
 

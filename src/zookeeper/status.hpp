@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include <latchkey/detail/fault.hpp>
+#include <latchkey/detail/base/fault.hpp>
 
 // ZooKeeper's error codes, and what each means for a request.
 namespace latchkey::detail::zookeeper {

@@ -217,7 +217,7 @@ TEST_F(Asio, AHandlerRunsOnItsOwnExecutorAndNeverInsideTheCall) {
 TEST_F(Asio, AFutureWorks) {
   auto future = locks.async_acquire("job", 0s, asio::use_future);
   loop.run();
-  EXPECT_TRUE(future.get().held());
+  EXPECT_TRUE(support::granted(future.get()));
 }
 
 TEST_F(Asio, ATokenCanBeMadeTheDefault) {

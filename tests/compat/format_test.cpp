@@ -82,7 +82,7 @@ TEST_F(Stored, TheUrlChoosesTheDatabase) {
 
 TEST_F(Stored, AFenceIsTheServersTimeAndIsKeptInTheSlotsCounter) {
   const std::int64_t before = microseconds();
-  const std::int64_t fence = Lock{client, "job", {.fencing = true}}.fence();
+  const std::int64_t fence = support::fence_of(Lock{client, "job", {.fencing = true}});
   EXPECT_THAT(fence, between(before, microseconds()));
   EXPECT_THAT(server.keys(), ElementsAre(kCounter));
   EXPECT_EQ(server.call({"GET", kCounter}), std::to_string(fence));

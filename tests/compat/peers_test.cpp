@@ -32,7 +32,7 @@ class Peers : public Stored {
 TEST_F(Peers, ASetNxClientAndEveryKindOfLockExcludeEachOther) {
   for (const Resource& resource : kEveryKind) {
     ASSERT_TRUE(set_nx());
-    EXPECT_FALSE(Lock::try_acquire(client, resource).held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire(client, resource)));
     EXPECT_EQ(latchkey::inspect(client, "job").holders.at(0).token, "theirs");
     auto waiter = enqueue(resource);
     EXPECT_EQ(server.call({"GET", kKey}), "theirs");
@@ -53,21 +53,21 @@ TEST_F(Peers, RedisPyAndLatchkeyExcludeEachOther) {
 
   python.wait_for_output("held");
   for (const Resource& resource : kEveryKind) {
-    EXPECT_FALSE(Lock::try_acquire(client, resource).held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire(client, resource)));
   }
   auto waiter = enqueue("job");
   python.signal(SIGUSR1);
   EXPECT_TRUE(support::succeeds(python));
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 TEST_F(Peers, AnotherSplitOfOneKeyIntoPrefixAndNameStillExcludes) {
   const latchkey::Client other{server.url(), {.timeout = support::kPatience}};
   for (const Resource& resource : kEveryKind) {
     Lock lock{client, resource};
-    EXPECT_FALSE(Lock::try_acquire(other, kKey).held());
-    EXPECT_FALSE(Lock::try_acquire(other, Resource::shared(kKey)).held());
-    EXPECT_FALSE(Lock::try_acquire(other, Resource::permit(kKey, 2)).held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire(other, kKey)));
+    EXPECT_FALSE(support::granted(Lock::try_acquire(other, Resource::shared(kKey))));
+    EXPECT_FALSE(support::granted(Lock::try_acquire(other, Resource::permit(kKey, 2))));
     EXPECT_EQ(lock.release(), ReleaseResult::released);
   }
 }
@@ -96,7 +96,7 @@ TEST_F(Peers, ReadersDoNotPassAWaiterOfAnUnknownKind) {
   support::RedisConnection channel = subscribe();
   const Lock reader{client, Resource::shared("job")};
   queue_first("7 upgradable:3 peer 1000 token");
-  EXPECT_FALSE(Lock::try_acquire(client, Resource::shared("job")).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, Resource::shared("job"))));
   EXPECT_THAT(members(kQueue), ElementsAre("1 check peer 0 -", "7 upgradable:3 peer 1000 token"));
   EXPECT_LT(score(kQueue, "1 check peer 0 -"), 0);
   EXPECT_THAT(channel.receive().texts(), ElementsAre("message", "app:latchkey:wake:peer", ""));
@@ -122,7 +122,7 @@ TEST_F(Peers, AGroupOfAnUnknownKindIsBusy) {
   server.call({"SET", kKey, group, "PX", "300000"});
   server.call({"ZADD", kHolders, "0", group, std::to_string(microseconds() / 1000 + 300'000), "a"});
   for (const Resource& resource : kEveryKind) {
-    EXPECT_FALSE(Lock::try_acquire(client, resource).held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire(client, resource)));
   }
   EXPECT_EQ(latchkey::inspect(client, "job").kind, latchkey::LockInfo::Kind::foreign);
   EXPECT_EQ(server.call({"GET", kKey}), group);

@@ -55,13 +55,13 @@ Detached take_a_turn(Client client, std::promise<ReleaseResult> result) {
 
 TEST_P(Contract, AnAsyncWaitEndsHeldBusyOrCancelled) {
   Lock holder{rival, "job", {.ttl = kLong}};
-  EXPECT_FALSE(acquire_later(client, 0ms).get().held());
+  EXPECT_FALSE(support::granted(acquire_later(client, 0ms).get()));
 
   std::stop_source stop;
   auto cancelled = acquire_later(client, kLong, stop.get_token());
   auto patient = acquire_later(client, kPatience);
   stop.request_stop();
-  EXPECT_FALSE(cancelled.get().held());
+  EXPECT_FALSE(support::granted(cancelled.get()));
 
   holder.release();
   holder = patient.get();
@@ -82,7 +82,7 @@ TEST_P(Contract, AsyncCallsReturnWhileTheStoreHangs) {
   });
   EXPECT_EQ(released.wait_for(20ms), std::future_status::timeout);
   thaw();
-  EXPECT_TRUE(acquired.get().held());
+  EXPECT_TRUE(support::granted(acquired.get()));
   EXPECT_EQ(released.get(), ReleaseResult::released);
 }
 

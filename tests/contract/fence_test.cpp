@@ -27,7 +27,7 @@ TEST_P(Contract, FencesRiseWithEachHolder) {
   EXPECT_GT(handed.fence(), holder.fence());
 
   lose("job");
-  EXPECT_GT(Lock(client, "job", fenced).fence(), handed.fence());
+  EXPECT_GT(support::fence_of(Lock(client, "job", fenced)), handed.fence());
 }
 
 TEST_P(Contract, AFenceMustBeAskedFor) {

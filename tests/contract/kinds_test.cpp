@@ -51,7 +51,8 @@ TEST_P(Contract, ReadersAndWritersShareOneQueue) {
   EXPECT_EQ(second.wait_for(0s), std::future_status::timeout);
   writing.release();
   reader = second.get();
-  EXPECT_TRUE(third.get().held() && reader.held()) << "consecutive readers enter together";
+  EXPECT_TRUE(support::granted(third.get()) && reader.held())
+      << "consecutive readers enter together";
 }
 
 TEST_P(Contract, PermitsAdmitSoManyAndNoMore) {
@@ -75,7 +76,7 @@ TEST_P(Contract, PermitsAdmitSoManyAndNoMore) {
   EXPECT_TRUE(first);
   EXPECT_EQ(fourth.wait_for(50ms), std::future_status::timeout);
   first.release();
-  EXPECT_TRUE(fourth.get().held());
+  EXPECT_TRUE(support::granted(fourth.get()));
 }
 
 TEST_P(Contract, EachHolderOfAGroupHasItsOwnLease) {
@@ -88,7 +89,7 @@ TEST_P(Contract, EachHolderOfAGroupHasItsOwnLease) {
   EXPECT_EQ(dead.release(), ReleaseResult::lost);
   EXPECT_EQ(next.release(), ReleaseResult::released);
 
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "pool", kRenewable).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "pool", kRenewable)));
   EXPECT_EQ(renewed.release(), ReleaseResult::released);
   EXPECT_TRUE(is_free("pool"));
 }
@@ -108,14 +109,14 @@ TEST_P(Contract, ReadersWithNoWriterBetweenThemShareAFence) {
   const Resource read = Resource::shared("doc");
   NEEDS(groups, read);
   const LockOptions fenced{.fencing = true};
-  const std::int64_t before = Lock{client, "doc", fenced}.fence();
+  const std::int64_t before = support::fence_of(Lock{client, "doc", fenced});
   Lock unfenced{client, read};
   Lock first{client, read, fenced};
   Lock second{rival, read, fenced};
   EXPECT_GT(first.fence(), before);
   EXPECT_EQ(second.fence(), first.fence());
   for (Lock* reader : {&unfenced, &first, &second}) reader->release();
-  EXPECT_GT(Lock(client, "doc", fenced).fence(), second.fence());
+  EXPECT_GT(support::fence_of(Lock(client, "doc", fenced)), second.fence());
 }
 
 TEST_P(Contract, PermitsMustBePositiveAndUnfenced) {
@@ -127,8 +128,8 @@ TEST_P(Contract, AllTakesEveryNameOrNone) {
   const Resource all = Resource::all({"c", "a", "b", "a"});
   NEEDS(all, all);
   Lock obstacle{rival, "b"};
-  EXPECT_FALSE(Lock::try_acquire(client, all).held());
-  EXPECT_FALSE(Lock::try_acquire_for(client, all, 50ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, all)));
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(client, all, 50ms)));
   EXPECT_TRUE(is_free("a") && is_free("c"));
 
   auto waiter = wait_for("b", all);
@@ -169,13 +170,13 @@ TEST_P(Contract, LosingOneNameLosesThemAll) {
 TEST_P(Contract, AllHasAFenceForEachName) {
   NEEDS(all, Resource::all({"a", "b"}));
   const LockOptions fenced{.fencing = true};
-  const std::int64_t before = Lock{client, "b", fenced}.fence();
+  const std::int64_t before = support::fence_of(Lock{client, "b", fenced});
   Lock lock{client, Resource::all({"a", "b"}), fenced};
   EXPECT_GT(lock.fence("b"), before);
   EXPECT_ERROR(invalid_argument, lock.fence());
   EXPECT_ERROR(invalid_argument, lock.fence("c"));
   lock.release();
-  EXPECT_GT(Lock(client, "a", fenced).fence(), lock.fence("a"));
+  EXPECT_GT(support::fence_of(Lock(client, "a", fenced)), lock.fence("a"));
 }
 
 TEST_P(Contract, AllTakesUpTo1024Names) {

@@ -62,7 +62,7 @@ TEST_P(Contract, AnUnansweredExtendThrowsAndClaimsNothing) {
 TEST_P(Contract, TheWatchdogKeepsALockPastItsTtl) {
   Lock lock{client, "job", {.ttl = kRenewable, .watchdog = true}};
   const std::stop_token lost = lock.lost();
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", past(kRenewable)).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", past(kRenewable))));
   EXPECT_TRUE(lock);
   EXPECT_EQ(lock.release(), ReleaseResult::released);
   EXPECT_FALSE(lost.stop_requested());
@@ -72,7 +72,7 @@ TEST_P(Contract, TheWatchdogKeepsALockPastItsTtl) {
 TEST_P(Contract, TheWatchdogKeepsALongerExtension) {
   Lock lock{client, "job", {.ttl = kRenewable, .watchdog = true}};
   ASSERT_TRUE(lock.extend(kLong));
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", kRenewable / 2).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", kRenewable / 2)));
   EXPECT_GT(lock.remaining(), kLong - 1min);
   EXPECT_GT(latchkey::inspect(rival, "job").remaining, kLong - 1min);
 }
@@ -112,7 +112,7 @@ TEST_P(Contract, LostDoesNotFireForAReleasedLock) {
 TEST_P(Contract, MaxHoldEndsAWatchedLease) {
   const Lock lock{client, "job", {.ttl = kBrief, .watchdog = true, .max_hold = 2 * kBrief}};
   const std::stop_token lost = lock.lost();
-  EXPECT_TRUE(Lock::try_acquire_for(rival, "job", kPatience).held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire_for(rival, "job", kPatience)));
   EXPECT_FALSE(lock);
   EXPECT_EVENTUALLY(lost.stop_requested());
 }
@@ -141,7 +141,7 @@ TEST_P(Contract, AMarginEndsTheHoldEarlyWhileRivalsStayOut) {
 
 TEST_P(Contract, WithNoOptionALockOutlastsItsTtl) {
   Lock lock{client, "job", {.ttl = kRenewable}};
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", past(kRenewable)).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", past(kRenewable))));
   EXPECT_EQ(lock.release(), ReleaseResult::released);
 }
 

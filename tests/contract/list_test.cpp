@@ -144,7 +144,7 @@ TEST_P(Contract, APlaceholderHasNoneOfItsHoldersRights) {
   EXPECT_EQ(info.held, std::nullopt);
   if (features.transfers) {
     EXPECT_FALSE(is_free(Resource::shared("job")));
-    EXPECT_FALSE(Lock::adopt(rival, lock.detach()).held());
+    EXPECT_FALSE(support::granted(Lock::adopt(rival, lock.detach())));
   } else {
     EXPECT_FALSE(lock.extend(kLong));
     EXPECT_EQ(lock.release(), ReleaseResult::lost);
@@ -218,7 +218,7 @@ TEST_P(Contract, InspectNamesTheFirstWaitersInTheirOrder) {
 TEST_P(Contract, InspectSaysHowLongARenewedLockHasBeenHeld) {
   const auto began = Clock::now();
   Lock lock{client, "job", {.ttl = kLong, .owner = "a b"}};
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", 100ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", 100ms)));
   ASSERT_TRUE(lock.extend(kLong));
   if (!features.ages) {
     EXPECT_EQ(inspect(rival, "job").held, std::nullopt);

@@ -86,8 +86,8 @@ TEST_P(Contract, LivenessThreadsThatTakeTurnsLetAnotherClientIn) {
   {
     const Regulars regulars{client, "job", 3};
     for (int round = 0; round < 2; ++round) {
-      ASSERT_TRUE(Lock::try_acquire_for(rival, "job", kTurn).held());
-      ASSERT_TRUE(Lock::try_acquire_for(client, "job", kTurn).held());
+      ASSERT_TRUE(support::granted(Lock::try_acquire_for(rival, "job", kTurn)));
+      ASSERT_TRUE(support::granted(Lock::try_acquire_for(client, "job", kTurn)));
     }
   }
   expect_nothing_left({client, rival});
@@ -100,7 +100,7 @@ TEST_P(Contract, LivenessReadersWritersAndPermitsLetEachOtherIn) {
   for (const auto& [busy, other] :
        {std::pair{reader, Resource{"doc"}}, {Resource{"doc"}, reader}, {permit, permit}}) {
     const Regulars regulars{client, busy, 4};
-    EXPECT_TRUE(Lock::try_acquire_for(rival, other, kTurn).held());
+    EXPECT_TRUE(support::granted(Lock::try_acquire_for(rival, other, kTurn)));
   }
   expect_nothing_left({client, rival});
 }
@@ -110,12 +110,13 @@ TEST_P(Contract, LivenessWaitersThatGiveUpHoldUpNobody) {
   std::stop_source stop;
   auto cancelled = wait_for("job", "job", stop.get_token());
   auto patient = wait_for("job", "job");
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", 50ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", 50ms)));
   if (features.all) {
-    EXPECT_FALSE(Lock::try_acquire_for(rival, Resource::all({"a", "job", "z"}), 50ms).held());
+    EXPECT_FALSE(
+        support::granted(Lock::try_acquire_for(rival, Resource::all({"a", "job", "z"}), 50ms)));
   }
   stop.request_stop();
-  EXPECT_FALSE(cancelled.get().held());
+  EXPECT_FALSE(support::granted(cancelled.get()));
   EXPECT_EQ(lock.release(), ReleaseResult::released);
   EXPECT_EQ(patient.get().release(), ReleaseResult::released);
   expect_nothing_left({client, rival});

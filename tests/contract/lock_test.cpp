@@ -18,9 +18,9 @@ TEST_P(Contract, ALockExcludesOthersUntilItsScopeEnds) {
     const Lock lock{client, "job"};
     EXPECT_TRUE(lock);
     EXPECT_FALSE(is_free("job"));
-    EXPECT_FALSE(Lock::try_acquire(client, "job").held()) << "there is no reentrancy";
+    EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job"))) << "there is no reentrancy";
     EXPECT_TRUE(is_free("job2"));
-    EXPECT_TRUE(Lock::try_acquire(connect({.prefix = "other:"}), "job").held());
+    EXPECT_TRUE(support::granted(Lock::try_acquire(connect({.prefix = "other:"}), "job")));
   }
   EXPECT_TRUE(is_free("job"));
 }
@@ -48,10 +48,11 @@ TEST_P(Contract, ContendersNeverOverlap) {
 TEST_P(Contract, ATimedWaitEndsEmptyAndLeavesNothingBehind) {
   Lock holder{rival, "job"};
   const auto began = Clock::now();
-  EXPECT_FALSE(Lock::try_acquire_for(client, "job", 150ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(client, "job", 150ms)));
   EXPECT_GE(Clock::now() - began, 150ms);
   EXPECT_ERROR_SAYING(invalid_argument, "negative", Lock::try_acquire_for(client, "job", -1s));
-  EXPECT_FALSE(Lock::try_acquire_for(client, "job", std::chrono::duration<double>{0.01}).held());
+  EXPECT_FALSE(
+      support::granted(Lock::try_acquire_for(client, "job", std::chrono::duration<double>{0.01})));
 
   EXPECT_EQ(holder.release(), ReleaseResult::released);
   EXPECT_TRUE(is_free("job"));
@@ -96,16 +97,16 @@ TEST_P(Contract, CancellingEndsAWait) {
 
   stop.request_stop();
   EXPECT_EQ(timed.wait_for(kPatience / 2), std::future_status::ready);
-  EXPECT_FALSE(timed.get().held());
+  EXPECT_FALSE(support::granted(timed.get()));
   EXPECT_ERROR(cancelled, endless.get());
   holder.release();
-  EXPECT_TRUE(Lock::try_acquire_for(client, "job", kPatience / 2).held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire_for(client, "job", kPatience / 2)));
 }
 
 TEST_P(Contract, AStopThatCameFirstTakesNothing) {
   std::stop_source stop;
   stop.request_stop();
-  EXPECT_FALSE(Lock::try_acquire_for(client, "job", 1s, {}, stop.get_token()).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(client, "job", 1s, {}, stop.get_token())));
   EXPECT_ERROR(cancelled, Lock(client, "job", {}, stop.get_token()));
   EXPECT_TRUE(is_free("job"));
 }

@@ -8,7 +8,7 @@ namespace contract {
 TEST_P(Contract, EveryAttemptAndEveryHoldEndsInOneEvent) {
   const auto began = Clock::now();
   Lock lock{client, "job"};
-  EXPECT_FALSE(Lock::try_acquire_for(client, "job", 50ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(client, "job", 50ms)));
   lock.release();
 
   ASSERT_THAT(events.kinds(), testing::ElementsAre("acquired", "busy", "released"));

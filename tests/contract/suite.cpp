@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include <latchkey/detail/access.hpp>
+#include <latchkey/detail/client/access.hpp>
 
-#include "runtime/process_runtime.hpp"
+#include "client/process_runtime.hpp"
 
 namespace contract {
 
@@ -50,7 +50,7 @@ void Contract::expect_nothing_left(const std::vector<Client>& clients) const {
 }
 
 bool Contract::is_free(Resource resource) const {
-  return Lock::try_acquire(rival, std::move(resource)).held();
+  return support::granted(Lock::try_acquire(rival, std::move(resource)));
 }
 
 std::future<Lock> Contract::wait_for(const std::string& name, Resource resource,

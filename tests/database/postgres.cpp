@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include <latchkey/detail/system.hpp>
+#include <latchkey/detail/base/system.hpp>
 
 #include "database/databases.hpp"
 #include "support/files.hpp"

@@ -91,7 +91,7 @@ TEST_F(EtcdTwoClusters, TheMajorityDecidesWhateverTheOrderAndHoweverSlowItIs) {
   std::vector<std::string> hosts{other->address(), one.address(), two.address()};
   for (int turn = 0; turn < 3; ++turn, std::rotate(hosts.begin(), hosts.begin() + 1, hosts.end())) {
     const Lock lock{connect_to(hosts[0] + ',' + hosts[1] + ',' + hosts[2]), "job", kLasting};
-    EXPECT_FALSE(Lock::try_acquire(rival, "job").held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire(rival, "job")));
   }
   EXPECT_TRUE(other_is_untouched());
 }
@@ -116,7 +116,7 @@ TEST_F(EtcdTwoClusters, AClusterThatTakesOverTheAddressInUseIsNeverUsed) {
   three.restore();
   EXPECT_TRUE(lock.extend(1h));
   EXPECT_GT(inspect(rival, "job").remaining, 59min);
-  EXPECT_FALSE(Lock::try_acquire(several, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(several, "job")));
   EXPECT_EQ(lock.release(), ReleaseResult::released);
   EXPECT_TRUE(other_is_untouched());
 }
@@ -144,7 +144,7 @@ TEST_F(EtcdTwoClusters, AReplyFromTheWrongClusterOnAnIdentifiedConnectionIsIgnor
   const Lock held{rival, "job", kLasting};
   const Client several = connect_to(balancer.address() + ',' + cluster->address());
   EXPECT_EQ(inspect(several, "job").kind, LockInfo::Kind::exclusive);
-  EXPECT_FALSE(Lock::try_acquire(several, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(several, "job")));
 }
 
 TEST_F(EtcdTwoClusters, AHostNameThatMovesIsFollowedByHoldersAndWaiters) {
@@ -172,12 +172,12 @@ TEST_F(EtcdTwoClusters, AHostNameThatMovesIsFollowedByHoldersAndWaiters) {
   blocker_there.release();
   const auto served = [](std::future<Lock>& waiter) {
     return !waiter.valid() ||
-           (waiter.wait_for(0s) == std::future_status::ready && waiter.get().held());
+           (waiter.wait_for(0s) == std::future_status::ready && support::granted(waiter.get()));
   };
   EXPECT_EVENTUALLY(served(first) + served(second) == 2);
   EXPECT_EQ(inspect(at_other, "busy").kind, LockInfo::Kind::free);
   const Lock there{moving, "job", kLasting};
-  EXPECT_FALSE(Lock::try_acquire(at_other, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(at_other, "job")));
 }
 
 TEST_F(EtcdTwoClusters, AnotherClusterAtTheOnlyAddressIsNoticedWithItsFirstReply) {
@@ -186,7 +186,7 @@ TEST_F(EtcdTwoClusters, AnotherClusterAtTheOnlyAddressIsNoticedWithItsFirstReply
   const Lock lock{single, "job", kLasting};
   repoint(proxy, *other);
   const Lock next{single, "next", kLasting};
-  EXPECT_FALSE(Lock::try_acquire(at_other, "next").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(at_other, "next")));
   EXPECT_EVENTUALLY(!lock.held());
 }
 

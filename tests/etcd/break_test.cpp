@@ -12,7 +12,7 @@ using latchkey::break_lock;
 class EtcdBreak : public Etcd {
  protected:
   [[nodiscard]] LockInfo::Holder holder() const { return inspect(rival, "job").holders.at(0); }
-  [[nodiscard]] bool is_free() const { return Lock::try_acquire(rival, "job").held(); }
+  [[nodiscard]] bool is_free() const { return support::granted(Lock::try_acquire(rival, "job")); }
   /// From a client that is gone at once.
   bool break_job() const {
     return break_lock(connect_to(cluster->address()), "job", holder().token);
@@ -32,7 +32,7 @@ TEST_F(EtcdBreak, TheHolderHearsAndKeepsOthersOutUntilItLetsGo) {
   EXPECT_GT(holder().remaining, 4min);
   EXPECT_EQ(waiter.wait_for(0s), std::future_status::timeout);
   EXPECT_EQ(lock.release(), ReleaseResult::lost);
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 TEST_F(EtcdBreak, AHolderThatHasNotHeardYetIsToldByItsRelease) {
@@ -57,7 +57,7 @@ TEST_F(EtcdBreak, AHolderThatIsCutOffKeepsOthersOutForItsLease) {
   const Lock lock{connect_to(proxy.address()), "job", {.ttl = 2700ms}};
   proxy.swallow();
   EXPECT_TRUE(break_job());
-  EXPECT_TRUE(Lock::try_acquire_for(rival, "job", kPatience).held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire_for(rival, "job", kPatience)));
   EXPECT_FALSE(lock);
   proxy.restore();
 }
@@ -67,7 +67,7 @@ TEST_F(EtcdBreak, EtcdctlLosesItsKeyAlthoughItKeepsItsLeaseAlive) {
   theirs.wait_for_output(prefix + "job/");
   const std::string lease = lease_of("job");
   EXPECT_TRUE(break_job());
-  EXPECT_TRUE(Lock::try_acquire_for(rival, "job", kPatience).held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire_for(rival, "job", kPatience)));
   EXPECT_THAT(cluster->etcdctl({"lease", "list"}), HasSubstr(lease));
 }
 

@@ -25,7 +25,7 @@ void expect_lock_and_queue_to_survive(void (support::EtcdCluster::*fail)(std::si
   EXPECT_EVENTUALLY(!unrenewed.held());
   EXPECT_TRUE(lock.held());
   EXPECT_NE(etcd.leader(), leader);
-  EXPECT_FALSE(Lock::try_acquire(rival, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(rival, "job")));
 
   const std::int64_t fence = lock.fence();
   EXPECT_EQ(lock.release(), ReleaseResult::released);

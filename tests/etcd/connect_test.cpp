@@ -47,7 +47,8 @@ TEST_F(Etcd, PassesOverEndpointsThatAreDownOrFrozen) {
   frozen.swallow();
   const Client several =
       connect_to(down.address() + ',' + frozen.address() + ',' + cluster->address(), 3s);
-  for (int cycle = 0; cycle < 3; ++cycle) EXPECT_TRUE(Lock::try_acquire(several, "job").held());
+  for (int cycle = 0; cycle < 3; ++cycle)
+    EXPECT_TRUE(support::granted(Lock::try_acquire(several, "job")));
   EXPECT_EQ(frozen.accepted(), 1U);
 
   EXPECT_ERROR_SAYING(unavailable, "Connection refused", connect_to(down.address(), 1s).ping());
@@ -96,7 +97,7 @@ TEST(EtcdTls, ChecksBothSides) {
   Lock holder{by_url, "job", kLasting};
   auto waiter = queue_up(with([](auto& tls) { tls.server_name = "localhost"; }), by_url, "job");
   holder.release();
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 
   EXPECT_ERROR(denied, with([&](auto& tls) { tls.ca_file = strangers.ca(); }).ping());
   EXPECT_ERROR(denied, with([](auto& tls) { tls.server_name = "other.example"; }).ping());
@@ -199,7 +200,7 @@ TEST(EtcdPassword, LogsInAndAgainWhenTheTokenIsVoid) {
   ASSERT_EQ(changed.status, 0) << changed.err;
   EXPECT_TRUE(holder.extend(1h));
   EXPECT_EQ(holder.release(), ReleaseResult::released);
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
   EXPECT_EQ(asked, 2);
 
   EXPECT_ERROR_SAYING(denied, "user:password@", as("").ping());

@@ -2,7 +2,8 @@
 
 #include <csignal>
 
-#include <latchkey/detail/admin.hpp>
+#include "admin/admin.hpp"
+#include "store/admin.hpp"
 
 #include "fixture.hpp"
 #include "support/redis_server.hpp"
@@ -24,17 +25,17 @@ TEST_F(Etcd, TheKeyIsNamedAfterItsLeaseAndHoldsTheOwner) {
 TEST_F(Etcd, EtcdctlLockKeepsUsOut) {
   support::Process theirs{cluster->etcdctl_command({"lock", prefix + "job"})};
   theirs.wait_for_output(prefix + "job/");
-  EXPECT_FALSE(Lock::try_acquire(client, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job")));
 
   auto ours = queue_up(client, rival, "job");
   EXPECT_EQ(ours.wait_for(0s), std::future_status::timeout);
   theirs.signal(SIGINT);
-  EXPECT_TRUE(ours.get().held());
+  EXPECT_TRUE(support::granted(ours.get()));
 }
 
 TEST_F(Etcd, WeKeepEtcdctlLockOutHoweverTheNameIsSplit) {
   Lock ours{connect(cluster->url()), prefix + "job", kLasting};
-  EXPECT_FALSE(Lock::try_acquire(client, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job")));
 
   support::Process theirs{cluster->etcdctl_command({"lock", prefix + "job", "echo", "inside"})};
   ASSERT_EVENTUALLY(inspect(rival, "job").waiters == 1);
@@ -76,22 +77,22 @@ TEST_F(Etcd, LocksUnderANameDoNotBlockIt) {
   const Lock children{client, Resource::all(names), {.ttl = 5min}};
 
   // The holder is now more than a page of keys away.
-  EXPECT_FALSE(Lock::try_acquire(rival, "p").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(rival, "p")));
   EXPECT_EQ(inspect(rival, "p").waiters, 0U);
   auto waiter = queue_up(rival, client, "p");
   EXPECT_EQ(parent.release(), ReleaseResult::released);
   EXPECT_EQ(waiter.get().release(), ReleaseResult::released);
 
   EXPECT_EQ(inspect(rival, "p").kind, LockInfo::Kind::free);
-  EXPECT_TRUE(Lock::try_acquire(rival, "p").held());
-  EXPECT_TRUE(Lock::try_acquire(rival, "p/").held());
-  EXPECT_FALSE(Lock::try_acquire(rival, "p/7").held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire(rival, "p")));
+  EXPECT_TRUE(support::granted(Lock::try_acquire(rival, "p/")));
+  EXPECT_FALSE(support::granted(Lock::try_acquire(rival, "p/7")));
 }
 
 TEST_F(Etcd, AKeyWithoutALeaseIsNotWaitedFor) {
   cluster->etcdctl({"put", prefix + "job/config", "x"});
   EXPECT_EQ(inspect(client, "job").kind, LockInfo::Kind::foreign);
-  EXPECT_FALSE(Lock::try_acquire(client, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job")));
   EXPECT_ERROR_SAYING(refused, "has no lease", Lock(client, "job"));
   EXPECT_EVENTUALLY(keys_of("job").size() == 1);
 }
@@ -101,8 +102,8 @@ TEST_F(Etcd, BreakingALockDeletesOnlyTheGrantThatWasInspected) {
   ClientState& core = *Access::state(rival);
   const auto break_lock = [&](const std::string& token) {
     return core.ask<bool>("cannot break", prefix + "job", [&](Done<bool> done) {
-      core.backend().break_lock(prefix + "job", latchkey::LockInfo::Kind::exclusive, {token},
-                                std::move(done));
+      core.store().admin->break_lock(prefix + "job", latchkey::LockInfo::Kind::exclusive, {token},
+                                     std::move(done));
     });
   };
   Lock lock{client, "job", kLasting};
@@ -128,17 +129,17 @@ TEST_F(Etcd, DescribesTheCluster) {
 TEST_F(Etcd, FenceBaseKeepsFencesRisingAfterAMoveFromRedis) {
   const support::RedisServer server;
   const Client redis{server.url(), {.timeout = kPatience}};
-  const std::int64_t last = Lock{redis, "job", kLasting}.fence();
+  const std::int64_t last = support::fence_of(Lock{redis, "job", kLasting});
   latchkey::fenced_set(redis, "data", "from redis", last);
 
-  const std::int64_t bare = Lock{client, "job", kLasting}.fence();
+  const std::int64_t bare = support::fence_of(Lock{client, "job", kLasting});
   EXPECT_ERROR(stale_fence, latchkey::fenced_set(redis, "data", "too low", bare));
 
   const Client by_option =
       connect(cluster->url(), {.prefix = prefix, .timeout = kPatience, .fence_base = last});
   const Client by_url = connect_to(cluster->address() + "?fence_base=" + std::to_string(last));
-  const std::int64_t first = Lock{by_option, "job", kLasting}.fence();
-  const std::int64_t second = Lock{by_url, "job", kLasting}.fence();
+  const std::int64_t first = support::fence_of(Lock{by_option, "job", kLasting});
+  const std::int64_t second = support::fence_of(Lock{by_url, "job", kLasting});
   EXPECT_GT(first, last + bare);
   EXPECT_GT(second, first);
   latchkey::fenced_set(redis, "data", "from etcd", second);
@@ -173,7 +174,7 @@ TEST_F(Etcd, RunOnceRunsOnceAndRefusesPeriodsThatALeaseWouldOverrun) {
   EXPECT_TRUE(latchkey::run_once(client, "report", 1h, job));
   EXPECT_FALSE(latchkey::run_once(rival, "report", 1h, job));
   EXPECT_FALSE(latchkey::run_once(client, "report", 1h, job));
-  EXPECT_TRUE(Lock::try_acquire(rival, "report").held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire(rival, "report")));
   EXPECT_ERROR_SAYING(unsupported, "raise the period", latchkey::run_once(client, "tick", 5s, job));
   EXPECT_EQ(runs, 1);
 }

@@ -55,7 +55,7 @@ TEST_F(Etcd, ARevokedSpareLeaseIsReplaced) {
   const std::string lease = lease_of("job");
   lock.release();
   cluster->etcdctl({"lease", "revoke", lease});
-  EXPECT_TRUE(Lock::try_acquire(client, "job", kLasting).held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire(client, "job", kLasting)));
 }
 
 TEST_F(Etcd, AVeryLongLeaseIsNotLeftBehind) {
@@ -124,7 +124,7 @@ TEST_F(Etcd, ALateReleaseSparesTheNextGrantOfTheSameKey) {
   lock = Lock{through, "job", kLasting};
   ASSERT_EQ(lease_of("job"), lease);
   late.land();
-  EXPECT_FALSE(Lock::try_acquire(rival, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(rival, "job")));
   EXPECT_EQ(lock.release(), ReleaseResult::released);
 }
 
@@ -201,7 +201,7 @@ TEST_F(Etcd, AWaiterWhoseLeaseIsRevokedJoinsAgain) {
   EXPECT_EVENTUALLY(inspect(rival, "job").waiters == 1);
   EXPECT_EQ(waiter.wait_for(0s), std::future_status::timeout);
   holder.release();
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 TEST_F(Etcd, AWaiterGetsItsTurnThoughItsWatchIsSilent) {
@@ -211,7 +211,7 @@ TEST_F(Etcd, AWaiterGetsItsTurnThoughItsWatchIsSilent) {
   auto waiter = queue_up(connect_to(proxy.address()), rival, "job");
   watch.wait();
   holder.release();
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 // On the back end alone, where no periodic read can stand in for the watch.

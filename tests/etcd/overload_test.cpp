@@ -57,7 +57,7 @@ TEST_F(Etcd, CallsThatAreCancelledInABacklogAreNeverSent) {
   std::stop_source stop;
   auto calls = try_at_once(through, 2000, stop.get_token());
   stop.request_stop();
-  for (auto& call : calls) EXPECT_FALSE(call.get().held());
+  for (auto& call : calls) EXPECT_FALSE(support::granted(call.get()));
   proxy.restore();
 
   EXPECT_EQ(Lock(through, "after", kLasting).release(), ReleaseResult::released);

@@ -26,10 +26,10 @@ TEST_F(Etcd, WorksWhenReadsOfKeysOnlyLeaveOutTheLease) {
   // The key stays on its lease, so revoking that is what frees the lock.
   const std::string lease = lease_of("job");
   EXPECT_TRUE(holder.extend(1min));
-  EXPECT_FALSE(Lock::try_acquire_for(through, "job", 100ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(through, "job", 100ms)));
   auto waiter = queue_up(through, rival, "job");
   cluster->etcdctl({"lease", "revoke", lease});
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
   EXPECT_GT(dropped, 0);
 
   cluster->etcdctl({"put", prefix + "data/config", "x"});
@@ -72,7 +72,7 @@ TEST_F(Etcd, IdentifiesMembersThatGiveTheirStatusOnlyToRoot) {
                                                    : forward(etcd.port(), request);
   }};
   test_hosts().set("guarded.test", {proxy.address()});
-  EXPECT_TRUE(Lock::try_acquire(connect_to("root:secret@guarded.test"), "job").held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire(connect_to("root:secret@guarded.test"), "job")));
 }
 
 TEST_F(Etcd, APortWithoutTheGatewayNamesTheFlag) {

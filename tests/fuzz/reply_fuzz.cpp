@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <string>
 
-#include "redis/decode.hpp"
-#include "redis/inspect_reply.hpp"
-#include "redis/server_error.hpp"
+#include "redis/admin/inspect_reply.hpp"
+#include "redis/commands/answers.hpp"
+#include "redis/wire/server_error.hpp"
 #include "require.hpp"
 
 namespace {

@@ -5,7 +5,7 @@
 
 #include <latchkey/error.hpp>
 
-#include "redis/config.hpp"
+#include "redis/url/config.hpp"
 #include "require.hpp"
 
 namespace {

@@ -7,7 +7,7 @@
 
 #include <latchkey/lock.hpp>
 
-#include "redis/config.hpp"
+#include "redis/url/config.hpp"
 #include "support/outcomes.hpp"
 #include "support/redis_server.hpp"
 
@@ -193,7 +193,8 @@ TEST(OtherClients, AllSpellingsShareOneLockAndTheTimeoutApplies) {
   for (const std::string& url : {"tcp://" + redis.address() + "/2?password=pw",
                                  redis.address() + ",password=pw,defaultDatabase=2",
                                  "unix://:pw@" + redis.unix_socket() + "/2"}) {
-    EXPECT_FALSE(latchkey::Lock::try_acquire(latchkey::Client{url}, "job").held()) << url;
+    EXPECT_FALSE(support::granted(latchkey::Lock::try_acquire(latchkey::Client{url}, "job")))
+        << url;
   }
   redis.freeze();
   const auto error =

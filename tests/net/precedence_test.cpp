@@ -3,12 +3,12 @@
 #include <string>
 #include <vector>
 
-#include <latchkey/detail/access.hpp>
+#include <latchkey/detail/client/access.hpp>
 #include <latchkey/redlock.hpp>
 
 #include "any_store.hpp"
 #include "etcd/config.hpp"
-#include "redis/config.hpp"
+#include "redis/url/config.hpp"
 #include "support/certificates.hpp"
 #include "support/outcomes.hpp"
 #include "support/redis_server.hpp"

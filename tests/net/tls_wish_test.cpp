@@ -9,7 +9,7 @@
 #include <latchkey/redlock.hpp>
 
 #include "any_store.hpp"
-#include "redis/config.hpp"
+#include "redis/url/config.hpp"
 #include "support/fake_server.hpp"
 #include "support/outcomes.hpp"
 

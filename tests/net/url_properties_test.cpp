@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "redis/config.hpp"
+#include "redis/url/config.hpp"
 #include "support/outcomes.hpp"
 
 namespace url_properties_test {

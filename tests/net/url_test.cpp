@@ -4,7 +4,7 @@
 
 #include <latchkey/client.hpp>
 
-#include "redis/config.hpp"
+#include "redis/url/config.hpp"
 #include "support/outcomes.hpp"
 
 namespace {

@@ -84,8 +84,10 @@ TEST_F(ElectionTest, ACandidateLivesThroughOutagesAndCampaignsAgain) {
 TEST_F(ElectionTest, StoppingEndsACampaignButLetsALeaderWindDown) {
   std::stop_source stop;
   const auto leadership = election.campaign("leader", stop.get_token());
-  auto rival = std::async(std::launch::async,
-                          [&] { return election.campaign("rival", stop.get_token()).has_value(); });
+  auto rival = std::async(std::launch::async, [&] {
+    const auto won = election.campaign("rival", stop.get_token());
+    return static_cast<bool>(won);
+  });
   await_waiters("e", 1);
   stop.request_stop();
   EXPECT_FALSE(rival.get());

@@ -99,7 +99,7 @@ TEST_F(MetricsOnRedis, TheAlertRulesNameOnlyWhatIsExported) {
   const Metrics metrics;
   metrics.track(client);
   const std::string text = metrics.text();
-  const std::string rules = support::read_file(SOURCE_DIR "/prometheus/alerts.yml");
+  const std::string rules = support::read_file(SOURCE_DIR "/packaging/prometheus/alerts.yml");
   for (const std::string start : {"latchkey_", "kind=\""}) {
     ASSERT_THAT(rules, HasSubstr(start));
     for (auto at = rules.find(start); at != std::string::npos; at = rules.find(start, at + 1)) {

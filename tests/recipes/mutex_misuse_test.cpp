@@ -63,7 +63,7 @@ TEST_F(MutexMisuseTest, AStrayUnlockCostsOnlyTheReaderThatNeverLeaves) {
   on_a_new_thread([&] {
     const std::shared_lock innocent{mutex};
     on_a_new_thread([&] { mutex.unlock_shared(); });
-    EXPECT_FALSE(Lock::try_acquire_for(client, "m", *brief.ttl + 100ms).held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire_for(client, "m", *brief.ttl + 100ms)));
     EXPECT_TRUE(mutex.held());
   });
   EXPECT_EVENTUALLY(!mutex.held());

@@ -94,7 +94,7 @@ TEST_F(MutexTest, TimedFormsWaitAndGiveUp) {
 TEST_F(MutexTest, IsRenewedWithoutBeingAsked) {
   Mutex mutex{client, "m", brief};
   const std::lock_guard guard{mutex};
-  EXPECT_FALSE(Lock::try_acquire_for(client, "m", *brief.ttl + 100ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(client, "m", *brief.ttl + 100ms)));
   EXPECT_TRUE(mutex.held());
 }
 

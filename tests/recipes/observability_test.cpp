@@ -11,7 +11,7 @@ TEST_F(ObservabilityTest, EventsCarryWaitAndHoldTimes) {
   const Client watched{server.url(), {.prefix = "app:", .on_event = log.sink()}};
   client = Client{server.url(), {.prefix = "app:", .timeout = 20s}};
   Lock rival{client, "job"};
-  EXPECT_FALSE(Lock::try_acquire_for(watched, "job", 30ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(watched, "job", 30ms)));
   EXPECT_GE(log.of(Kind::busy).at(0).waited, 30ms);
 
   const auto began = std::chrono::steady_clock::now();
@@ -40,7 +40,7 @@ TEST_F(ObservabilityTest, ALongHoldWarnsOnceWhileItLasts) {
     const Client watched{server.url(), {.on_event = log.sink(), .long_hold = 50ms}};
     const Lock lock{watched, "slow"};
     ASSERT_EVENTUALLY(!log.of(Kind::long_hold).empty());
-    EXPECT_FALSE(Lock::try_acquire_for(client, "slow", 120ms).held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire_for(client, "slow", 120ms)));
   }
   {
     const Client lenient{server.url(), {.on_event = log.sink(), .long_hold = 1h}};
@@ -86,7 +86,7 @@ TEST_F(ObservabilityTest, MetricsCountWhatAClientDoes) {
   const Metrics metrics;
   const Client watched{server.url(), {.on_event = metrics}};
   Lock lock{watched, "job"};
-  EXPECT_FALSE(Lock::try_acquire(watched, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(watched, "job")));
   server.call({"DEL", "job"});
   EXPECT_EQ(lock.release(), ReleaseResult::lost);
   for (const char* line : {"latchkey_wait_seconds_count{group=\"all\",kind=\"acquired\"} 1\n",

@@ -97,7 +97,7 @@ TEST_F(Acl, AHolderThatMayNotPublishStillHandsOver) {
   auto waiter = wait_for(full, "job");
   ASSERT_EVENTUALLY(latchkey::inspect(full, "job").waiters == 1);
   EXPECT_EQ(holder.release(), ReleaseResult::released);
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 TEST_F(Acl, UserWhoseScriptsMayNotPublishPollsWithOneWarning) {

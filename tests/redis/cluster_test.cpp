@@ -217,7 +217,7 @@ TEST_F(Cluster, ReadersRenewAndReleaseOnEitherSideOfAMove) {
 }
 
 TEST_F(Cluster, NewFencedAndSharedLocksWaitForTheEndOfAMove) {
-  const std::int64_t before = Lock{client, "{t}fenced", kFenced}.fence();
+  const std::int64_t before = support::fence_of(Lock{client, "{t}fenced", kFenced});
   Lock held{client, "{t}held", kFenced};
   const auto migration = begin_moving("{t}");
   auto fenced = wait_for(client, "{t}fenced", kFenced);
@@ -228,8 +228,8 @@ TEST_F(Cluster, NewFencedAndSharedLocksWaitForTheEndOfAMove) {
   EXPECT_TRUE(held.extend(2h));
   EXPECT_EQ(held.release(), ReleaseResult::released);
   cluster->finish_migration(migration);
-  EXPECT_GT(fenced.get().fence(), before);
-  EXPECT_TRUE(reader.get().held());
+  EXPECT_GT(support::fence_of(fenced.get()), before);
+  EXPECT_TRUE(support::granted(reader.get()));
 }
 
 TEST_F(Cluster, ContendersExcludeEachOtherWhileTheSlotMovesBackAndForth) {

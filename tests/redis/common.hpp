@@ -83,7 +83,7 @@ inline std::function<void()> locking(const Client& client, const Resource& resou
 
 inline bool is_busy(const Client& client, const Resource& resource,
                     const LockOptions& options = {}) {
-  return !Lock::try_acquire(client, resource, options).held();
+  return !support::granted(Lock::try_acquire(client, resource, options));
 }
 
 /// Waits for the resource on another thread.

@@ -1,6 +1,6 @@
 // Connection on its own, below any Client.
 
-#include "redis/connection.hpp"
+#include "redis/wire/connection.hpp"
 
 #include <array>
 #include <atomic>

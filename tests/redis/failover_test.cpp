@@ -47,7 +47,8 @@ TEST(DefaultReplicas, OneThatFreezesOrDiesCostsNoLockAndRaisesAnEvent) {
     Lock held{client, "held", {.ttl = 3s}};
     dies ? set.replica().kill() : set.replica().freeze();
     expect_hand_over(client);
-    EXPECT_FALSE(Lock::try_acquire_for(Client{set.primary().url(), patient()}, "held", 3s).held());
+    EXPECT_FALSE(support::granted(
+        Lock::try_acquire_for(Client{set.primary().url(), patient()}, "held", 3s)));
     EXPECT_EQ(held.release(), ReleaseResult::released);
     EXPECT_THAT(warnings.of(Kind::replica_lagging), testing::SizeIs(1));
   }

@@ -1,4 +1,4 @@
-#include "redis/keys.hpp"
+#include "redis/wire/keys.hpp"
 
 #include <map>
 #include <optional>
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/access.hpp>
+#include <latchkey/detail/client/access.hpp>
 
 #include "support/outcomes.hpp"
 
@@ -21,7 +21,7 @@ using latchkey::detail::redis::slot_of;
 
 std::string key_for(const std::string& prefix, const std::string& name) {
   const latchkey::Client client{"127.0.0.1:1", {.prefix = prefix}};
-  return latchkey::detail::Access::request(client, name, {}, {}).keys.front();
+  return latchkey::detail::Access::arguments(client, name, {}, {}).keys.front();
 }
 
 // The numbers are those of redis-py's key_slot.
@@ -83,7 +83,7 @@ TEST(SideKeys, HoldForRandomNames) {
       continue;
     }
     const auto key_of = [&client](const std::string& name) {
-      return latchkey::detail::Access::request(*client, name, {}, {}).keys.front();
+      return latchkey::detail::Access::arguments(*client, name, {}, {}).keys.front();
     };
     std::map<std::string, std::string> owners;
     for (int each = 0; each < 50; ++each) {

@@ -42,7 +42,7 @@ TEST_F(Twemproxy, LocksOfEveryKindWorkAndWaitersPoll) {
     for (const char* name : {"a", "b", "c", "d", "e", "f"}) {
       for (const Resource& resource : {Resource{name}, Resource::shared(name)}) {
         Lock holder{client, resource, kFenced};
-        EXPECT_FALSE(Lock::try_acquire_for(client, name, 20ms).held());
+        EXPECT_FALSE(support::granted(Lock::try_acquire_for(client, name, 20ms)));
         auto waiter = wait_for(client, name);
         EXPECT_TRUE(holder.extend(2h));
         EXPECT_EQ(holder.release(), ReleaseResult::released);
@@ -66,7 +66,7 @@ TEST_F(Twemproxy, ADeadShardIsAnOutage) {
   auto waiter = wait_for(patient_client, "job");
   one.restart();
   two.restart();
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 TEST_F(Twemproxy, WhatItCannotDoIsRefused) {

@@ -72,7 +72,7 @@ TEST(Renewal, TakesANewConnectionWhenAllOpenOnesHaveGoneSilent) {
   link.on_next("job", support::Fault::drop_request).wait();
   expect_renewals(lock, 3);
   link.cut();
-  EXPECT_TRUE(stuck.get().held());
+  EXPECT_TRUE(support::granted(stuck.get()));
 }
 
 TEST(Renewal, ShortLeasesOnASlowLinkDropNoConnection) {

@@ -109,7 +109,7 @@ TEST_F(Replicas, WaitDoesNotStallOtherCallers) {
   EXPECT_EQ(held.release(), ReleaseResult::released);
   EXPECT_EQ(stalled.wait_for(0s), std::future_status::timeout);
   link.restore();
-  EXPECT_TRUE(stalled.get().held());
+  EXPECT_TRUE(support::granted(stalled.get()));
 }
 
 // On a new connection, WAIT succeeds at once unless that connection has written.
@@ -127,7 +127,7 @@ TEST_F(Replicas, ARetriedAcquireStillWaitsForThem) {
       EXPECT_EVENTUALLY(primary.calls("wait") >= before + 2);
       EXPECT_EQ(bid.wait_for(0s), std::future_status::timeout);
       link.restore();
-      EXPECT_TRUE(bid.get().held());
+      EXPECT_TRUE(support::granted(bid.get()));
     }
   }
 }

@@ -44,10 +44,10 @@ TEST_F(Restart, HoldersOfEveryKindTakeTheirLocksBackUnprompted) {
   EXPECT_TRUE(rival_is_kept_out_of(permit));
   EXPECT_EQ(server.call({"GET", "fenced"}), std::string{locks[1].token()} + " web 3");
   EXPECT_LT(server.call({"PTTL", "fixed"}).integer, 3'599'500) << "it gets no more time";
-  EXPECT_EQ(Lock(client, Resource::shared("page"), kFenced).fence(), readers_fence);
+  EXPECT_EQ(support::fence_of(Lock(client, Resource::shared("page"), kFenced)), readers_fence);
   EXPECT_EQ(waiter.wait_for(0s), std::future_status::timeout);
   for (Lock& lock : locks) EXPECT_EQ(lock.release(), ReleaseResult::released);
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
   EXPECT_THAT(warnings.of(Kind::lost), testing::IsEmpty());
 }
 
@@ -118,7 +118,7 @@ TEST_F(Restart, AHolderWhoseDialTookLongStillHasTheWholeGrace) {
   auto rival = wait_for(Client{server.url(), patient({.restart_grace = 2s})}, "other");
   ASSERT_EVENTUALLY(server.call({"DBSIZE"}).integer > 0);
   link.restore();
-  EXPECT_TRUE(rival.get().held());
+  EXPECT_TRUE(support::granted(rival.get()));
   EXPECT_EQ(server.call({"GET", "job"}), holder.token());
 }
 
@@ -132,7 +132,7 @@ TEST_F(Restart, TheGraceCountsFromTheEndOfLoading) {
   slow.restart();
   EXPECT_TRUE(is_busy(Client{slow.url(), patient()}, "job"));
   EXPECT_EQ(holder.release(), ReleaseResult::released);
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 TEST_F(Restart, AHolderRedialsThroughAnOutageThatIsLongerThanItsTimeout) {
@@ -210,7 +210,7 @@ TEST_F(Restart, AWaitForTheGraceCanBeCancelled) {
   std::stop_source stop;
   const auto cancel = [&stop](const latchkey::Event&) { stop.request_stop(); };
   const Client strict{server.url() + "?restart_grace=1h", {.on_event = cancel}};
-  EXPECT_FALSE(Lock::try_acquire_for(strict, "job", 0s, {}, stop.get_token()).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(strict, "job", 0s, {}, stop.get_token())));
   EXPECT_THAT(server.keys(), testing::IsEmpty());
 }
 

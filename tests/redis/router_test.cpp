@@ -1,7 +1,9 @@
 // Router and its topologies on their own, below any Client. The servers are played, so that each
 // answer comes exactly when the case needs it.
 
-#include "redis/router.hpp"
+#include "redis/topology/router.hpp"
+
+#include "redis/store.hpp"
 
 #include <map>
 #include <mutex>
@@ -19,7 +21,12 @@ using testing::HasSubstr;
 
 struct CountingRouter final : detail::Listener {
   CountingRouter(detail::Loop& loop, const std::string& url)
-      : router{loop, *this, options, redis::Config::parse(url, options), {.timeout = kPatience}} {}
+      : router{loop,
+               *this,
+               options,
+               redis::Config::parse(url, options),
+               {.timeout = kPatience},
+               redis::make_topology} {}
   CountingRouter(const CountingRouter&) = delete;
   CountingRouter& operator=(const CountingRouter&) = delete;
   virtual ~CountingRouter() = default;

@@ -1,7 +1,7 @@
 // Sentinels that disagree. Each watches a server of its own choosing, and none can start a
 // failover, so they stay as a partition would leave them.
 
-#include "redis/sentinel_votes.hpp"
+#include "redis/sentinel/sentinel_votes.hpp"
 
 #include <deque>
 #include <numeric>

@@ -38,7 +38,7 @@ TEST(Eviction, TheServerEvictsKeysAfterAWarningAndTheLossIsReportedAndFencesRise
   EXPECT_FALSE(first.extend(1h));
   EXPECT_EVENTUALLY(warnings.of(Kind::lost).size() == 1);
   const Client careless{server.url(), patient({.restart_grace = 0s})};
-  EXPECT_GT(Lock(careless, "job", kFenced).fence(), first.fence());
+  EXPECT_GT(support::fence_of(Lock(careless, "job", kFenced)), first.fence());
   EXPECT_THAT(warnings.of(Kind::eviction_risk),
               testing::ElementsAre(testing::HasSubstr("allkeys-lru")));
 }

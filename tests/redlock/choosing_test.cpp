@@ -100,20 +100,20 @@ TEST_F(KilledRedisPrimary, KeepsALockThatTheReplicaAcknowledged) {
   link_.hold();
   EXPECT_ERROR(not_replicated, Lock::try_acquire(old_, "later", {.replicas = 1}));
   fail_over();
-  EXPECT_FALSE(Lock::try_acquire(promoted_, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(promoted_, "job")));
   EXPECT_TRUE(holder.held());
 }
 
 void expect_kept(Lock& holder, const Client& rival, Nodes* restarted = nullptr) {
   EXPECT_TRUE(holder.extend(kLongTtl));
-  EXPECT_FALSE(Lock::try_acquire(rival, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(rival, "job")));
   EXPECT_EQ(holder.release(), ReleaseResult::released);
   // A Redlock release returns once a majority has it. While two nodes are in their grace, the rival
   // needs all of the others.
   if (restarted != nullptr) {
     ASSERT_EVENTUALLY(restarted->having("job") == 0);
   }
-  EXPECT_TRUE(Lock::try_acquire(rival, "job").held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire(rival, "job")));
 }
 
 latchkey::LockOptions watched(int replicas = 0) {
@@ -186,7 +186,7 @@ TEST(Restart, RedlockGivesBackALockWithABareMajorityOverOneOfFive) {
   nodes.proxy(4).refuse();
   Lock holder{nodes.client(), "job", watched()};
   nodes[0].restart();
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", 1500ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", 1500ms)));
   EXPECT_EQ(holder.release(), ReleaseResult::released);
 }
 

@@ -30,7 +30,7 @@ TEST_F(RedlockHostName, ALockOutlivesTheMoveOfOneNodeAndIsRestoredThere) {
   hosts.set("a.test", {successor.address()});
   EXPECT_EVENTUALLY(nodes[0].info("connected_clients") == "1") << "only the connection that asks";
   EXPECT_EVENTUALLY(lock.extend(kLongTtl) && successor.call({"GET", "job"}) == lock.token());
-  EXPECT_FALSE(Lock::try_acquire(connect(), "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(connect(), "job")));
   EXPECT_EQ(lock.release(), ReleaseResult::released);
   EXPECT_EVENTUALLY(successor.keys().empty());
 }
@@ -48,7 +48,7 @@ TEST_F(RedlockHostName, AHolderIsToldWhenAMajorityMoves) {
   EXPECT_EVENTUALLY(!lock.held());
   const Lock next{connect(), "job", {.ttl = kLongTtl}};
   EXPECT_EQ(successors.having("job"), 2);
-  EXPECT_FALSE(Lock::try_acquire(client, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job")));
 }
 
 TEST_F(RedlockHostName, ANameThatMovesToAnotherNodeGivesItNoSecondVote) {

@@ -11,6 +11,7 @@
 #include <latchkey/list.hpp>
 
 #include "redlock/nodes.hpp"
+#include "store/admin.hpp"
 #include "support/request_log.hpp"
 
 namespace redlock_test {
@@ -56,7 +57,7 @@ TEST(Redlock, ExcludesAPlainSetNxClientBothWays) {
   }
   ASSERT_EVENTUALLY(nodes.having("job") == 0);
   EXPECT_EQ(plain_votes(3), 3);
-  EXPECT_FALSE(Lock::try_acquire(client, "job", {.ttl = kLongTtl}).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job", {.ttl = kLongTtl})));
   client.ping();  // Behind the undo, on every node.
   EXPECT_EQ(nodes.having("job"), 3);
   EXPECT_EQ(latchkey::inspect(client, "job").holders.at(0).token, "plain");
@@ -79,7 +80,7 @@ TEST(Redlock, TakesHalfOfAnEvenNumberForNoMajority) {
   nodes[0].call({"SET", "job", "other"});
   nodes[1].call({"SET", "job", "other"});
   const Client client = nodes.warm_client();
-  EXPECT_FALSE(Lock::try_acquire(client, "job", {.ttl = kLongTtl}).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job", {.ttl = kLongTtl})));
   client.ping();
   EXPECT_EQ(nodes.having("job"), 2);
 }
@@ -205,7 +206,7 @@ TEST(Redlock, InspectsByMajorityAndBreaksWhatItSaw) {
   const auto break_lock = [&] {
     detail::ClientState& core = *detail::Access::state(client);
     return core.ask<bool>("cannot break", "job", [&](auto done) {
-      core.backend().break_lock("job", info.kind, info.holders[0], std::move(done));
+      core.store().admin->break_lock("job", info.kind, info.holders[0], std::move(done));
     });
   };
   EXPECT_TRUE(break_lock());

@@ -45,7 +45,7 @@ TEST_P(Minority, StallsNothingAndKeepsNoKeysAfterTheClientHasGone) {
       const std::string name = "job" + std::to_string(round % 3);
       Lock lock = Lock::try_acquire(client, name, {.ttl = kLongTtl});
       ASSERT_TRUE(lock);
-      EXPECT_FALSE(Lock::try_acquire(client, name, {.ttl = kLongTtl}).held());
+      EXPECT_FALSE(support::granted(Lock::try_acquire(client, name, {.ttl = kLongTtl})));
       EXPECT_TRUE(lock.extend(2 * kLongTtl));
       EXPECT_EQ(lock.release(), ReleaseResult::released);
     }
@@ -75,7 +75,7 @@ TEST_P(Minority, LeavesASplitOfTheRestBusyAndAWaiterWins) {
   take_down_minority();
   support::RedisServer& taken = nodes_[size_ - 1];
   taken.call({"SET", "job", "other"});
-  EXPECT_FALSE(Lock::try_acquire(client, "job", {.ttl = kLongTtl}).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job", {.ttl = kLongTtl})));
   EXPECT_EVENTUALLY(nodes_[spare_].keys().empty());
 
   auto waiter = std::async(std::launch::async, [&] { return Lock{client, "job"}; });

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include <latchkey/detail/admin.hpp>
 #include <latchkey/latchkey.hpp>
 #include <latchkey/redlock.hpp>
+#include "admin/admin.hpp"
 
 #include "support/fault_proxy.hpp"
 #include "support/outcomes.hpp"

@@ -43,7 +43,7 @@ TEST(RedlockSplitVote, GoesToTheCallerThatHasTheFirstNode) {
                           [&] { return Lock::try_acquire(client, "job", {.ttl = kLongTtl}); });
   ASSERT_EVENTUALLY(nodes[0].calls("set") > 2);
   nodes[2].call({"DEL", "job"});
-  EXPECT_TRUE(taken.get().held());
+  EXPECT_TRUE(support::granted(taken.get()));
 }
 
 TEST(RedlockSplitVote, IsNotAwaitedOnceSomeoneHasAMajority) {
@@ -53,7 +53,7 @@ TEST(RedlockSplitVote, IsNotAwaitedOnceSomeoneHasAMajority) {
     nodes[node].call({"SET", "job", "the-holders-own-token", "PX", "600000"});
   }
   const auto before = nodes[0].calls("set");
-  EXPECT_FALSE(Lock::try_acquire(client, "job", {.ttl = kLongTtl}).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job", {.ttl = kLongTtl})));
   EXPECT_EVENTUALLY(nodes[0].calls("set") == before + 1 && nodes.having("job") == 2);
 }
 

@@ -103,7 +103,7 @@ TEST(RedlockRefuses, ToCountANodeThatWasDownUntilItIsIdentified) {
   std::vector<std::string> urls = nodes.urls();
   urls[2] += "/1";  // Where it would grant what node 0 has granted too.
   const Client client = connect(urls, {.timeout = kLongTimeout});
-  EXPECT_TRUE(Lock::try_acquire(client, "job").held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire(client, "job")));
 
   nodes[1].kill();
   alias.restore();
@@ -131,7 +131,7 @@ TEST(RedlockRefuses, AWrongPasswordWithoutRepeatingIt) {
   ASSERT_TRUE(error);
   EXPECT_EQ(error->code(), latchkey::Errc::denied);
   EXPECT_THAT(error->what(), testing::Not(testing::HasSubstr("hunter2")));
-  EXPECT_TRUE(Lock::try_acquire(nodes.client(), "job").held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire(nodes.client(), "job")));
 }
 
 TEST(RedlockRefuses, FencingAndPointsToEtcd) {

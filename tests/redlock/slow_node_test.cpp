@@ -18,7 +18,7 @@ TEST(RedlockSlowNode, GetsNoPileOfRequestsFromAWaiter) {
   const std::size_t before = slow.request_bytes();
 
   const std::jthread waiter{[&](const std::stop_token& stop) {
-    EXPECT_FALSE(Lock::try_acquire_for(client, "job", kLongTtl, {}, stop).held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire_for(client, "job", kLongTtl, {}, stop)));
   }};
   ASSERT_EVENTUALLY(slow.request_bytes() > before);
   const std::size_t first = slow.request_bytes();
@@ -37,7 +37,7 @@ TEST(RedlockSlowNode, IsLeftOutOnceItHasStalled) {
   EXPECT_EVENTUALLY([&] {
     const std::size_t before = slow.request_bytes();
     for (const int end = cycles + 20; cycles < end; ++cycles) {
-      EXPECT_TRUE(Lock::try_acquire(client, std::to_string(cycles)).held());
+      EXPECT_TRUE(support::granted(Lock::try_acquire(client, std::to_string(cycles))));
     }
     return slow.request_bytes() == before && slow.open_connections() > 0;
   }());
@@ -141,7 +141,7 @@ TEST(RedlockSlowNode, HasAGrantReleasedThatItsReleaseOvertook) {
   slow.cut();
   support::RequestLog log{nodes[0]};
   for (const std::size_t accepted = slow.accepted(); slow.accepted() == accepted;) {
-    EXPECT_TRUE(Lock::try_acquire(client, "job", {.ttl = 1s}).held());
+    EXPECT_TRUE(support::granted(Lock::try_acquire(client, "job", {.ttl = 1s})));
   }
   slow.restore();
   std::vector<std::string> names;

@@ -14,6 +14,16 @@
 
 namespace support {
 
+/// Whether a Lock that is released at once was held. Lock refuses to say that of a temporary.
+bool granted(const auto& lock) {
+  return lock.held();
+}
+
+/// The fence of a Lock that is released at once.
+auto fence_of(const auto& lock) {
+  return lock.fence();
+}
+
 /// Forks a child in which EXPECT and ASSERT work. Check it with EXPECT_TRUE(succeeds(child)).
 inline Process fork_test(const std::function<void()>& body) {
   return Process::fork([&] {

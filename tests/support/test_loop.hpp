@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "runtime/loop.hpp"
+#include "loop/loop.hpp"
 
 namespace support {
 

@@ -4,6 +4,7 @@
 #include <latchkey/testing.hpp>
 
 #include "contract/suite.hpp"
+#include "store/admin.hpp"
 
 namespace contract {
 namespace {
@@ -28,9 +29,10 @@ class MemoryStore final : public Store {
     // Unlike `list`, a scan also shows an entry that has no holder.
     const Client admin = store_.client();
     auto& state = *latchkey::detail::Access::state(admin);
-    const auto scan = state.backend().scan({.prefix = prefix, .wanted = [&](std::string_view key) {
-                                              return key.starts_with(prefix);
-                                            }});
+    const auto scan =
+        state.store().admin->scan({.prefix = prefix, .wanted = [&](std::string_view key) {
+                                     return key.starts_with(prefix);
+                                   }});
     using Step = latchkey::detail::Scan::Step;
     return state.ask<Step>("cannot list", prefix, [&](auto done) { scan->next(done); }).keys;
   }

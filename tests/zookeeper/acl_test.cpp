@@ -31,12 +31,12 @@ TEST_F(Acl, OnlyTheCreatorsIdentityCanChangeOrDeleteALock) {
     EXPECT_ERROR(denied, latchkey::break_lock(other, "job", lock.token(), {.keep_out = false}));
   }
   EXPECT_TRUE(lock.extend(kLong));
-  EXPECT_TRUE(Lock(as("other:secret"), "another").held());
+  EXPECT_TRUE(support::granted(Lock(as("other:secret"), "another")));
 
   auto waiter = queue_up(as("app:secret"), rival);
   EXPECT_TRUE(latchkey::break_lock(as("app:secret"), "job", lock.token()));
   EXPECT_EQ(lock.release(), ReleaseResult::lost);
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 // Release 0.1, Curator and kazoo all make open nodes.

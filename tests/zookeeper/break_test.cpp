@@ -13,7 +13,7 @@ class Break : public ZooKeeper {
  protected:
   /// A holder with Curator's form of name, which never looks at its node.
   std::string hold_as_curator(BareSession& session) const {
-    EXPECT_TRUE(Lock(client, "other").held());
+    EXPECT_TRUE(support::granted(Lock(client, "other")));
     session.call(zk::requests::create(chroot + "/job", {}, zk::NodeKind::persistent));
     const std::string prefix = chroot + "/job/_c_" + latchkey::detail::random_uuid() + "-lock-";
     return session
@@ -35,7 +35,7 @@ TEST_F(Break, TheHolderHearsAndKeepsOthersOutUntilItLetsGo) {
   EXPECT_EQ(holder().owner, "broken: " + std::string{lock.token()});
   EXPECT_FALSE(is_ready(waiter));
   EXPECT_EQ(lock.release(), ReleaseResult::lost);
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 TEST_F(Break, AHolderThatHasNotHeardYetIsToldByItsRelease) {
@@ -49,14 +49,14 @@ TEST_F(Break, AHolderThatHangsKeepsOthersOutOnlyForItsLease) {
   Lock lock{client, "job", {.ttl = 1s}};
   EXPECT_TRUE(break_lock(rival, "job", lock.token()));
   EXPECT_FALSE(lock.extend(kLong));
-  EXPECT_TRUE(Lock::try_acquire_for(rival, "job", kPatience).held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire_for(rival, "job", kPatience)));
 }
 
 TEST_F(Break, AHolderThatIsCutOffKeepsOthersOutUntilItsSessionEnds) {
   const Lock lock{client_at(url(proxy.address(), "?session_timeout=1s")), "job", {.ttl = kLong}};
   proxy.swallow();
   break_lock(rival, "job", lock.token());
-  EXPECT_TRUE(Lock::try_acquire_for(rival, "job", kPatience).held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire_for(rival, "job", kPatience)));
   EXPECT_FALSE(lock);
   proxy.restore();
 }
@@ -80,7 +80,7 @@ TEST_F(Break, AnotherLibrarysHolderGetsTheSessionTimeoutToLetGo) {
 
   // Curator's Revoker only asks.
   ASSERT_TRUE(curator.call(zk::requests::set_data(node, zk::revoke_message)).ok());
-  EXPECT_FALSE(Lock::try_acquire_for(contender, "job", 1100ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(contender, "job", 1100ms)));
 
   const auto began = std::chrono::steady_clock::now();
   const auto reply = proxy.on_next("__REVOKE__", support::Fault::close_before_reply);
@@ -88,7 +88,7 @@ TEST_F(Break, AnotherLibrarysHolderGetsTheSessionTimeoutToLetGo) {
   EXPECT_TRUE(reply.fired());
   EXPECT_THAT(holder().token, StartsWith(std::string{placeholder_mark}));
   EXPECT_GT(holder().remaining, 59min);
-  EXPECT_EVENTUALLY(Lock::try_acquire(contender, "job").held());
+  EXPECT_EVENTUALLY(support::granted(Lock::try_acquire(contender, "job")));
   EXPECT_GE(std::chrono::steady_clock::now() - began, 990ms);
 }
 

@@ -67,9 +67,9 @@ TEST_F(Connect, ADigestLoginOpensAProtectedChrootOnEveryConnection) {
   for (const Client& own :
        {client_at(url("app:secret@" + proxy.address())),
         client_at(url(proxy.address()), {.timeout = kPatience, .credentials = credentials})}) {
-    EXPECT_TRUE(Lock(own, "job" + std::to_string(proxy.accepted())).held());
+    EXPECT_TRUE(support::granted(Lock(own, "job" + std::to_string(proxy.accepted()))));
     proxy.cut();
-    EXPECT_TRUE(Lock(own, "new" + std::to_string(proxy.accepted())).held());
+    EXPECT_TRUE(support::granted(Lock(own, "new" + std::to_string(proxy.accepted()))));
   }
   EXPECT_EQ(calls, 2);
 }
@@ -124,17 +124,18 @@ TEST_F(SeveralHosts, GoesPastServersThatAreDownOrForeign) {
   const auto web = support::FakeServer::replying({"HTTP/1.1 400 Bad Request\r\n\r\n"});
   const std::string hosts =
       closed.address() + ',' + web.address() + ",localhost:" + std::to_string(server().port());
-  for (int start = 0; start < 10; ++start) EXPECT_TRUE(Lock(client_at(url(hosts)), "job").held());
+  for (int start = 0; start < 10; ++start)
+    EXPECT_TRUE(support::granted(Lock(client_at(url(hosts)), "job")));
   EXPECT_ERROR_SAYING(unavailable, "not ZooKeeper",
                       client_at(url(web.address()), {.timeout = 300ms}).ping());
 }
 
 // The number needs no lookup, so it is tried while it is the only address known.
 TEST_F(SeveralHosts, GoesPastASilentServerWhileOtherNamesAreStillBeingLookedUp) {
-  EXPECT_TRUE(Lock(client_at(url(server().address())), "job").held());
+  EXPECT_TRUE(support::granted(Lock(client_at(url(server().address())), "job")));
   proxy.swallow();
   const std::string hosts = proxy.address() + ",localhost:" + std::to_string(server().port());
-  EXPECT_TRUE(Lock(client_at(url(hosts), {.timeout = 3s}), "job").held());
+  EXPECT_TRUE(support::granted(Lock(client_at(url(hosts), {.timeout = 3s}), "job")));
   EXPECT_EQ(proxy.accepted(), 1U);
 }
 

@@ -15,9 +15,9 @@ using support::ZooKeeperEnsemble;
 
 void expect_kept(Lock& holder, const Client& rival) {
   EXPECT_TRUE(holder.extend(kLong));
-  EXPECT_FALSE(Lock::try_acquire(rival, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(rival, "job")));
   EXPECT_EQ(holder.release(), ReleaseResult::released);
-  EXPECT_GT(Lock(rival, "job", {.fencing = true}).fence(), holder.fence());
+  EXPECT_GT(support::fence_of(Lock(rival, "job", {.fencing = true})), holder.fence());
 }
 
 TEST(Ensemble, APausedHolderIsOvertakenAndFencedOff) {
@@ -86,7 +86,7 @@ TEST_F(CutOff, AFollowerThatStillAnswersReadsBacksNoLock) {
   const std::stop_token lost = lock.lost();
   auto waiter = queue_up(rival, rival);
   servers.cut_off(follower);
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
   EXPECT_TRUE(lost.stop_requested());
   EXPECT_FALSE(lock);
   EXPECT_THAT(reader.call(zk::requests::get_children("/job")).names, SizeIs(6)) << "it is stale";
@@ -108,7 +108,7 @@ TEST_F(CutOff, AHolderMovesToAnotherServerInTime) {
             {.ttl = kLong, .fencing = true}};
   to_leader.restore();
   servers.cut_off(follower);
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", 6s).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", 6s)));
   expect_kept(lock, rival);
 }
 
@@ -119,7 +119,7 @@ TEST_F(CutOff, ALeaderThatStillAnswersReadsBacksNoLock) {
   const Client other = client_at("zk://" + servers.address(follower));
   auto waiter = queue_up(other, other);
   servers.cut_off(leader);
-  EXPECT_GT(waiter.get().fence(), lock.fence());
+  EXPECT_GT(support::fence_of(waiter.get()), lock.fence());
   EXPECT_TRUE(lost.stop_requested());
   EXPECT_FALSE(lock);
   EXPECT_THAT(reader.call(zk::requests::get_children("/job")).names, SizeIs(6)) << "it is stale";
@@ -140,7 +140,7 @@ TEST(OwnServer, RestartsAfterTheEndOfAFullSession) {
   ASSERT_EVENTUALLY(server.ephemerals().empty());
   server.restart(0);
   server.leader();
-  EXPECT_TRUE(Lock::try_acquire(client_at(server.url()), "order:0").held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire(client_at(server.url()), "order:0")));
 }
 
 TEST(OwnServer, ThatLosesItsDataEndsItsLocksAndServesTheSameClient) {
@@ -152,7 +152,7 @@ TEST(OwnServer, ThatLosesItsDataEndsItsLocksAndServesTheSameClient) {
   std::filesystem::remove_all(server.data_directory());
   server.restart(0);
   EXPECT_EVENTUALLY(lost.stop_requested());
-  EXPECT_TRUE(Lock::try_acquire(client, "job").held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire(client, "job")));
 }
 
 TEST(OwnServer, WhoseRootIsUnreadableStillKeepsASessionAlive) {
@@ -229,7 +229,7 @@ TEST_F(OneServer, APathWithTooManyChildrenToReadKeepsNoNodes) {
   const Client own = client_at(url(server().address()), {.timeout = 2s});
   EXPECT_ERROR(unavailable, Lock::try_acquire(own, "job"));
   EXPECT_EVENTUALLY(nodes().empty());
-  EXPECT_TRUE(Lock(own, "other").held());
+  EXPECT_TRUE(support::granted(Lock(own, "other")));
 }
 
 }  // namespace

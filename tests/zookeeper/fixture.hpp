@@ -102,7 +102,7 @@ class ZooKeeper : public testing::Test {
     return latchkey::inspect(rival, "job").holders.at(0);
   }
   bool is_free(const std::string& name = "job") const {
-    return Lock::try_acquire(rival, name).held();
+    return support::granted(Lock::try_acquire(rival, name));
   }
 
  private:

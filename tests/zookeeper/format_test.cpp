@@ -56,7 +56,7 @@ TEST_F(Format, ALockWorksWithoutAChroot) {
 }
 
 TEST_F(Format, FencesRiseAlthoughThePathIsRemovedAndNumbersStartAgain) {
-  const auto fence = [&] { return Lock{client, "job", {.fencing = true}}.fence(); };
+  const auto fence = [&] { return support::fence_of(Lock{client, "job", {.fencing = true}}); };
   const std::int64_t first = fence();
   ASSERT_TRUE(BareSession{server().port()}.call(zk::requests::remove(chroot + "/job")).ok());
   EXPECT_GT(fence(), first);
@@ -85,7 +85,7 @@ TEST_F(Format, AWaiterWhoseNodesAreDeletedQueuesAgain) {
   EXPECT_EVENTUALLY(latchkey::inspect(rival, "job").waiters == 1);
   EXPECT_FALSE(is_ready(first));
   holder.release();
-  EXPECT_TRUE(first.get().held());
+  EXPECT_TRUE(support::granted(first.get()));
 }
 
 TEST_F(Format, OtherDataIsNoHolderUnlessItIsNumbered) {

@@ -92,7 +92,7 @@ TEST_P(Neighbour, WaitsForLatchkeyAndLatchkeyForIt) {
   auto waiter = queue_up(client, rival);
   EXPECT_EQ(waiter.wait_for(200ms), std::future_status::timeout);
   peer.release();
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 TEST_P(Neighbour, SharesOneQueueInOrderOfArrival) {
@@ -113,7 +113,7 @@ TEST_P(Neighbour, SharesOneQueueInOrderOfArrival) {
   third.wait_for_lock();
   EXPECT_TRUE(!fourth.valid() || !is_ready(fourth));
   third.release();
-  EXPECT_TRUE(!fourth.valid() || fourth.get().held());
+  EXPECT_TRUE(!fourth.valid() || support::granted(fourth.get()));
 }
 
 TEST_P(Neighbour, CanHaveItsLockBroken) {

@@ -34,7 +34,7 @@ TEST_F(LostMessage, AnAcquireThatGaveUpIsClearedAwayEvenAfterItsTtl) {
   EXPECT_ERROR(unavailable, Lock::try_acquire(own, "job", {.ttl = 10ms}));
   rule.wait();
   // The release is given up after the TTL and the timeout.
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", 600ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", 600ms)));
   proxy.restore();
   EXPECT_EVENTUALLY(nodes().empty());
 }
@@ -98,7 +98,7 @@ TEST_F(LostMessage, ALeaseThatEndsDuringAnOutageIsRemovedAfterIt) {
   const Lock lock{client, "job", {.ttl = 300ms}};
   proxy.refuse();
   proxy.cut();
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", 400ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", 400ms)));
   EXPECT_FALSE(lock);
   proxy.restore();
   EXPECT_EVENTUALLY(nodes().empty());
@@ -110,7 +110,7 @@ TEST_F(LostMessage, ADisconnectAloneIsNoLoss) {
   const auto before = nodes();
   proxy.refuse();
   proxy.cut(support::Close::reset);
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "job", 100ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", 100ms)));
   EXPECT_TRUE(lock);
   proxy.restore();
   EXPECT_TRUE(lock.extend(kLong));
@@ -131,7 +131,7 @@ TEST_F(LostMessage, AWaiterKeepsItsPlaceAndMissesNoReleaseWhileDisconnected) {
   EXPECT_TRUE(lock);
   EXPECT_FALSE(is_ready(second));
   lock.release();
-  EXPECT_TRUE(second.get().held());
+  EXPECT_TRUE(support::granted(second.get()));
 }
 
 TEST_F(LostMessage, AWriteThatHangsIsFollowedByAPing) {

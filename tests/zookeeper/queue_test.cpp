@@ -155,7 +155,7 @@ TEST_F(Queue, WaitersOfOneClientGoOnWhenThoseBeforeThemLeaveOrAreRemoved) {
   const Lock next = second.get();
   EXPECT_FALSE(is_ready(third));
   EXPECT_TRUE(latchkey::break_lock(rival, "job", next.token(), {.keep_out = false}));
-  EXPECT_TRUE(third.get().held());
+  EXPECT_TRUE(support::granted(third.get()));
 }
 
 TEST_F(Queue, AllWaitersOfOneClientOutliveItsSession) {

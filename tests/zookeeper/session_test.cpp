@@ -75,13 +75,13 @@ TEST_F(Session, BacksALongLeaseStepByStepAndItsLossComesBeforeARivalsGrant) {
   proxy.restore();
   EXPECT_EQ(lock.release(), ReleaseResult::lost);
   EXPECT_EQ(next.release(), ReleaseResult::released);
-  EXPECT_TRUE(Lock::try_acquire(own, "job").held()) << "in a new session";
+  EXPECT_TRUE(support::granted(Lock::try_acquire(own, "job"))) << "in a new session";
 }
 
 TEST_F(Session, RefusesAMarginThatHeartbeatsCannotKeep) {
   const Client own = client_at(url(server().address(), "?session_timeout=10s"));
   EXPECT_ERROR_SAYING(unsupported, "session_timeout", Lock(own, "job", {.margin = 4001ms}));
-  EXPECT_TRUE(Lock(own, "job", {.margin = 4s}).held());
+  EXPECT_TRUE(support::granted(Lock(own, "job", {.margin = 4s})));
 }
 
 TEST_F(Session, EachWaiterWatchesOnlyTheOneBeforeIt) {
@@ -95,7 +95,7 @@ TEST_F(Session, EachWaiterWatchesOnlyTheOneBeforeIt) {
       testing::UnorderedElementsAre(EndsWith("__WRIT__0000000002"), EndsWith("__WRIT__0000000005"),
                                     EndsWith("__WRIT__0000000008")));
   holder.release();
-  for (auto& waiter : waiters) EXPECT_TRUE(waiter.get().held());
+  for (auto& waiter : waiters) EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 TEST_F(Session, RefusesMorePathsThanTheServerCanLog) {
@@ -105,14 +105,14 @@ TEST_F(Session, RefusesMorePathsThanTheServerCanLog) {
   EXPECT_ERROR_SAYING(refused, "unable to restart", Lock(client, stem));
   EXPECT_THAT(nodes(), SizeIs(24));
   locks.pop_back();
-  EXPECT_TRUE(Lock(client, stem).held());
+  EXPECT_TRUE(support::granted(Lock(client, stem)));
   EXPECT_ERROR_SAYING(invalid_argument, "too long", Lock(client, std::string(60'000, '\0')));
 }
 
 TEST_F(Session, AForkedChildHasItsOwn) {
   Lock lock{rival, "job", {.ttl = kLong}};
   EXPECT_TRUE(support::succeeds(support::fork_test([&] {
-    EXPECT_FALSE(Lock::try_acquire(rival, "job").held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire(rival, "job")));
     EXPECT_EQ(Lock(rival, "other").release(), ReleaseResult::released);
   })));
   EXPECT_EQ(lock.release(), ReleaseResult::released);
@@ -127,7 +127,8 @@ TEST_F(Session, CarriesAMutexAndAnElection) {
   EXPECT_TRUE(is_free());
 
   const auto leadership = latchkey::Election{client, "leader"}.campaign("web-1:8080");
-  EXPECT_GT(leadership.value().fence(), 0);
+  ASSERT_TRUE(leadership);
+  EXPECT_GT(leadership->fence(), 0);
   EXPECT_EQ(latchkey::Election(rival, "leader").leader().value().value, "web-1:8080");
 }
 

@@ -1,6 +1,7 @@
 // Holders that outlast their lease, and counters that are lost.
 #include <csignal>
 #include <cstdlib>
+#include <latchkey/detail/client/lock_access.hpp>
 #include <vector>
 
 #include "redis/faults/fixtures.hpp"
@@ -58,10 +59,10 @@ TEST_F(FenceFault, ManyDistinctFencedNames) {
   EXPECT_LE(server.keys().size(), 16384U);
 
   server.call({"FLUSHALL"});
-  const std::int64_t after_flush = Lock{rival, "0", fenced}.fence();
+  const std::int64_t after_flush = support::fence_of(Lock{rival, "0", fenced});
   EXPECT_GT(after_flush, highest);
   server.restart_empty();
-  EXPECT_GT(Lock(rival, "0", fenced).fence(), after_flush);
+  EXPECT_GT(support::fence_of(Lock(rival, "0", fenced)), after_flush);
 }
 
 TEST_F(FenceFault, TheServersClockIsBehindTheCounter) {
@@ -69,8 +70,8 @@ TEST_F(FenceFault, TheServersClockIsBehindTheCounter) {
   const std::string counter = server.keys("*:fence").at(0);
   constexpr std::int64_t ahead = (std::int64_t{1} << 53) - 10;
   server.call({"SET", counter, std::to_string(ahead)});
-  EXPECT_EQ(Lock(client, "job", {.fencing = true}).fence(), ahead + 1);
-  EXPECT_EQ(Lock(client, Resource::shared("job"), {.fencing = true}).fence(), ahead + 2);
+  EXPECT_EQ(support::fence_of(Lock(client, "job", {.fencing = true})), ahead + 1);
+  EXPECT_EQ(support::fence_of(Lock(client, Resource::shared("job"), {.fencing = true})), ahead + 2);
 }
 
 TEST_F(FenceFault, AFenceThatCannotBeMintedLeavesNoLock) {

@@ -45,7 +45,7 @@ TEST_F(Fork, AForkedChildLeavesTheParentsScope) {
     EXPECT_TRUE(lock.lost().stop_requested());
     EXPECT_FALSE(lock.extend(kLong));
     EXPECT_EQ(other.release(), ReleaseResult::not_held);
-    EXPECT_FALSE(Lock::try_acquire(*own, "job").held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire(*own, "job")));
     lock = {};
     other = {};
     own.reset();

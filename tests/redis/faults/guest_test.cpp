@@ -68,9 +68,9 @@ TEST_F(Guest, AClientsLocksShareOneThread) {
     const std::size_t before = library_threads().size();
     Lock lock{own, "job"};
     EXPECT_TRUE(lock.extend(kLong));
-    EXPECT_FALSE(Lock::try_acquire(own, "job").held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire(own, "job")));
     EXPECT_EQ(lock.release(), ReleaseResult::released);
-    EXPECT_GT(Lock(own, "job", {.fencing = true}).fence(), 0);
+    EXPECT_GT(support::fence_of(Lock(own, "job", {.fencing = true})), 0);
     EXPECT_EVENTUALLY(library_threads().size() == before + 1);
   }
 }
@@ -107,7 +107,7 @@ TEST_F(Guest, SignalsNeitherEndNorStretchAWait) {
     setitimer(ITIMER_REAL, &every_2_ms, nullptr);
 
     const auto began = Clock::now();
-    EXPECT_FALSE(Lock::try_acquire_for(client, "job", 200ms).held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire_for(client, "job", 200ms)));
     EXPECT_GE(Clock::now() - began, 200ms);
     EXPECT_LT(Clock::now() - began, 200ms + kSlack);
   })));

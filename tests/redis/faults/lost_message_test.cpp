@@ -152,7 +152,7 @@ TEST_F(LateCopyOnce, DoesNotLetAHandoffBeAdoptedTwice) {
   const std::string handoff = retried([&] { return Lock{late, "job", {.ttl = kLong}}.detach(); });
   EXPECT_EQ(Lock::adopt(rival, handoff).release(), ReleaseResult::released);
   deliver_the_copy();
-  EXPECT_FALSE(Lock::adopt(rival, handoff).held());
+  EXPECT_FALSE(support::granted(Lock::adopt(rival, handoff)));
 }
 
 TEST_F(LateCopyOnce, DoesNotLetAStaleValueBeStored) {

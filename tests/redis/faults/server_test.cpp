@@ -12,7 +12,7 @@ using NetworkFault = Proxied;
 
 TEST_F(ServerFault, BusyDownWrongPasswordAndCancelledAreFourOutcomes) {
   const Lock holder{rival, "job"};
-  EXPECT_FALSE(Lock::try_acquire(client, "job").held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job")));
 
   const support::Port nobody;
   EXPECT_ERROR_SAYING(unavailable, "\"job\" on " + nobody.address(),
@@ -73,7 +73,7 @@ TEST_F(NetworkFault, AWaitRidesOutAnOutageLongerThanTheTimeout) {
   holder.release();
   EXPECT_EQ(waiter.wait_for(kHasty + 200ms), std::future_status::timeout);
   proxy.restore();
-  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(support::granted(waiter.get()));
 }
 
 TEST_F(NetworkFault, TheServerClosedAnIdleConnection) {
@@ -103,7 +103,7 @@ TEST_F(ServerFault, ScriptFlushBeforeEveryCall) {
   };
   for (const Resource& resource : {Resource{"job"}, Resource::shared("job")}) {
     Lock lock{flushed(), resource, {.fencing = true}};
-    EXPECT_FALSE(Lock::try_acquire_for(flushed(), "job", 20ms).held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire_for(flushed(), "job", 20ms)));
     EXPECT_EQ(latchkey::inspect(flushed(), "job").holders.size(), 1U);
     latchkey::fenced_set(flushed(), "value", "v", lock.fence());
     EXPECT_EQ(latchkey::fenced_get(flushed(), "value", lock.fence()), "v");
@@ -124,19 +124,20 @@ TEST_F(ServerFault, TheKeyIsAHash) {
   for (const Resource& resource : {Resource{"job"}, Resource::shared("job")}) {
     for (const bool fencing : {false, true}) {
       server.call({"PERSIST", "job"});
-      EXPECT_FALSE(Lock::try_acquire(client, resource, {.fencing = fencing}).held());
+      EXPECT_FALSE(support::granted(Lock::try_acquire(client, resource, {.fencing = fencing})));
       EXPECT_ERROR_SAYING(refused, "no TTL", Lock(client, resource, {.fencing = fencing}));
       EXPECT_EQ(pttl("job"), -1ms);
 
       server.call({"EXPIRE", "job", "300"});
-      EXPECT_FALSE(Lock::try_acquire_for(client, resource, 20ms, {.fencing = fencing}).held());
+      EXPECT_FALSE(
+          support::granted(Lock::try_acquire_for(client, resource, 20ms, {.fencing = fencing})));
       EXPECT_GT(pttl("job"), 1min);
     }
   }
   EXPECT_EQ(server.call({"HGET", "job", "field"}), "data");
 
   server.call({"PEXPIRE", "job", "100"});
-  EXPECT_TRUE(Lock::try_acquire_for(client, "job", kPatience).held());
+  EXPECT_TRUE(support::granted(Lock::try_acquire_for(client, "job", kPatience)));
 }
 
 TEST_F(ServerFault, AFencedValuesKeyHoldsAString) {

@@ -114,7 +114,7 @@ TEST_F(TimeFault, TheClientsWallClockJumpsAnHour) {
     wall_clock_offset = offset;
     ASSERT_GT(std::chrono::abs(std::chrono::system_clock::now() - before), 59min);
 
-    EXPECT_FALSE(waiter.get().held());
+    EXPECT_FALSE(support::granted(waiter.get()));
     EXPECT_GE(Clock::now() - began, 900ms);
     EXPECT_THAT(plain.remaining(), testing::AllOf(testing::Gt(30s), testing::Le(1min)));
   }

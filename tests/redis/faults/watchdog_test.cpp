@@ -15,7 +15,7 @@ class WatchdogFault : public Proxied {
   void expect_lock_to_survive(Fault fault) {
     Lock lock{through_proxy(), "job", kWatched};
     const auto rule = proxy.on_next("job", fault);
-    EXPECT_FALSE(Lock::try_acquire_for(rival, "job", kRenewable + 100ms).held());
+    EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "job", kRenewable + 100ms)));
     EXPECT_TRUE(rule.fired());
     EXPECT_EQ(lock.release(), ReleaseResult::released);
     EXPECT_THAT(events.kinds(), testing::ElementsAre("acquired", "renewal_failed", "released"));
@@ -75,7 +75,7 @@ TEST_F(WatchdogFault, TheLossCallbackBlocks) {
   for (const std::string& key : server.keys("doomed*")) server.call({"DEL", key});
 
   EXPECT_EVENTUALLY(blocked == 8) << "one callback must not hold up another lock's";
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "kept", kRenewable).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "kept", kRenewable)));
   EXPECT_EQ(kept.release(), ReleaseResult::released);
   gate.set_value();
 }
@@ -88,7 +88,7 @@ TEST_F(WatchdogFault, TheLossCallbackReleasesTheLockAndTakesItAgain) {
                                      again.set_value(Lock{client, "job"});
                                    }};
   server.call({"DEL", "job"});
-  EXPECT_TRUE(again.get_future().get().held());
+  EXPECT_TRUE(support::granted(again.get_future().get()));
 }
 
 TEST_F(WatchdogFault, TheLossCallbackDestroysTheLockAndItsClient) {
@@ -117,7 +117,7 @@ TEST_F(WatchdogFault, AnEventHandlerBlocks) {
   EXPECT_EVENTUALLY(blocked);
   const Lock brief{own, "brief", {.ttl = 500ms, .watchdog = false}};
   const std::stop_token lost = brief.lost();
-  EXPECT_FALSE(Lock::try_acquire_for(rival, "kept", kRenewable + 100ms).held());
+  EXPECT_FALSE(support::granted(Lock::try_acquire_for(rival, "kept", kRenewable + 100ms)));
   EXPECT_EVENTUALLY(lost.stop_requested());
   gate.set_value();
 }

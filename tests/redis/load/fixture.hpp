@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "redis/keys.hpp"
 #include "redis/waiting/fixture.hpp"
+#include "redis/wire/keys.hpp"
 #include "support/request_log.hpp"
 
 namespace waiting {

@@ -1,9 +1,9 @@
 // Long queues, many readers and many names. These count requests and a script's steps.
 
-#include <latchkey/detail/access.hpp>
+#include <latchkey/detail/client/access.hpp>
 
+#include "client/process_runtime.hpp"
 #include "redis/load/fixture.hpp"
-#include "runtime/process_runtime.hpp"
 
 namespace waiting {
 namespace {

@@ -88,14 +88,14 @@ TEST_F(All, LosingOneLosesTheLock) {
 TEST_F(All, HasAFenceForEachName) {
   const LockOptions options{.ttl = 1h, .fencing = true};
   const Client client{server.url(), {.prefix = "app:", .timeout = 20s}};
-  const std::int64_t earlier = Lock{client, "b", options}.fence();
+  const std::int64_t earlier = support::fence_of(Lock{client, "b", options});
   Lock lock{client, Resource::all({"b", "a"}), options};
   EXPECT_GT(lock.fence("a"), 0);
   EXPECT_GT(lock.fence("b"), earlier);
   EXPECT_ERROR_SAYING(invalid_argument, "fence(name)", lock.fence());
   EXPECT_ERROR(invalid_argument, lock.fence("c"));
   lock.release();
-  EXPECT_GT(Lock(client, "b", options).fence(), lock.fence("b"));
+  EXPECT_GT(support::fence_of(Lock(client, "b", options)), lock.fence("b"));
 }
 
 TEST(AllOnCluster, WaitsForAndTakesNamesInManySlots) {

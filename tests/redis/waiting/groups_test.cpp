@@ -103,7 +103,7 @@ TEST_F(Readers, ShareAFenceUntilAWriterComesBetween) {
   writer.release();
   const Lock later = outcome(fourth);
   EXPECT_GT(later.fence(), writer.fence());
-  EXPECT_EQ(outcome(fifth).fence(), later.fence());
+  EXPECT_EQ(support::fence_of(outcome(fifth)), later.fence());
 }
 
 TEST_F(Permits, AreGivenInOrderOfArrivalAndNeverTooMany) {
@@ -265,7 +265,7 @@ TEST_F(WriterThatLeaves, ByCancellationWakesTheReadersBehindIt) {
   [[maybe_unused]] const auto writer = enqueue(connect(), "job", lasting, stop.get_token());
   auto reader = enqueue(connect(), Resource::shared("job"));
   stop.request_stop();
-  EXPECT_TRUE(outcome(reader).held());
+  EXPECT_TRUE(support::granted(outcome(reader)));
   EXPECT_EQ(wake_ups.count(), 1);
 }
 
@@ -276,8 +276,8 @@ TEST_F(WriterThatLeaves, AtTheEndOfItsWaitWakesTheReadersBehindIt) {
                            [own = connect()] { return Lock::try_acquire_for(own, "job", 2s); });
   wait_for_waiters(1);
   auto reader = enqueue(other, Resource::shared("job"));
-  EXPECT_FALSE(writer.get().held());
-  EXPECT_TRUE(outcome(reader).held());
+  EXPECT_FALSE(support::granted(writer.get()));
+  EXPECT_TRUE(support::granted(outcome(reader)));
   EXPECT_EQ(wake_ups.count(), 1);
 }
 

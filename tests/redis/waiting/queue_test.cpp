@@ -3,8 +3,8 @@
 #include <thread>
 #include <vector>
 
+#include "client/process_runtime.hpp"
 #include "redis/waiting/fixture.hpp"
-#include "runtime/process_runtime.hpp"
 #include "support/request_log.hpp"
 #include "support/shared.hpp"
 

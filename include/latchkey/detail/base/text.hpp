@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <latchkey/detail/base/system.hpp>
+
+namespace latchkey::detail {
+
+/// `text` made safe for a log or a terminal: control characters and bytes that are not UTF-8 become
+/// \xNN, a backslash is doubled, and anything past `limit` bytes becomes "...".
+std::string printable(std::string_view text, std::size_t limit = 200);
+
+/// A whole string of decimal digits.
+std::optional<std::int64_t> parse_number(std::string_view text);
+
+/// Only ASCII letters change.
+std::string lower_case(std::string_view text);
+
+/// Without the white space at either end.
+std::string_view trimmed(std::string_view text);
+
+/// Whether it is a version 4 UUID in lower case, as every token is.
+bool is_uuid(std::string_view text);
+
+/// `text` with `***` for the secret, if it is a URL, a connection string or a PEM block with one.
+std::string without_password(std::string text);
+
+/// For a message. Any text may hold a password, as when two arguments are swapped.
+inline std::string quote(std::string_view text) {
+  return std::string{'"'}.append(printable(without_password(std::string{text}))).append(1, '"');
+}
+
+inline std::string in_millis(Duration duration) {
+  return std::to_string(std::chrono::ceil<Millis>(duration).count()) + " ms";
+}
+
+}  // namespace latchkey::detail

@@ -1,0 +1,78 @@
+// Inventory: what Cluster and Sentinel have in common.
+
+#include "redis/admin/inventory.hpp"
+
+#include <memory>
+
+namespace latchkey::detail::redis {
+
+std::optional<Fault> write_refusal(const ServerError& error) {
+  using Kind = ServerError::Kind;
+  const bool about_the_key = error.kind != Kind::other && error.kind != Kind::wrong_type &&
+                             error.kind != Kind::read_only && error.kind != Kind::full;
+  // The syntax error that is expected is no known refusal, and so counts as `may_have_run`.
+  if (about_the_key || error.fault.may_have_run) return std::nullopt;
+  return error.fault;
+}
+
+Inventory::Inventory(Loop& loop, const Config& config, ConnectOptions options, std::string prefix,
+                     Done<NodeReports> done, std::shared_ptr<Inventory> previous)
+    : previous_{std::move(previous)},
+      loop_{loop},
+      config_{config},
+      options_{std::move(options)},
+      sentinel_options_{.timeout = options_.timeout,
+                        .tls = options_.tls,
+                        .credentials = config.sentinel_credentials,
+                        .to_sentinel = true},
+      prefix_{std::move(prefix)},
+      done_{std::move(done)} {
+  config.service.empty() ? ask_seeds() : ask_sentinels();
+}
+
+void Inventory::ask(const Address& address, const ConnectOptions& options, Questions questions,
+                    Done<Answer> done) {
+  Connection& connection = connections_.emplace_back(loop_, address, options, Connection::Hooks{});
+  const auto answer = std::make_shared<Answer>();
+  for (Question& question : questions) {
+    const bool last = &question == &questions.back();
+    connection.send(question.command,
+                    [=, &connection, read = std::move(question.read)](const Result<Reply>& result) {
+                      const Reply* reply = std::get_if<Reply>(&result);
+                      if (reply != nullptr) read(*reply, *answer);
+                      if (!last) return;
+                      answer->server = connection.server();
+                      reply != nullptr ? done(std::move(*answer)) : done(std::get<Fault>(result));
+                    });
+  }
+}
+
+Inventory::Question Inventory::info() {
+  return {{"INFO"}, [](Reply reply, Answer& answer) {
+            if (const auto fault = fault_in(reply)) answer.report.withheld = fault->cause;
+            answer.report.facts = parse_info(reply.text().value_or(""));
+          }};
+}
+
+Inventory::Question Inventory::write_to(Slot slot) const {
+  return {trial_write(side_key(prefix_, slot, "ping")), [](Reply reply, Answer& answer) {
+            if (const auto text = reply.error())
+              answer.report.refusal = write_refusal(ServerError::parse(*text));
+          }};
+}
+
+NodeReport& Inventory::add(const Outcome& outcome, NodeReport::Role role) {
+  const Answer* answer = outcome.answer();
+  NodeReport& report = reports_.emplace_back(answer != nullptr ? answer->report : NodeReport{});
+  if (answer == nullptr) report.fault = std::get<Fault>(outcome.result);
+  report.address = outcome.address.text();
+  report.role = role;
+  return report;
+}
+
+void Inventory::finish() {
+  for (Connection& each : connections_) each.drop(outage("the connection is no longer needed"));
+  std::exchange(done_, nullptr)(std::move(reports_));
+}
+
+}  // namespace latchkey::detail::redis

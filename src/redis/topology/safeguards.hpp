@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "redis/topology/node.hpp"
+#include "redis/wire/server_error.hpp"
+
+namespace latchkey::detail::redis {
+
+/// Decides whether a server may grant a lock now, and warns when it can't tell.
+class Safeguards {
+ public:
+  Safeguards(const Scheduler& clock, Listener& listener, const ClientOptions& options)
+      : clock_{clock}, listener_{listener}, options_{options} {}
+
+  /// Why `node` must grant nothing for now: it is in its restart grace, or is evicting keys.
+  [[nodiscard]] std::optional<ServerError> refusal(const Node& node, const ServerStatus& status);
+
+  /// A connection has read the server's status.
+  void on_status(const Node& node, const ServerStatus& status);
+  /// The server denies the key that records its grace. A fault, if the grace was asked for by name.
+  std::optional<Fault> do_without_grace(Node& node, const ServerStatus& status, const Fault& why);
+  /// Once for each `protection`, which completes "so locks there have no".
+  void warn_unprotected(const Node& node, std::string_view protection, std::string_view why);
+
+ private:
+  const Scheduler& clock_;
+  Listener& listener_;
+  const ClientOptions& options_;
+  std::set<std::string_view> warned_of_;
+  bool warned_of_eviction_ = false;
+  Time warned_of_grace_until_{};
+};
+
+}  // namespace latchkey::detail::redis

@@ -1,0 +1,1 @@
+latchkey_add_test(base_test SOURCES text_test.cpp)
