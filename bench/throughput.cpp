@@ -1,7 +1,6 @@
 // Many locks at once, each on a name of its own: cycles per second.
 
 #include <atomic>
-#include <cstdlib>
 #include <latch>
 #include <thread>
 
@@ -26,20 +25,16 @@ std::vector<Raw::Name> raw_names(const Server& server, std::size_t count) {
 }
 
 void compare_rates(benchmark::State& state, const std::function<double()>& raw,
-                   const std::function<double()>& latchkey,
-                   const std::function<double()>& released = {}) {
+                   const std::function<double()>& latchkey) {
   std::vector<double> theirs;
   std::vector<double> ours;
-  std::vector<double> before;
   for (int turn = 0; turn < 9; ++turn) {
     theirs.push_back(raw());
     ours.push_back(latchkey());
-    if (released) before.push_back(released());
   }
   state.counters["raw.per_s"] = median(theirs);
   state.counters["latchkey.per_s"] = median(ours);
   state.counters["latchkey.ratio"] = median(ours) / median(theirs);
-  if (released) state.counters["latchkey.to_released"] = median(ours) / median(before);
 }
 
 void many_threads(benchmark::State& state) {
@@ -56,18 +51,9 @@ void many_threads(benchmark::State& state) {
     latchkey::Lock lock{client, own_names[index]};
     require(lock.release() == latchkey::ReleaseResult::released, "a release");
   };
-  // bench/released/threads.cpp, which `scripts/bench --against-release` builds.
-  const char* program = std::getenv("LATCHKEY_RELEASED_THREADS");  // NOLINT(concurrency-mt-unsafe)
-  const std::function<double()> released = [&] {
-    const auto result =
-        support::run({program, server.url(), server.prefix(), std::to_string(threads),
-                      std::to_string(turn_length.count())});
-    return std::stod(result.out);
-  };
   compare_rates(
       state, [&] { return rate_of(threads, turn_length, raw_cycle); },
-      [&] { return rate_of(threads, turn_length, cycle); },
-      program != nullptr ? released : nullptr);
+      [&] { return rate_of(threads, turn_length, cycle); });
 }
 
 /// Chains of acquire and release, each started by the completion before it.

@@ -11,7 +11,6 @@ set_target_properties(torture_harness PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATC
 
 add_executable(torture_worker worker.cpp)
 target_link_libraries(torture_worker PRIVATE torture_harness latchkey::latchkey Threads::Threads)
-# scripts/compat runs `mixed`, which needs a build of the release.
 set(scenarios redis redis_unfenced redis_clock host_name sentinel sentinel_stale cluster
               cluster_clocks)
 foreach(store etcd redlock zookeeper)

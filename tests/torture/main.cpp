@@ -7,10 +7,7 @@
 
 namespace {
 
-constexpr const char* kUsage = R"(Usage: torture SCENARIO SEED FAULTS ACQUISITIONS [OPTION...]
-  --only FAULT               inject no other fault
-  --released-worker PROGRAM  the worker that is built on the released library
-)";
+constexpr const char* kUsage = "Usage: torture SCENARIO SEED FAULTS ACQUISITIONS [--only FAULT]\n";
 
 std::size_t whole_number(const std::string& text, const std::string& what) {
   std::size_t number = 0;
@@ -39,7 +36,7 @@ bool passes(const torture::Scenario& scenario, const torture::RunOptions& option
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> args{argv + 1, argv + argc};
-  if (args.size() < 4 || args.size() % 2 != 0) {
+  if (args.size() != 4 && (args.size() != 6 || args[4] != "--only")) {
     std::cerr << kUsage;
     return 2;
   }
@@ -47,16 +44,7 @@ int main(int argc, char** argv) try {
   torture::RunOptions options{
       .seed = whole_number(args[1], "SEED"),
       .quota = {whole_number(args[2], "FAULTS"), whole_number(args[3], "ACQUISITIONS")}};
-  for (std::size_t i = 4; i < args.size(); i += 2) {
-    if (args[i] == "--only") {
-      options.only = args[i + 1];
-    } else if (args[i] == "--released-worker") {
-      options.released_worker = args[i + 1];
-    } else {
-      std::cerr << kUsage;
-      return 2;
-    }
-  }
+  if (args.size() == 6) options.only = args[5];
   return passes(scenario, options) ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -42,7 +42,6 @@ const std::vector<Scenario>& scenarios() {
       {"redis", volatile_redis},
       {"redis_unfenced", durable_redis, {.fencing = false}},
       {"redis_clock", redis_with_stepping_clock},
-      {"mixed", durable_redis, {}, kWorkers / 2},
       {"host_name", host_name},
       {"sentinel", sentinel},
       {"sentinel_stale", stale_sentinels},
@@ -84,14 +83,10 @@ Faults faults_of(Store& store, const std::string& only) {
 }
 
 History run(const Scenario& scenario, const RunOptions& options) {
-  if (scenario.released > 0 && options.released_worker.empty()) {
-    throw std::invalid_argument("this run needs --released-worker; use scripts/torture");
-  }
   const Workload& workload = scenario.workload;
   const std::unique_ptr<Store> store = scenario.start();
   Random random{options.seed};
-  Workers workers{
-      workload, store->routes(), random.seed(), {scenario.released, options.released_worker}};
+  Workers workers{workload, store->routes(), random.seed()};
   History history;
   FaultContext context{workload, workers, history, random};
 

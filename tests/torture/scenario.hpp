@@ -15,8 +15,6 @@ struct Scenario {
   std::string name;
   std::unique_ptr<Store> (*start)();
   Workload workload = {};
-  /// How many of the workers run on the released library.
-  std::size_t released = 0;
 };
 
 /// Every scenario whose back end is built.
@@ -36,8 +34,6 @@ struct Quota {
 struct RunOptions {
   std::uint64_t seed = 0;
   Quota quota = {};
-  /// The worker program on the released library, which scripts/released.bash builds.
-  std::string released_worker = {};
   /// Inject only the fault of this name.
   std::string only = {};
 };

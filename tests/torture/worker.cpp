@@ -1,6 +1,5 @@
 // One process of a torture run: torture_worker DIRECTORY INDEX SEED URL...
 // Its threads share a Client, and increment counters under locks until they are told to stop.
-// It is also built on the released library, with TORTURE_RELEASED.
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -39,9 +38,7 @@ constexpr std::size_t kHotNames = 2;
 latchkey::Client connect(const Workload& workload, const std::vector<std::string>& urls) {
   latchkey::ClientOptions options{.timeout = workload.timeout};
   if (workload.without.restart_grace) options.restart_grace = 0ms;
-#ifndef TORTURE_RELEASED
   if (workload.without.eviction_refusal) options.allow_eviction = true;
-#endif
 #ifdef TORTURE_ETCD
   if (workload.backend == Backend::etcd) return latchkey::etcd::connect(urls.at(0), options);
 #endif
@@ -202,9 +199,6 @@ class Contender {
     latchkey::LockOptions options{
         .ttl = order_ != nullptr ? order_->lease.ttl : workload_.ttl,
         .fencing = workload_.fencing && holds_.front().kind != Kind::permit};
-#ifdef TORTURE_RELEASED
-    options.watchdog = true;
-#endif
     const bool fixed = order_ != nullptr ? order_->lease.fixed : random_.one_in(3);
     if (fixed || workload_.without.watchdog) options.watchdog = false;
     if (workload_.without.replicas) options.replicas = 0;

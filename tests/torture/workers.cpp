@@ -22,16 +22,14 @@ std::runtime_error death_of(support::Process& worker) {
 
 }  // namespace
 
-Workers::Workers(const Workload& workload, Routes routes, std::uint64_t seed,
-                 ReleasedWorkers released)
-    : routes_{std::move(routes)}, released_{std::move(released)}, random_{seed} {
+Workers::Workers(const Workload& workload, Routes routes, std::uint64_t seed)
+    : routes_{std::move(routes)}, random_{seed} {
   shared_->workload = workload;
   for (std::size_t worker = 0; worker < kWorkers; ++worker) processes_.push_back(start(worker));
 }
 
 support::Process Workers::start(std::size_t worker) {
-  std::vector<std::string> argv{is_released(worker) ? released_.program : TORTURE_WORKER,
-                                dir_.path(), std::to_string(worker),
+  std::vector<std::string> argv{TORTURE_WORKER, dir_.path(), std::to_string(worker),
                                 std::to_string(random_.seed())};
   argv.insert(argv.end(), routes_.at(worker).begin(), routes_.at(worker).end());
   return support::Process{argv};

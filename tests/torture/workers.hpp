@@ -26,18 +26,11 @@ inline Routes same_route(const std::string& url) {
   return routes;
 }
 
-/// The last `count` workers run `program`, which is built on the released library.
-struct ReleasedWorkers {
-  std::size_t count = 0;
-  std::string program = {};
-};
-
 /// The worker processes and their database. Every wait throws, with the worker's output, if one has
 /// ended by itself.
 class Workers {
  public:
-  Workers(const Workload& workload, Routes routes, std::uint64_t seed,
-          ReleasedWorkers released = {});
+  Workers(const Workload& workload, Routes routes, std::uint64_t seed);
 
   /// Keeps the worker's next writer between its read and its write, and returns the name it holds.
   std::size_t park(std::size_t worker);
@@ -61,7 +54,6 @@ class Workers {
   /// SIGKILL, at any point, and starts another in its place.
   void replace(std::size_t worker);
 
-  bool is_released(std::size_t worker) const { return worker + released_.count >= kWorkers; }
   std::size_t acquisitions() const { return shared_->acquisitions; }
   void wait_for_acquisitions(std::size_t total);
   void wait_for_write(std::size_t name);
@@ -82,7 +74,6 @@ class Workers {
   void wait_until(const std::string& what, const std::function<bool()>& condition);
 
   Routes routes_;
-  ReleasedWorkers released_;
   Random random_;
   support::TempDir dir_;
   std::shared_ptr<SharedState> shared_ = map_shared_state(dir_.path());
