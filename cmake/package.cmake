@@ -16,6 +16,11 @@ install(FILES ${PROJECT_BINARY_DIR}/latchkey-config.cmake
 # Other projects' libraries are given as flags, since pkg-config passes on the Cflags of every
 # required module, even a private one, and no header of latchkey needs them.
 function(latchkey_install_pc name description requires)
+  set(library -l${name})
+  if(name STREQUAL "latchkey-c" AND TARGET latchkey_c_shared)
+    # With -l, the linker would take the shared library beside it.
+    set(library "\${libdir}/lib${name}.a")
+  endif()
   set(libs "")
   if(latchkey_is_static)
     list(JOIN ARGN " " libs)
@@ -50,10 +55,10 @@ endfunction()
 #
 # For latchkey::<name>, which may not be built: then neither it nor its header is installed.
 function(latchkey_install_part name header description requires)
-  set(latchkey_exclude_parts ${latchkey_exclude_parts} PATTERN ${header} EXCLUDE PARENT_SCOPE)
   if(TARGET latchkey::${name})
-    install(FILES include/latchkey/${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/latchkey)
     latchkey_install_pc(latchkey-${name} "${description}" "${requires}" ${ARGN})
+  else()
+    set(latchkey_unbuilt_headers ${latchkey_unbuilt_headers} latchkey/${header} PARENT_SCOPE)
   endif()
 endfunction()
 
@@ -75,5 +80,8 @@ latchkey_install_part(zookeeper zookeeper.hpp "Distributed locks on ZooKeeper (C
 latchkey_link_flags(latchkey_flags latchkey ${latchkey_libraries} ${latchkey_cxx_runtime})
 latchkey_install_part(c latchkey.h "${PROJECT_DESCRIPTION} (C99)" "" ${latchkey_flags})
 
-install(DIRECTORY include/latchkey TYPE INCLUDE ${latchkey_exclude_parts})
+install(CODE "
+  include([[${CMAKE_CURRENT_LIST_DIR}/install_headers.cmake]])
+  latchkey_install_headers([[${PROJECT_SOURCE_DIR}/include]] [[${CMAKE_INSTALL_INCLUDEDIR}]]
+                           ${latchkey_unbuilt_headers})")
 install(FILES LICENSE TYPE DOC)

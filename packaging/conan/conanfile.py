@@ -55,6 +55,7 @@ class Latchkey(ConanFile):
             LATCHKEY_WITH_TLS=bool(self.options.with_tls),
             LATCHKEY_WITH_ETCD=bool(self.options.with_etcd),
             LATCHKEY_BUILD_CLI=False,
+            LATCHKEY_BUILD_SHARED_C=False,
         )
         toolchain.generate()
         CMakeDeps(self).generate()

@@ -13,3 +13,16 @@ if(NOT BUILD_SHARED_LIBS)
     target_link_libraries(latchkey_c INTERFACE $<$<LINK_LANGUAGE:C>:${library}>)
   endforeach()
 endif()
+
+# Other languages load a shared library. This one contains the core, and exports only the C API.
+if(LATCHKEY_BUILD_SHARED_C AND NOT BUILD_SHARED_LIBS)
+  add_library(latchkey_c_shared SHARED $<TARGET_OBJECTS:latchkey_c>)
+  target_compile_options(latchkey_c PRIVATE -fvisibility=default)
+  target_link_libraries(latchkey_c_shared PRIVATE latchkey::latchkey)
+  set_target_properties(latchkey_c_shared PROPERTIES
+    OUTPUT_NAME latchkey-c LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION 0)
+  latchkey_link_shared(latchkey_c_shared ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  if(LATCHKEY_INSTALL)
+    install(TARGETS latchkey_c_shared)
+  endif()
+endif()

@@ -14,19 +14,21 @@ foreach(test IN ITEMS c99 cxx11)
   add_test(NAME CApi.${test} COMMAND run_example redis $<TARGET_FILE:${test}_test>)
 endforeach()
 
-# Python needs a shared library, which this makes from the objects of a static build too.
-add_library(latchkey_c_module MODULE $<TARGET_OBJECTS:latchkey_c>)
-target_link_libraries(latchkey_c_module PRIVATE latchkey::latchkey)
-set_target_properties(latchkey_c_module PROPERTIES LINKER_LANGUAGE CXX)
-
 # Debian's python3-redis is for /usr/bin/python3, which need not be the first on the path.
 find_program(LATCHKEY_PYTHON python3 HINTS /usr/bin)
 
 # Labelled `once`, since Python can't load a library that was built with a sanitizer.
 function(latchkey_add_ctypes_test name script)
+  if(BUILD_SHARED_LIBS)
+    set(library latchkey_c)
+  elseif(TARGET latchkey_c_shared)
+    set(library latchkey_c_shared)
+  else()
+    return()
+  endif()
   add_test(NAME ${name} COMMAND run_example redis ${LATCHKEY_PYTHON} ${script})
   set_tests_properties(${name} PROPERTIES
-    LABELS once ENVIRONMENT LATCHKEY_LIBRARY=$<TARGET_FILE:latchkey_c_module>)
+    LABELS once ENVIRONMENT LATCHKEY_LIBRARY=$<TARGET_FILE:${library}>)
 endfunction()
 
 latchkey_add_ctypes_test(CApi.ctypes ${CMAKE_CURRENT_SOURCE_DIR}/ctypes_test.py)

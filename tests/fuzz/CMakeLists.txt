@@ -9,9 +9,10 @@ if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_FLAGS MATCHES "-fsa
 endif()
 
 # Only the parsers are compiled again, with libFuzzer's instrumentation.
-set(parsers runtime/text.cpp net/url.cpp net/url_parameters.cpp redis/config.cpp
-            redis/url_tuning.cpp redis/decode.cpp redis/inspect_reply.cpp redis/keys.cpp
-            redis/reply.cpp redis/reply_limits.cpp redis/server_error.cpp
+set(parsers base/text.cpp net/url.cpp net/url_parameters.cpp redis/url/config.cpp
+            redis/url/url_tuning.cpp redis/admin/inspect_reply.cpp redis/commands/answers.cpp
+            redis/wire/keys.cpp redis/wire/reply.cpp redis/wire/reply_limits.cpp
+            redis/wire/server_error.cpp
             etcd/errors.cpp etcd/http_parser.cpp etcd/reply.cpp
             zookeeper/paths.cpp zookeeper/reply.cpp zookeeper/status.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)

@@ -5,7 +5,8 @@ vcpkg_check_features(OUT_FEATURE_OPTIONS FEATURE_OPTIONS
   FEATURES etcd LATCHKEY_WITH_ETCD
            tls LATCHKEY_WITH_TLS)
 vcpkg_cmake_configure(SOURCE_PATH "${SOURCE_PATH}"
-                      OPTIONS ${FEATURE_OPTIONS} -DLATCHKEY_BUILD_CLI=OFF)
+                      OPTIONS ${FEATURE_OPTIONS} -DLATCHKEY_BUILD_CLI=OFF
+                              -DLATCHKEY_BUILD_SHARED_C=OFF)
 vcpkg_cmake_install()
 vcpkg_cmake_config_fixup(CONFIG_PATH lib/cmake/latchkey)
 vcpkg_fixup_pkgconfig()
