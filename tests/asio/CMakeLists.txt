@@ -17,7 +17,7 @@ foreach(flavour IN ITEMS asio boost_asio)
 endforeach()
 target_compile_definitions(boost_asio_test PRIVATE WITH_BOOST)
 
-# scripts/other-versions builds and runs the same tests on the newest releases.
+# scripts/check versions builds and runs the same tests on the newest releases.
 set(LATCHKEY_NEWEST_ASIO_INCLUDE_DIR "" CACHE PATH "Has the newest asio/ and boost/asio/")
 if(LATCHKEY_NEWEST_ASIO_INCLUDE_DIR)
   foreach(name IN ITEMS newest_asio_test newest_boost_asio_test)

@@ -1,4 +1,4 @@
-// Prints whether a client can be made, for scripts/other-versions. It doesn't connect.
+// Prints whether a client can be made, for scripts/check versions. It doesn't connect.
 
 #include <iostream>
 

@@ -134,7 +134,7 @@ TEST(Refusal, TooFewReplicasStopEveryGrantAndRenewal) {
   server.call({"CONFIG", "SET", "min-replicas-to-write", "0"});
 }
 
-// Redis 6.2.6 is played, so that every build tests this; scripts/matrix has the real one.
+// Redis 6.2.6 is played, so that every build tests this; scripts/check matrix has the real one.
 TEST(Refusal, AVersionWhoseScriptsIgnoreMinReplicasIsAskedFirst) {
   const auto old_version = answering([](const support::Command& words) -> std::string {
     if (words[0] == "HELLO") return "*2\r\n+version\r\n+6.2.6\r\n";

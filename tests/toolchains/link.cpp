@@ -1,4 +1,4 @@
-// What scripts/toolchains links for a system whose programs it can't run.
+// What scripts/check toolchains links for a system whose programs it can't run.
 #include <latchkey/latchkey.hpp>
 #include <latchkey/list.hpp>
 #include <latchkey/testing.hpp>

@@ -12,7 +12,7 @@ latchkey_add_test(zookeeper_test
                           format_test.cpp lost_message_test.cpp queue_test.cpp session_test.cpp
                   LIBRARIES latchkey::zookeeper ONE_PROCESS TIMEOUT 300)
 
-# Only scripts/zookeeper builds and runs this one.
+# Only scripts/check zookeeper builds and runs this one.
 add_executable(zookeeper_long_test EXCLUDE_FROM_ALL ensemble_test.cpp interop_test.cpp)
 target_link_libraries(zookeeper_long_test
   PRIVATE latchkey::zookeeper latchkey_support latchkey_test_main)

@@ -1,5 +1,5 @@
 # A project that hides its symbols in each of the usual ways, with latchkey's shared libraries and
-# their tests as a subproject. `scripts/toolchains shared` builds it.
+# their tests as a subproject. `scripts/check toolchains shared` builds it.
 cmake_minimum_required(VERSION 3.25)
 project(parent LANGUAGES CXX)
 

@@ -1,4 +1,4 @@
-"""Stands in for a dependency's ConanCenter recipe, so that scripts/packages needs no network.
+"""Stands in for a dependency's ConanCenter recipe, so that scripts/check packages needs no network.
 
 Pass --name and --version. hiredis is a copy of Debian's archive, so that a test can tell whether it
 was used; the others leave the compiler to find the system's.

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Shared by the other scripts: moves to the top of the checkout, and installs what is missing.
 
-cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 
 # Debian packages, by purpose.
 # shellcheck disable=SC2034
@@ -20,13 +20,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
   declare -ra slow_test_packages=("${test_packages[@]}" clang libboost1.81-dev zsh fish)
   declare -ra lint_packages=(
     "${slow_test_packages[@]}" libclang-rt-14-dev llvm-14 clang-format clang-tidy-22 shellcheck
-    black pyflakes3 mypy prometheus
+    python3 black pyflakes3 mypy prometheus
   )
 }
-
-# The slow tests that CI leaves to scripts/long-checks.
-# shellcheck disable=SC2034
-declare -r longest_tests='^Packaging\.Fetched|^FenceFault\.AMillion'
 
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
