@@ -3,6 +3,7 @@
 #include <latchkey/detail/base/requirements.hpp>
 #ifndef LATCHKEY_DETAIL_UNSUPPORTED
 
+#include <chrono>
 #include <memory>
 
 #include <latchkey/client.hpp>
@@ -19,8 +20,8 @@ namespace latchkey::testing {
 /// A store in this process's memory, for testing code that takes locks. It has every kind of lock
 /// and every recipe, and its clients run the same code as those of a real store. No URL selects it.
 ///
-/// It is a thread-safe handle: copies are the same store, and clients may outlive them. Leases run
-/// on the real clock. A forked child doesn't share it.
+/// It is a thread-safe handle: copies are the same store, and clients may outlive them. Its clock
+/// runs in real time, and `advance` moves it further. A forked child doesn't share it.
 class Store {
  public:
   /// Empty, and reachable.
@@ -39,6 +40,15 @@ class Store {
   /// prefix and then the name. On return their `held()` is false and their `lost()` has fired; it
   /// waits for the callbacks for at most a client's timeout. False: nobody held it.
   bool lose(StringView key) const;  // NOLINT(modernize-use-nodiscard)
+
+  /// Moves the clock of the store and of its clients forward, and returns without waiting that
+  /// long. Leases, periods, cache entries and waits end in the order in which they would have, and
+  /// watchdogs go on renewing. Losses have reached their holders on return, as with `lose`.
+  ///
+  /// Your own threads get no turn meanwhile: a waiter that is granted a lock still has it at the
+  /// end, unless its lease runs out. Throws `invalid_argument` for a negative duration, or for one
+  /// that brings the store's total to 50 years.
+  void advance(std::chrono::milliseconds duration) const;
 
   /// While it is false, calls throw `unavailable` at once, renewals fail, and `release()` gives
   /// `unknown`. Those who already wait go on waiting. The store keeps its locks and values.

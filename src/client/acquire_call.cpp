@@ -20,7 +20,7 @@ class AcquireCall final : public Call {
                          outage("this client has " + std::to_string(max_calls) +
                                 " calls waiting already, which is its limit"));
     }
-    if (client.options().on_event) began_ = Clock::now();
+    if (client.options().on_event) began_ = runtime_.loop().now();
     if (stop.stop_possible()) on_stop_.emplace(std::move(stop), Cancel{this});
   }
 
@@ -87,7 +87,7 @@ class AcquireCall final : public Call {
     client_->emit({.kind = kind,
                    .name = std::string{name_of(client_->options(), arguments_.keys.front())},
                    .message = message,
-                   .waited = Clock::now() - began_});
+                   .waited = runtime_.loop().now() - began_});
   }
 
   Counted counted_{runtime_.room_for_calls()};

@@ -16,6 +16,10 @@ ProcessRuntime& ClientState::runtime() {
   return runtime_.get(options_, factory_);
 }
 
+Time ClientState::now() {
+  return runtime().loop().now();
+}
+
 const Store& ClientState::store() {
   return runtime().store();
 }
@@ -41,7 +45,7 @@ Result<bool> ClientState::query(std::function<void(Done<bool>)> send) {
   };
   here.run_until(completion, [&] {
     here.engine()
-        .make<Query<bool>>(std::move(send), Clock::now() + timeout_of(*options_), done)
+        .make<Query<bool>>(std::move(send), here.loop().now() + timeout_of(*options_), done)
         ->start();
   });
   return result;

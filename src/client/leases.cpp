@@ -44,7 +44,8 @@ void ClientState::abandon(Lease& lease, std::string_view why) noexcept {
   ProcessRuntime& here = runtime();
   here.loop().run([&] {
     lease.stop_renewing();
-    here.engine().report(lease.event(Event::Kind::misuse, "stopped renewing", why, Clock::now()));
+    here.engine().report(
+        lease.event(Event::Kind::misuse, "stopped renewing", why, here.loop().now()));
   });
 }
 
@@ -67,7 +68,7 @@ Result<bool> ClientState::remove_marker(Lease& lease) {
   Completion completion;
   here.run_until(completion, [&] {
     lease.close();
-    lease.release(Clock::now() + here.engine().timeout(), [&](Result<bool> answer) {
+    lease.release(here.loop().now() + here.engine().timeout(), [&](Result<bool> answer) {
       result = std::move(answer);
       here.loop().raise(completion);
     });

@@ -33,7 +33,10 @@ struct ProcessRuntime::Registry {
     Registry& registry = of_this_process();
     const Time began = Clock::now();
     const std::lock_guard guard{registry.mutex};
-    for (auto* each : registry.runtimes) each->finish_cleanups(began + timeout_of(*each->options_));
+    for (auto* each : registry.runtimes) {
+      const Duration left = timeout_of(*each->options_) - (Clock::now() - began);
+      each->finish_cleanups(each->loop_->now() + left);
+    }
   }
 
   unsigned generation = fork_generation();
@@ -70,8 +73,13 @@ void ProcessRuntime::run_until(Completion& completion, FunctionRef step) {
 
 void ProcessRuntime::drain() noexcept {
   const DeferCancellation deferred;
-  const Time deadline = Clock::now() + timeout_of(*options_);
+  const Time deadline = loop_->now() + timeout_of(*options_);
   finish_cleanups(deadline);
+  finish_callbacks(deadline);
+}
+
+void ProcessRuntime::finish_callbacks(Time deadline) noexcept {
+  const DeferCancellation deferred;
   Completion at_once{.raised = true};
   run_until(at_once, [] {});  // Delivers the events that are left.
   losses_.wait_until_idle(deadline);
@@ -85,7 +93,7 @@ void ProcessRuntime::finish_cleanups(Time deadline) {
     // Shutting down waits in several steps, but only once for the same clean-up.
     const bool pending =
         loop_->pending_cleanups() > 0 && loop_->cleanups_begun() > cleanups_waited_for_;
-    if (pending && Clock::now() < deadline) return timer->set(Clock::now() + Millis{1});
+    if (pending && loop_->now() < deadline) return timer->set(loop_->now() + Millis{1});
     cleanups_waited_for_ = loop_->cleanups_begun();
     loop_->raise(completion);
   };
@@ -99,7 +107,7 @@ void ProcessRuntime::report(Event event) {
   if (!options_->on_event) return;
   events_.push_back(std::move(event));
   if (events_timer_.at() != never) return;
-  events_timer_.set(Clock::now() + (loop_->caller_leads() ? Millis{20} : Millis::zero()));
+  events_timer_.set(loop_->now() + (loop_->caller_leads() ? Millis{20} : Millis::zero()));
 }
 
 std::vector<Event> ProcessRuntime::take_events() {

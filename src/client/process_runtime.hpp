@@ -34,6 +34,8 @@ class ProcessRuntime final : private EventSink {
   void run_until(Completion& completion, FunctionRef step);
   /// Gives releases and callbacks that are under way a bounded time to finish.
   void drain() noexcept;
+  /// The same for callbacks alone.
+  void finish_callbacks(Time deadline) noexcept;
 
  private:
   struct Registry;

@@ -43,7 +43,7 @@ class ReleaseCall final : public Call {
   void start() override {
     if (lease_) closing_ = lease_->close();
     if (closing_ == Lease::Closing::closed_before) return end();
-    ended_ = Clock::now();
+    ended_ = runtime_.loop().now();
     lease_->release(ended_ + engine_.timeout(), [this](Result<bool> result) {
       result_ = std::move(result);
       end();

@@ -15,6 +15,7 @@
 
 #include "loop/follower.hpp"
 #include "loop/owned_mutex.hpp"
+#include "loop/skipping_clock.hpp"
 #include "platform/os.hpp"
 #include "platform/platform.hpp"
 
@@ -62,7 +63,7 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
       : Scheduler{static_cast<std::uint32_t>(std::hash<std::string>{}(random_uuid()))},
         spin_{spin} {}
 
-  [[nodiscard]] Time now() const noexcept override { return Clock::now(); }
+  [[nodiscard]] Time now() const noexcept override { return clock_.now(); }
   [[nodiscard]] bool in_loop() const noexcept override { return mutex_.owned() || stopped_; }
 
   /// Runs `step` in the loop. Whatever it starts goes on in the background.
@@ -74,6 +75,12 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   void raise(Completion& completion);
   /// Makes sure of the background thread before something depends on it. Throws if there is none.
   void need_background();
+
+  /// For the test store: moves the clock forward. In the loop, or before its first use.
+  void skip(Duration duration) {
+    clock_.skip(duration);
+    poll_outdated_ = true;
+  }
 
   /// When the loop last ran so late that the process must have been paused.
   [[nodiscard]] Time last_pause() const { return last_pause_; }
@@ -125,10 +132,11 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   bool start_background();
   void run_background();
   void set_alarm(Time time) {
-    if (has_background_) alarm_.set_by(time);
+    if (has_background_) alarm_.set_by(clock_.real(time));
   }
 
   const Duration spin_;
+  SkippingClock clock_;
   OwnedMutex mutex_;
   bool stopped_ = false;
   Time due_back_ = never;

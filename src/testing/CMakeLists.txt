@@ -1,4 +1,5 @@
 latchkey_add_library(latchkey_testing EXPORT_NAME testing SOURCES
+  advance.cpp
   backend.cpp
   lock_table.cpp
   store.cpp)

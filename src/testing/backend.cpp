@@ -119,6 +119,17 @@ class MemoryBackend final : public Backend,
     run(std::move(done), [this](State&) { return NodeReports{{.address = address()}}; });
   }
 
+  bool collect_wake_ups() {
+    std::vector<std::string> tokens;
+    {
+      const std::lock_guard guard{state_->mutex};
+      mailbox_->event.reset();
+      tokens.swap(mailbox_->tokens);
+    }
+    for (const std::string& token : tokens) listener_.wake(token);
+    return !tokens.empty();
+  }
+
  private:
   void downgrade(const ClaimPtr& claim, Done<Answer> done) override {
     run(std::move(done), [&](State& state) {
@@ -147,7 +158,7 @@ class MemoryBackend final : public Backend,
   void get(const std::string& key, Done<Value> done) override {
     run(std::move(done), [&](State& state) {
       const auto found = state.cache.find(key);
-      const bool fresh = found != state.cache.end() && Clock::now() < found->second.expiry;
+      const bool fresh = found != state.cache.end() && state.clock.now() < found->second.expiry;
       return fresh ? Value{found->second.value} : std::nullopt;
     });
   }
@@ -156,7 +167,7 @@ class MemoryBackend final : public Backend,
                    Millis ttl, Done<bool> done) override {
     run(std::move(done), [&](State& state) {
       if (state.locks.writer(holder.key).get() != &holder) return false;
-      state.cache[key] = {value, Clock::now() + ttl};
+      state.cache[key] = {value, state.clock.now() + ttl};
       return true;
     });
   }
@@ -204,16 +215,6 @@ class MemoryBackend final : public Backend,
     });
   }
 
-  void collect_wake_ups() {
-    std::vector<std::string> tokens;
-    {
-      const std::lock_guard guard{state_->mutex};
-      mailbox_->event.reset();
-      tokens.swap(mailbox_->tokens);
-    }
-    for (const std::string& token : tokens) listener_.wake(token);
-  }
-
   Loop& loop_;
   Listener& listener_;
   const std::shared_ptr<State> state_;
@@ -229,8 +230,13 @@ void wake(const Claim& waiter) {
   mailbox.event.raise();
 }
 
+bool deliver_wake_ups(Backend& backend) {
+  return static_cast<MemoryBackend&>(backend).collect_wake_ups();
+}
+
 StoreFactory store_factory(std::shared_ptr<State> state) {
   return [state = std::move(state)](Loop& loop, Listener& listener, const ClientOptions&) {
+    loop.skip(state->clock.skipped());
     const auto store = std::make_shared<MemoryBackend>(loop, listener, state);
     return Store{store, store, store, store, store};
   };

@@ -41,7 +41,7 @@ template <class Change>
 auto LockTable::with(const std::string& key, const Change& change) {
   const auto position = entries_.try_emplace(key).first;
   Entry& entry = position->second;
-  entry.holds.remove_expired(Clock::now());
+  entry.holds.remove_expired(clock_.now());
   auto result = change(entry);
   if (!entry.queue.empty() && entry.admits(*entry.queue.front().claim)) {
     wake_(*entry.queue.front().claim);
@@ -79,7 +79,7 @@ Result<Answer> LockTable::acquire(const ClaimPtr& claim, bool wait) {
 
 Answer LockTable::grant(Entry& entry, const ClaimPtr& claim) {
   const Mode& mode = claim->mode;
-  const Time now = Clock::now();
+  const Time now = clock_.now();
   if (entry.holds.empty()) {
     entry.sharing = mode.sharing;
     entry.permits = mode.permits;
@@ -93,8 +93,8 @@ Answer LockTable::grant(Entry& entry, const ClaimPtr& claim) {
 }
 
 // `needs_cleanup` says that the claim is in the queue.
-Answer LockTable::busy(Entry& entry, const ClaimPtr& claim, bool wait) {
-  const Time now = Clock::now();
+Answer LockTable::busy(Entry& entry, const ClaimPtr& claim, bool wait) const {
+  const Time now = clock_.now();
   if (wait && !std::exchange(claim->needs_cleanup, true)) entry.queue.push_back({claim, now});
   Answer answer{.queued = wait};
   if (!entry.holds.empty()) {
@@ -108,7 +108,7 @@ bool LockTable::renew(const Claim& claim, const Renewal& renewal) {
   return with(claim.key, [&](Entry& entry) {
     if (!entry.holds.contains(claim.token)) return false;
     if (renewal.check) return true;
-    entry.holds.extend(claim.token, Clock::now() + renewal.ttl);
+    entry.holds.extend(claim.token, clock_.now() + renewal.ttl);
     entry.renewed = true;
     return true;
   });
@@ -129,7 +129,7 @@ Answer LockTable::downgrade(const Claim& claim) {
     if (!entry.holds.contains(claim.token)) return Answer{};
     if (std::exchange(entry.sharing, Sharing::shared) == Sharing::exclusive) {
       entry.fence = claim.mode.fencing ? ++last_fence_ : 0;
-      entry.since = Clock::now();
+      entry.since = clock_.now();
     }
     return Answer{.granted = true, .fence = entry.fence};
   });
@@ -150,8 +150,8 @@ bool LockTable::replace_holder(const std::string& key, std::string_view token,
 }
 
 LockInfo LockTable::inspect(const std::string& key) {
-  return with(key, [](const Entry& entry) {
-    const Time now = Clock::now();
+  return with(key, [this](const Entry& entry) {
+    const Time now = clock_.now();
     LockInfo info{.waiters = entry.queue.size(), .holder_count = entry.holds.size()};
     for (const auto& [claim, since] : entry.queue) {
       if (info.first_waiters.size() == max_named_waiters) break;
@@ -187,6 +187,21 @@ ClaimPtr LockTable::writer(const std::string& key) {
     const bool held = entry.sharing == Sharing::exclusive && !entry.holds.empty();
     return held ? entry.holds.begin()->second : nullptr;
   });
+}
+
+Time LockTable::next_awaited_expiry() const {
+  Time next = never;
+  for (const auto& [key, entry] : entries_) {
+    if (entry.queue.empty() || entry.holds.empty()) continue;
+    next = std::min(next, entry.holds.begin()->first);
+  }
+  return next;
+}
+
+void LockTable::expire_awaited() {
+  for (const auto& [key, entry] : entries_) {
+    if (!entry.queue.empty()) with(key, [](const Entry&) { return true; });
+  }
 }
 
 Scan::Step LockTable::scan(const KeyFilter& filter, std::string& from) const {

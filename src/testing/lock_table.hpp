@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <latchkey/detail/lock/backend.hpp>
+#include "loop/skipping_clock.hpp"
 #include "store/admin.hpp"
 
 #include "testing/holds.hpp"
@@ -19,7 +20,8 @@ namespace latchkey::detail::memory {
 class LockTable {
  public:
   /// `wake` is called for a waiter whose turn has come.
-  explicit LockTable(std::function<void(const Claim&)> wake) : wake_{std::move(wake)} {}
+  LockTable(const SkippingClock& clock, std::function<void(const Claim&)> wake)
+      : clock_{clock}, wake_{std::move(wake)} {}
 
   Result<Answer> acquire(const ClaimPtr& claim, bool wait);
   bool renew(const Claim& claim, const Renewal& renewal);
@@ -34,6 +36,11 @@ class LockTable {
   ClaimPtr writer(const std::string& key);
   /// One step, from the key `from`, which it advances.
   [[nodiscard]] Scan::Step scan(const KeyFilter& filter, std::string& from) const;
+
+  /// When a hold next expires on a key that has waiters.
+  [[nodiscard]] Time next_awaited_expiry() const;
+  /// Removes the expired holds of such keys, and wakes whoever is next.
+  void expire_awaited();
 
  private:
   struct Waiter {
@@ -58,8 +65,9 @@ class LockTable {
   template <class Change>
   auto with(const std::string& key, const Change& change);
   Answer grant(Entry& entry, const ClaimPtr& claim);
-  static Answer busy(Entry& entry, const ClaimPtr& claim, bool wait);
+  Answer busy(Entry& entry, const ClaimPtr& claim, bool wait) const;
 
+  const SkippingClock& clock_;
   std::function<void(const Claim&)> wake_;
   std::map<std::string, Entry> entries_;
   std::int64_t last_fence_ = 0;

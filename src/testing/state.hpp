@@ -20,6 +20,9 @@ namespace latchkey::detail::memory {
 /// Tells a waiter's client that its turn has come. With the store's mutex held.
 void wake(const Claim& waiter);
 
+/// In a client's loop: passes on the wake-ups that it has yet to collect. False: there are none.
+bool deliver_wake_ups(Backend& backend);
+
 /// What a store's clients share. A thread may take the mutex while it is in a client's loop, so it
 /// never enters a loop while it has the mutex.
 struct State {
@@ -32,11 +35,15 @@ struct State {
     Time expiry{};
   };
 
+  /// Held throughout `advance`, and to make a client. It is taken before any loop is entered.
+  std::mutex advancing;
+  SkippingClock clock;
+
   std::mutex mutex;
   bool reachable = true;
   bool frozen = false;
   int replicas = 0;
-  LockTable locks{wake};
+  LockTable locks{clock, wake};
   std::map<std::string, FencedValue> fenced_values;
   std::map<std::string, CacheEntry> cache;
   std::vector<std::weak_ptr<ClientState>> clients;

@@ -13,6 +13,7 @@ Store::Store() : state_{std::make_shared<detail::memory::State>()} {}
 
 Client Store::client(ClientOptions options) const {
   detail::reject_if_reserved("prefix", options.prefix);
+  const std::lock_guard clock_stays{state_->advancing};
   const Client made =
       detail::Access::make_client(std::move(options), detail::memory::store_factory(state_));
   const std::lock_guard guard{state_->mutex};

@@ -52,7 +52,7 @@ std::string detach(ClientState* client, const LeasePtr& lease) {
   }
 
   const bool held = closing == Lease::Closing::held;
-  if (held) client->emit(lease->event(Event::Kind::released, {}, {}, Clock::now()));
+  if (held) client->emit(lease->event(Event::Kind::released, {}, {}, client->now()));
   // The key of a lost lock may still be there, but an adopter would take that for an unbroken hold.
   return Handoff{client->options().prefix, std::string{name_of(client->options(), claim.key)},
                  held ? claim.token : random_uuid()}

@@ -68,6 +68,8 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
 
   [[nodiscard]] const ClientOptions& options() const { return *options_; }
   ProcessRuntime& runtime();
+  /// The time on this client's clock, which `testing::Store::advance` may have moved.
+  Time now();
   const Store& store();
   Backend& backend() { return *store().backend; }
   /// As `Backend::address`.

@@ -56,6 +56,10 @@ class Operation : protected Timed, protected Admission::Requester {
   [[nodiscard]] virtual bool holds(const std::set<ClaimPtr>& /*claims*/) const { return false; }
   /// Adds itself, if it is a user's hold or wait.
   virtual void add_to(Activity& /*activity*/) const {}
+  /// The test store is about to skip time, at most until `target`.
+  virtual void prepare_to_skip(Time /*target*/) {}
+  /// How far it may then skip before this operation needs a turn.
+  [[nodiscard]] virtual Time skip_limit() const { return never; }
 
  protected:
   [[nodiscard]] Engine& engine() const { return engine_; }

@@ -75,6 +75,10 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   /// Only before `done` is called.
   void cancel() { give_up({Outcome::cancelled}); }
 
+  [[nodiscard]] Time skip_limit() const override {
+    return now() < limits_.wait_until ? limits_.wait_until : never;
+  }
+
  private:
   enum class State { queued, in_flight, woken, waiting, retrying, abandoned, releasing, ended };
 

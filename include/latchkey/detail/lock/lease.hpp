@@ -172,6 +172,26 @@ class Lease final : public Operation {
     activity.add_hold(name_of(grants_.front()), now() - since_);
   }
 
+  /// One renewal stands for the watchdog's. It stops short of `max_hold`, since the allowance for
+  /// drift grows with its length, and the last renewal's is never made up.
+  void prepare_to_skip(Time target) override {
+    if (state_ != State::held || !policy_.watchdog) return;
+    const Duration length = std::min(target, hold_limit() - policy_.ttl) - now();
+    const Millis longest = longest_ttl_;
+    renew(std::max<Millis>(policy_.ttl, std::chrono::floor<Millis>(length)), engine().timeout(),
+          [](const Result<bool>&) {});
+    longest_ttl_ = longest;  // That renewal has run out by the end of the skip.
+  }
+
+  [[nodiscard]] Time skip_limit() const override {
+    if (closed() || is_marker_) return never;
+    if (lost()) return now() < expiry_ ? expiry_ : never;
+    const bool renews = policy_.watchdog && !at_max_hold();
+    const Duration to_renew =
+        renews ? std::min<Duration>(remaining(), policy_.ttl) / 2 : Duration{};
+    return std::min(warn_at(), end_ - policy_.margin - to_renew);
+  }
+
   enum class Closing { held, lost, closed_before };
 
   /// Ends the hold and all renewal, and leaves the keys to expire.

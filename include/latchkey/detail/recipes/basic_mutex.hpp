@@ -106,14 +106,15 @@ class BasicMutex {
                advice(hold->sharing, sharing));
       }
     }
-    const Time deadline = Clock::now() + wait;
+    ClientState& state = *Access::state(client_);
+    const Time deadline = state.now() + wait;
     do {
       AcquireArguments arguments = arguments_;
       arguments.mode.sharing = sharing;
-      arguments.wait = clamped(deadline - Clock::now());
+      arguments.wait = clamped(deadline - state.now());
       Lock lock = LockAccess::acquire(client_, std::move(arguments), {}, false);
-      if (lock && table.enter(std::move(lock), sharing, deadline)) return true;
-    } while (Clock::now() < deadline);
+      if (lock && table.enter(std::move(lock), sharing, state, deadline)) return true;
+    } while (state.now() < deadline);
     return false;
   }
 

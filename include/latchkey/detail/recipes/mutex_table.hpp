@@ -61,14 +61,14 @@ class MutexTable {
   }
 
   /// False if the time or the lease runs out while a thread that lost its own lease is inside.
-  bool enter(Lock lock, Sharing sharing, Time deadline) {
+  bool enter(Lock lock, Sharing sharing, ClientState& client, Time deadline) {
     const auto hold = std::make_shared<MutexHold>(std::move(lock), sharing);
     std::vector<HoldPtr> dropped;
     std::unique_lock guard{mutex_};
     while (!has_room(sharing)) {
-      if (Clock::now() >= deadline) return false;
+      if (client.now() >= deadline) return false;
       // In steps, because a thread that exits doesn't notify.
-      vacated_.wait_for(guard, std::min<Duration>(deadline - Clock::now(), Millis{100}));
+      vacated_.wait_for(guard, std::min<Duration>(deadline - client.now(), Millis{100}));
     }
     if (!hold->lock.held()) return false;
 
