@@ -1,37 +1,53 @@
 #pragma once
 
+#include <optional>
 #include <string>
-#include <utility>
+#include <string_view>
 
 #include <latchkey/client.hpp>
-#include <latchkey/detail/client/access.hpp>
-#include <latchkey/detail/lock/backend.hpp>
+#include <latchkey/detail/store/placeholder.hpp>
 
-#include "store/admin.hpp"
+#include "store/node_report.hpp"
+#include "transfers/handoff.hpp"
 
-// What the latchkey program needs beyond the public API.
-namespace latchkey::detail {
+// What the latchkey program needs of the library beyond the public API. It is not installed.
+namespace latchkey::admin {
+
+using detail::Denials;
+using detail::Fault;
+using detail::Handoff;
+using detail::NodeReport;
+using detail::NodeReports;
+using detail::placeholder_for;
+using detail::placeholder_mark;
+using detail::Reason;
 
 /// The store, for messages. No credentials.
-inline std::string address_of(const Client& client) {
-  return Access::state(client)->address();
-}
+std::string address_of(const Client& client);
 
-/// It may have come from the URL.
-inline Duration timeout_of(const Client& client) {
-  return timeout_of(Access::state(client)->options());
-}
+/// With what the URL has added.
+const ClientOptions& options_of(const Client& client);
+detail::Millis timeout_of(const Client& client);
+detail::Millis restart_grace_of(const Client& client);
+/// The first connection may raise it.
+detail::Millis default_ttl_of(const Client& client);
 
 /// Returns once `on_event` has had every event so far, or after the client's timeout.
-inline void deliver_events(const Client& client) {
-  Access::state(client)->drain();
-}
+void deliver_events(const Client& client);
+
+struct PingFailure {
+  Error error;  ///< What `Client::ping` would throw.
+  Reason reason;
+};
+std::optional<PingFailure> try_ping(const Client& client);
+
+/// The protections that the client's locks so far have had to do without. No I/O.
+Denials denials_of(const Client& client);
+
+/// Whether an ACL denies the key of the fence counter for the lock `name`.
+bool fence_key_is_denied(const Client& client, std::string_view name);
 
 /// What each of the store's servers says about itself.
-inline Result<NodeReports> describe_nodes(const Client& client) {
-  ClientState& state = *Access::state(client);
-  Admin& admin = *state.store().admin;
-  return state.try_ask<NodeReports>([&](auto done) { admin.describe(std::move(done)); });
-}
+detail::Result<NodeReports> describe_nodes(const Client& client);
 
-}  // namespace latchkey::detail
+}  // namespace latchkey::admin

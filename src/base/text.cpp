@@ -1,33 +1,37 @@
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <string>
 #include <string_view>
 
 #include <latchkey/detail/base/text.hpp>
 
+#include "base/encoding.hpp"
+
 namespace latchkey::detail {
 namespace {
 
 /// The length of the printable UTF-8 character that starts `text`, or 0.
 std::size_t printable_length(std::string_view text) {
-  const auto byte = [text](std::size_t at) -> unsigned {
-    return at < text.size() ? static_cast<unsigned char>(text[at]) : 0U;
-  };
-  if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7F ? 1 : 0;
-  if (byte(0) < 0xC2 || byte(0) > 0xF4) return 0;
-
-  const std::size_t length = byte(0) < 0xE0 ? 2 : byte(0) < 0xF0 ? 3 : 4;
-  unsigned code = byte(0) & (0x7FU >> length);
-  for (std::size_t at = 1; at < length; ++at) {
-    if ((byte(at) & 0xC0U) != 0x80) return 0;
-    code = code << 6U | (byte(at) & 0x3FU);
-  }
-  constexpr std::array<unsigned, 5> lowest{0, 0, 0xA0, 0x800, 0x10000};  // 0x80-0x9F are controls.
-  const bool invalid =
-      code < lowest[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000);
+  const auto point = first_code_point(text);
+  if (!point || point->is_control()) return 0;
+  const char32_t code = point->value;
   const bool moves_text = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  return invalid || moves_text ? 0 : length;
+  return moves_text ? 0 : point->size;
+}
+
+/// Where `[user]:password@` would begin.
+std::size_t start_of_login(std::string_view text, Begins begins) {
+  constexpr auto none = std::string_view::npos;
+  if (const std::size_t scheme = text.find("://"); scheme != none) return scheme + 3;
+  if (text.starts_with(':')) return 0;
+  if (begins == Begins::at_start) return none;
+  // Prose has ": " and " @", as in Redis' "Error running script: @user_script:1".
+  std::size_t colon = text.find(':');
+  while (colon != none && text.substr(colon).starts_with(": ")) colon = text.find(':', colon + 1);
+  for (std::size_t at = text.find('@', colon); at != none; at = text.find('@', at + 1)) {
+    if (text[at - 1] != ' ') return colon;
+  }
+  return none;
 }
 
 }  // namespace
@@ -45,10 +49,9 @@ std::string lower_case(std::string_view text) {
   return out;
 }
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view space = " \t\r\n\v\f";
-  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-  return text.substr(0, text.find_last_not_of(space) + 1);
+std::string_view trimmed(std::string_view text, std::string_view blanks) {
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
 bool is_uuid(std::string_view text) {
@@ -60,7 +63,7 @@ bool is_uuid(std::string_view text) {
   });
 }
 
-std::string without_password(std::string text) {
+std::string without_password(std::string text, Begins begins) {
   constexpr auto nowhere = std::string::npos;
   const std::string lower = lower_case(text);
   // Everything from here on goes, because a password may hold any separator.
@@ -71,8 +74,7 @@ std::string without_password(std::string text) {
       rest = std::min(rest, at + mark.size() - 1);
     }
   }
-  const std::size_t scheme = text.find("://");
-  const std::size_t from = scheme != nowhere ? scheme + 3 : text.starts_with(':') ? 0 : nowhere;
+  const std::size_t from = start_of_login(text, begins);
   const std::size_t at = text.rfind('@');
   const bool has_login = at != nowhere && from < at;
   if (rest != nowhere && has_login && rest < at) {
@@ -84,7 +86,6 @@ std::string without_password(std::string text) {
 }
 
 std::string printable(std::string_view text, std::size_t limit) {
-  constexpr std::string_view hex = "0123456789abcdef";
   std::string out;
   for (std::size_t at = 0; at < text.size();) {
     if (at >= limit) return out + "...";
@@ -93,8 +94,8 @@ std::string printable(std::string_view text, std::size_t limit) {
       out += text.substr(at, length);
       at += length;
     } else {
-      const unsigned byte = static_cast<unsigned char>(text[at++]);
-      out += {'\\', 'x', hex[byte >> 4U], hex[byte & 0x0FU]};
+      const auto [high, low] = hex_digits(static_cast<unsigned char>(text[at++]));
+      out += {'\\', 'x', high, low};
     }
   }
   return out;

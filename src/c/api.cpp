@@ -17,12 +17,10 @@ namespace c = latchkey::detail::c;
 
 struct latchkey_client {
   latchkey::Client client;
-  std::string prefix;
 };
 
 struct latchkey_lock {
   latchkey::Lock lock;
-  std::string prefix;
   std::string name;
   std::string token{lock.token()};  // A copy, for its NUL.
   c::LossCallback on_lost = {};
@@ -43,19 +41,14 @@ latchkey_status latchkey_client_new(const char* url, const latchkey_client_optio
   return c::catching(error, [&] {
     *c::required(client, "client") = nullptr;
     c::required(url, "url");
-    const latchkey::ClientOptions given = c::client_options(options);
-    *client = new latchkey_client{c::hiding(given.prefix, {},
-                                            [&] {
-                                              return latchkey::Client{url, given};
-                                            }),
-                                  given.prefix};
+    *client = new latchkey_client{latchkey::Client{url, c::client_options(options)}};
     return LATCHKEY_OK;
   });
 }
 
 latchkey_status latchkey_ping(const latchkey_client* client, latchkey_error* error) {
   return c::catching(error, [&] {
-    c::hiding(c::required(client, "client")->prefix, {}, [&] { client->client.ping(); });
+    c::required(client, "client")->client.ping();
     return LATCHKEY_OK;
   });
 }
@@ -76,12 +69,10 @@ latchkey_status latchkey_acquire(const latchkey_client* client, const char* name
       return c::report(LATCHKEY_INVALID_ARGUMENT,
                        "wait_ms is negative; pass 0 not to wait, or LATCHKEY_WAIT_FOREVER", error);
     }
-    const auto acquire = [&] {
-      return latchkey::Lock::try_acquire_for(
-          client->client, name, std::chrono::milliseconds{wait_ms}, c::lock_options(options));
-    };
-    std::unique_ptr<latchkey_lock> made{
-        new latchkey_lock{c::hiding(client->prefix, name, acquire), client->prefix, name}};
+    std::unique_ptr<latchkey_lock> made{new latchkey_lock{
+        latchkey::Lock::try_acquire_for(client->client, name, std::chrono::milliseconds{wait_ms},
+                                        c::lock_options(options)),
+        name}};
     if (made->lock.empty()) return made->report(LATCHKEY_BUSY, "is busy", error);
     *lock = made.release();
     return LATCHKEY_OK;
@@ -110,10 +101,7 @@ latchkey_status latchkey_fence(const latchkey_lock* lock, int64_t* fence, latchk
 
 latchkey_status latchkey_extend(latchkey_lock* lock, int64_t ttl_ms, latchkey_error* error) {
   return c::catching(error, [&] {
-    c::required(lock, "lock");
-    const bool held = c::hiding(lock->prefix, lock->name, [&] {
-      return lock->lock.extend(std::chrono::milliseconds{ttl_ms});
-    });
+    const bool held = c::required(lock, "lock")->lock.extend(std::chrono::milliseconds{ttl_ms});
     return held ? LATCHKEY_OK : lock->report(LATCHKEY_NOT_HELD, "is not held", error);
   });
 }

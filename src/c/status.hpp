@@ -10,8 +10,6 @@
 #include <latchkey/detail/base/thread.hpp>
 #include <latchkey/error.hpp>
 
-#include "c/passwords.hpp"
-
 // Turns exceptions into the C API's statuses and messages.
 namespace latchkey::detail::c {
 
@@ -57,17 +55,6 @@ latchkey_status catching(latchkey_error* error, const Call& call) noexcept {
     return report(status_of(static_cast<Errc>(failure.code().value())), failure.message(), error);
   } catch (const std::exception& failure) {
     return report(LATCHKEY_SYSTEM_ERROR, failure.what(), error);
-  }
-}
-
-/// Calls `call`, and hides any password in `prefix` or `name` from its Error.
-template <class Call>
-auto hiding(std::string_view prefix, std::string_view name, const Call& call) {
-  try {
-    return call();
-  } catch (const Error& failure) {
-    throw Error{static_cast<Errc>(failure.code().value()),
-                hide_password(hide_password(std::string{failure.message()}, name), prefix)};
   }
 }
 

@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <limits>
 
-#include <latchkey/detail/base/text.hpp>
-#include "transfers/handoff.hpp"
-
+#include "admin/admin.hpp"
+#include "cli/base.hpp"
 #include "cli/command_line.hpp"
 #include "cli/duration.hpp"
 #include "cli/option_kinds.hpp"
@@ -33,7 +32,7 @@ executable, 127 not found.)";
 
 bool is_handoff(const std::string& word) {
   try {
-    return !detail::Handoff::parse(clean(word)).token.empty();
+    return !admin::Handoff::parse(clean(word)).token.empty();
   } catch (const Error&) {
     return false;
   }
@@ -79,7 +78,7 @@ class Parser {
       print(std::string{version.what()} + '\n');
       return std::nullopt;
     } catch (const CLI::ParseError& error) {
-      fail_usage(detail::printable(error.what()) + "; see --help");
+      fail_usage(printable(error.what()) + "; see --help");
     }
     if (line.subcommand.empty()) fail_usage("say run, status or another subcommand; see --help");
 
@@ -283,9 +282,9 @@ class Parser {
 
   /// A handoff names its lock and prefix.
   void read_handoff() {
-    detail::Handoff handoff;
+    admin::Handoff handoff;
     try {
-      handoff = detail::Handoff::parse(*arguments_.handoff);
+      handoff = admin::Handoff::parse(*arguments_.handoff);
     } catch (const Error& error) {
       if (arguments_.action != Action::release) throw;
       fail_usage(message_of(error) + "; to free a lock by its name, use latchkey break");
@@ -293,8 +292,8 @@ class Parser {
     arguments_.name = std::move(handoff.name);
     std::string& prefix = arguments_.store.client.prefix;
     if (!prefix.empty() && prefix != handoff.prefix) {
-      fail_usage("the handoff is for the prefix " + detail::quote(handoff.prefix) + ", not " +
-                 detail::quote(prefix) + "; to use the handoff's, write --prefix=");
+      fail_usage("the handoff is for the prefix " + quote(handoff.prefix) + ", not " +
+                 quote(prefix) + "; to use the handoff's, write --prefix=");
     }
     prefix = std::move(handoff.prefix);
   }

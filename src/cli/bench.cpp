@@ -6,9 +6,10 @@
 #include <sstream>
 
 #include <latchkey/lock.hpp>
-#include "admin/admin.hpp"
 
+#include "admin/admin.hpp"
 #include "cli/actions.hpp"
+#include "cli/base.hpp"
 #include "cli/histogram.hpp"
 #include "cli/json.hpp"
 #include "cli/signals.hpp"
@@ -39,7 +40,7 @@ class Bench {
   Measurements measure() {
     Cancellation cancellation{signals_};
     const std::stop_callback on_signal{cancellation.token(), [this] { stop_.request_stop(); }};
-    result_.server = detail::address_of(store_.client);
+    result_.server = admin::address_of(store_.client);
     warm_up();
     time_one_thread(arguments_.duration * 2 / 3);
     count_all_threads(arguments_.duration / 3);
@@ -48,11 +49,9 @@ class Bench {
   }
 
  private:
-  static detail::Time now() { return detail::Clock::now(); }
+  static Time now() { return Clock::now(); }
 
-  [[nodiscard]] bool running(detail::Time end) const {
-    return now() < end && !stop_.stop_requested();
-  }
+  [[nodiscard]] bool running(Time end) const { return now() < end && !stop_.stop_requested(); }
 
   /// A thread goes through several names, to reach every shard of a Cluster.
   [[nodiscard]] std::string name(int thread, std::int64_t turn) const {
@@ -73,7 +72,7 @@ class Bench {
 
   /// Connects and loads the scripts, which is not to be timed.
   void warm_up() {
-    const detail::Time end = now() + std::min(arguments_.duration / 10, 200ms);
+    const Time end = now() + std::min(arguments_.duration / 10, 200ms);
     std::int64_t turn = 0;
     do {
       Lock lock = take(name(0, turn++));
@@ -89,15 +88,15 @@ class Bench {
   }
 
   /// Pings and locks take turns, so that both meet the same network.
-  void time_one_thread(detail::Duration length) {
-    const detail::Time end = now() + length;
+  void time_one_thread(Duration length) {
+    const Time end = now() + length;
     do {
       const std::string next = name(0, result_.round_trip.count());
-      const detail::Time start = now();
+      const Time start = now();
       Lock lock = take(next);
-      const detail::Time acquired = now();
+      const Time acquired = now();
       give_back(lock);
-      const detail::Time released = now();
+      const Time released = now();
       if (pings_) {
         store_.client.ping();
         result_.ping.add(now() - released);
@@ -108,17 +107,17 @@ class Bench {
     } while (running(end));
   }
 
-  void count_all_threads(detail::Duration length) {
+  void count_all_threads(Duration length) {
     std::vector<std::future<std::int64_t>> threads;
     // All start together. If starting one throws, destroying this first lets the others end.
-    std::promise<detail::Time> go;
-    const std::shared_future<detail::Time> end = go.get_future().share();
+    std::promise<Time> go;
+    const std::shared_future<Time> end = go.get_future().share();
     threads.reserve(static_cast<std::size_t>(arguments_.concurrency));
     for (int thread = 0; thread < arguments_.concurrency; ++thread) {
       threads.push_back(std::async(std::launch::async,
                                    [this, thread, end] { return lock_until(thread, end.get()); }));
     }
-    const detail::Time start = now();
+    const Time start = now();
     go.set_value(start + length);
     std::int64_t total = 0;
     for (auto& thread : threads) total += thread.get();
@@ -127,7 +126,7 @@ class Bench {
         static_cast<double>(total) / std::chrono::duration<double>{now() - start}.count();
   }
 
-  std::int64_t lock_until(int thread, detail::Time end) {
+  std::int64_t lock_until(int thread, Time end) {
     std::int64_t turns = 0;
     try {
       do {
@@ -144,7 +143,7 @@ class Bench {
   const BenchArguments& arguments_;
   Signals signals_;  // Before the client, so that no signal cuts its last releases short.
   const Store store_;
-  const std::string stem_ = "latchkey-bench-" + detail::random_uuid().substr(0, 8) + '-';
+  const std::string stem_ = "latchkey-bench-" + random_uuid().substr(0, 8) + '-';
   LockOptions options_;
   std::stop_source stop_;
   bool pings_ = true;

@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include <latchkey/break_lock.hpp>
-#include <latchkey/detail/base/text.hpp>
-#include <latchkey/detail/store/placeholder.hpp>
 #include <latchkey/inspect.hpp>
 
+#include "admin/admin.hpp"
 #include "cli/actions.hpp"
+#include "cli/base.hpp"
 #include "cli/duration.hpp"
 #include "cli/lock_report.hpp"
 #include "cli/period.hpp"
@@ -16,11 +16,11 @@ namespace {
 
 /// The holder with that token, or the placeholder that stands in for it.
 LockInfo::Holder find_holder(const LockInfo& info, const std::string& typed) {
-  const std::string broken = detail::placeholder_for(typed).owner;
+  const std::string broken = admin::placeholder_for(typed).owner;
   // Another library's token may hold bytes that status shows escaped.
   const auto found = std::find_if(info.holders.begin(), info.holders.end(), [&](const auto& each) {
     return each.token == typed || each.owner == broken ||
-           typed == detail::printable(each.token, each.token.size());
+           typed == printable(each.token, each.token.size());
   });
   return found != info.holders.end() ? *found : LockInfo::Holder{typed};
 }
@@ -41,8 +41,8 @@ void break_holder(const Client& client, const std::string& name, const BreakArgu
                   "no holder has that token: " + summary(name, inspect(client, name))};
   }
 
-  const std::string quoted = detail::quote(name);
-  if (!holder.token.starts_with(detail::placeholder_mark)) {
+  const std::string quoted = quote(name);
+  if (!holder.token.starts_with(admin::placeholder_mark)) {
     print("broke the hold of " + holder_name(holder) + " on " + quoted + '\n');
   } else {
     print(keep_out ? "that hold on " + quoted + " is broken already\n"
@@ -62,10 +62,10 @@ void break_holder(const Client& client, const std::string& name, const BreakArgu
 bool break_period(const Client& client, const std::string& name) {
   const auto period = find_period(client, name);
   if (!period || !reset_period(client, *period)) {
-    say(detail::quote(name) + " has no period to reset; if its job has a prefix, give that too");
+    say(quote(name) + " has no period to reset; if its job has a prefix, give that too");
     return false;
   }
-  print("reset the period of " + detail::quote(name) + ", which " + holder_name(period->run) +
+  print("reset the period of " + quote(name) + ", which " + holder_name(period->run) +
         " had used\n");
   return true;
 }

@@ -7,12 +7,10 @@
 #include <cstdlib>
 #include <sstream>
 
-#include <latchkey/detail/base/text.hpp>
-
+#include "cli/base.hpp"
 #include "cli/report.hpp"
 #include "cli/secrets.hpp"
 #include "cli/typed.hpp"
-#include "platform/os.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -20,15 +18,15 @@ namespace {
 /// A missing program may be a whole shell line or an assignment, with a password in the rest.
 std::string shown_program(const std::string& program) {
   const std::string safe = without_password(program);
-  if (::access(program.c_str(), F_OK) == 0) return detail::quote(safe);
+  if (::access(program.c_str(), F_OK) == 0) return quote(safe);
   const std::size_t end = safe.find_first_of("= \t\n");
-  return detail::quote(end == std::string::npos ? safe : safe.substr(0, end + 1) + "...");
+  return quote(end == std::string::npos ? safe : safe.substr(0, end + 1) + "...");
 }
 
 [[noreturn]] void fail_to_run(const std::string& program, int error, std::string_view hint = {}) {
-  throw Failure{error == ENOENT ? exit_code::not_found : exit_code::not_executable,
-                "cannot run " + shown_program(program) + ": " + detail::errno_text(error) +
-                    std::string{hint}};
+  throw Failure{
+      error == ENOENT ? exit_code::not_found : exit_code::not_executable,
+      "cannot run " + shown_program(program) + ": " + errno_text(error) + std::string{hint}};
 }
 
 /// The errno that keeps `path` from running, or 0.

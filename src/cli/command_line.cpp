@@ -6,8 +6,7 @@
 #include <set>
 #include <string_view>
 
-#include <latchkey/detail/base/text.hpp>
-
+#include "cli/base.hpp"
 #include "cli/report.hpp"
 #include "cli/secrets.hpp"
 #include "cli/typed.hpp"
@@ -194,7 +193,7 @@ class Splitter {
   }
 
   [[noreturn]] static void fail_option_after_name(const std::string& option) {
-    fail_usage(detail::printable(option) +
+    fail_usage(printable(option) +
                " stands between NAME and the command; if NAME is not missing, put the option "
                "before it, or put -- before the command");
   }

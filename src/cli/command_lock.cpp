@@ -6,14 +6,13 @@
 #include <array>
 #include <climits>
 
-#include <latchkey/detail/admin/keys.hpp>
-#include <latchkey/detail/client/access.hpp>
 #include <latchkey/inspect.hpp>
 
+#include "admin/admin.hpp"
+#include "cli/base.hpp"
 #include "cli/duration.hpp"
 #include "cli/lock_report.hpp"
 #include "cli/signals.hpp"
-#include "redis/wire/keys.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -33,7 +32,7 @@ bool is_outage(const Error& error) {
 }  // namespace
 
 void fail_spent_handoff(const std::string& name) {
-  throw Failure{exit_code::lost, "this handoff no longer holds " + detail::quote(name) +
+  throw Failure{exit_code::lost, "this handoff no longer holds " + quote(name) +
                                      ": the lock expired or was broken, or the handoff was used "
                                      "before or is for another server or database"};
 }
@@ -54,7 +53,7 @@ bool CommandLock::talkative() const {
 }
 
 Lock CommandLock::acquire(const std::stop_token& stop) {
-  start_ = detail::Clock::now();
+  start_ = Clock::now();
   Lock lock = outlast_outage(stop);
   const bool granted = !lock.token().empty();
   if (granted && fence_denied_) {
@@ -62,20 +61,19 @@ Lock CommandLock::acquire(const std::stop_token& stop) {
         "some keys, give their --prefix");
   }
   if (arguments_.verbose && (granted || arguments_.wait != 0ms)) {
-    say((granted ? "got " : "gave up on ") + detail::quote(name_) + " after " +
-        format_time_since(start_));
+    say((granted ? "got " : "gave up on ") + quote(name_) + " after " + format_time_since(start_));
   }
   return lock;
 }
 
-detail::Duration CommandLock::time_left() const {
-  if (!arguments_.wait) return detail::forever;
-  return detail::clamped(start_ + detail::clamped(*arguments_.wait) - detail::Clock::now());
+Duration CommandLock::time_left() const {
+  if (!arguments_.wait) return forever;
+  return clamped(start_ + clamped(*arguments_.wait) - Clock::now());
 }
 
 // The library waits through an outage only once the server has said that the lock is busy.
 Lock CommandLock::outlast_outage(const std::stop_token& stop) {
-  detail::Backoff backoff;
+  Backoff backoff;
   for (bool first = true; !stop.stop_requested(); first = false) {
     try {
       return announce_and_wait(stop);
@@ -99,7 +97,7 @@ Lock CommandLock::announce_and_wait(const std::stop_token& stop) {
   return attempt(time_left(), stop);
 }
 
-Lock CommandLock::attempt(detail::Duration wait, const std::stop_token& stop) {
+Lock CommandLock::attempt(Duration wait, const std::stop_token& stop) {
   while (true) {
     try {
       return ask(std::min(wait, time_left()), stop);
@@ -117,25 +115,16 @@ bool CommandLock::adapt_to(const Error& error) {
     options_.margin /= 3;
     return options_.margin >= 20ms;
   }
-  if (error.code() != Errc::denied || !options_.fencing || !fence_key_is_denied()) return false;
+  if (error.code() != Errc::denied || !options_.fencing ||
+      !admin::fence_key_is_denied(store_.client, name_)) {
+    return false;
+  }
   options_.fencing = false;
   fence_denied_ = true;
   return true;
 }
 
-/// Asks about that key alone, because a login or a command may have been denied instead.
-bool CommandLock::fence_key_is_denied() const {
-  namespace redis = detail::redis;
-  if (store_.kind != Store::Kind::redis) return false;
-  detail::ClientState& state = *detail::Access::state(store_.client);
-  const std::string& prefix = state.options().prefix;
-  const std::string key = redis::side_key(prefix, redis::slot_of(prefix + name_), "fence");
-  const auto result = detail::try_inspect_key(state, key);
-  const auto* fault = std::get_if<detail::Fault>(&result);
-  return fault != nullptr && fault->reason == detail::Reason::key_denied;
-}
-
-Lock CommandLock::ask(detail::Duration wait, const std::stop_token& stop) const {
+Lock CommandLock::ask(Duration wait, const std::stop_token& stop) const {
   if (handoff_) {
     Lock lock = Lock::adopt(store_.client, *handoff_, options_);
     if (lock.empty()) fail_spent_handoff(name_);
@@ -151,7 +140,7 @@ std::string CommandLock::who_holds_it() const {
   try {
     return summary(name_, inspect(store_.client, name_));
   } catch (const Error&) {
-    return detail::quote(name_) + " is busy";  // The wait retries, and reports a lasting error.
+    return quote(name_) + " is busy";  // The wait retries, and reports a lasting error.
   }
 }
 

@@ -6,6 +6,7 @@
 #include <latchkey/lock.hpp>
 
 #include "cli/arguments.hpp"
+#include "cli/base.hpp"
 #include "cli/store.hpp"
 
 namespace latchkey::cli {
@@ -29,11 +30,10 @@ class CommandLock {
  private:
   Lock outlast_outage(const std::stop_token& stop);
   Lock announce_and_wait(const std::stop_token& stop);
-  Lock attempt(detail::Duration wait, const std::stop_token& stop);
+  Lock attempt(Duration wait, const std::stop_token& stop);
   bool adapt_to(const Error& error);
-  [[nodiscard]] bool fence_key_is_denied() const;
-  [[nodiscard]] Lock ask(detail::Duration wait, const std::stop_token& stop) const;
-  [[nodiscard]] detail::Duration time_left() const;
+  [[nodiscard]] Lock ask(Duration wait, const std::stop_token& stop) const;
+  [[nodiscard]] Duration time_left() const;
   [[nodiscard]] std::string who_holds_it() const;
 
   const Store& store_;
@@ -41,7 +41,7 @@ class CommandLock {
   const std::optional<std::string>& handoff_;
   const LockArguments& arguments_;
   LockOptions options_;
-  detail::Time start_{};
+  Time start_{};
   bool fence_denied_ = false;
 };
 

@@ -13,7 +13,7 @@
 #include <optional>
 #include <string_view>
 
-#include "platform/os.hpp"
+#include "cli/base.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -41,7 +41,7 @@ pid_t take_number(std::string_view& text) {
 std::optional<Process> read_process(int proc, std::string_view name) {
   std::array<char, 32> path{};
   std::string_view{"/stat"}.copy(&path[name.copy(path.data(), 16)], 5);
-  const detail::Descriptor file{::openat(proc, path.data(), O_RDONLY | O_CLOEXEC)};
+  const Descriptor file{::openat(proc, path.data(), O_RDONLY | O_CLOEXEC)};
   std::array<char, 256> buffer{};
   const ssize_t size = ::read(file.get(), buffer.data(), buffer.size());
 
@@ -79,7 +79,7 @@ void send_term(pid_t target) {
 template <class Visit>
 void Descendants::for_each(const Visit& visit) {
   Set& found = found_->reset();
-  const detail::Descriptor proc{::open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  const Descriptor proc{::open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   const std::optional<Process> self = read_process(proc.get(), "self");
   if (!self || self->id != ::getpid()) return;
 

@@ -8,9 +8,10 @@
 
 #include <latchkey/inspect.hpp>
 #include <latchkey/lock.hpp>
-#include "admin/admin.hpp"
 
+#include "admin/admin.hpp"
 #include "cli/actions.hpp"
+#include "cli/base.hpp"
 #include "cli/findings.hpp"
 #include "cli/json.hpp"
 
@@ -50,25 +51,24 @@ class Doctor {
       : json_{arguments.json},
         ttl_{arguments.lock.options.ttl},
         store_{open_store(listening(arguments.store))},
-        timeout_{detail::timeout_of(store_.client)} {}
+        timeout_{admin::timeout_of(store_.client)} {}
 
   int examine() {
-    try {
-      store_.client.ping();  // It connects, which is not to be timed.
-      time_round_trip();
-    } catch (const Error& error) {
-      const std::string message = message_of(error);
-      if (error.cause().find("it is a replica") != std::string::npos) return fail_replica(message);
+    if (const auto failure = time_round_trip()) {
+      const auto& [error, reason] = *failure;
+      if (reason == admin::Reason::replica) return fail_replica(message_of(error));
       // An ACL may allow locks and not PING.
-      if (error.cause().find("NOPERM") == std::string::npos) return explain(error);
-      tell({Level::warn, "round trip", "not measured: " + message});
+      const bool by_acl =
+          reason == admin::Reason::command_denied || reason == admin::Reason::key_denied;
+      if (!by_acl) return explain(error);
+      tell({Level::warn, "round trip", "not measured: " + message_of(error)});
     }
     if (try_locking()) {
       try_fencing();
       try_waiting();
     }
     tell_what_is_unprotected();
-    judge_nodes(detail::describe_nodes(store_.client));
+    judge_nodes(admin::describe_nodes(store_.client));
     return failed_ ? exit_code::no : 0;
   }
 
@@ -93,8 +93,7 @@ class Doctor {
     return why_polling_;
   }
 
-  void tell(Finding finding) {
-    finding.text = censored(std::move(finding.text));
+  void tell(const Finding& finding) {
     print(json_ ? finding_as_json(finding) : finding_as_text(finding));
     failed_ = failed_ || finding.level == Level::fail;
   }
@@ -102,9 +101,9 @@ class Doctor {
   /// After a ping has failed. If any node answers, the findings say why; otherwise the error does.
   int explain(const Error& error) {
     if (error.code() != Errc::unavailable && error.code() != Errc::refused) throw Error{error};
-    const auto result = detail::describe_nodes(store_.client);
-    const auto* nodes = std::get_if<detail::NodeReports>(&result);
-    const auto answers = [](const detail::NodeReport& node) { return !node.fault; };
+    const auto result = admin::describe_nodes(store_.client);
+    const auto* nodes = std::get_if<admin::NodeReports>(&result);
+    const auto answers = [](const admin::NodeReport& node) { return !node.fault; };
     if (nodes == nullptr || std::none_of(nodes->begin(), nodes->end(), answers)) throw Error{error};
     tell({Level::fail, "round trip", message_of(error)});
     judge_nodes(result);
@@ -117,16 +116,18 @@ class Doctor {
     tell({Level::fail,
           "replication",
           "this is a replica, which grants no locks; name the primary",
-          {detail::address_of(store_.client)}});
+          {admin::address_of(store_.client)}});
     return exit_code::no;
   }
 
-  void time_round_trip() {
-    std::array<detail::Duration, 5> times{};
-    for (detail::Duration& time : times) {
-      const detail::Time start = detail::Clock::now();
-      store_.client.ping();
-      time = detail::Clock::now() - start;
+  std::optional<admin::PingFailure> time_round_trip() {
+    // The first ping connects, which is not to be timed.
+    if (auto failure = admin::try_ping(store_.client)) return failure;
+    std::array<Duration, 5> times{};
+    for (Duration& time : times) {
+      const Time start = Clock::now();
+      if (auto failure = admin::try_ping(store_.client)) return failure;
+      time = Clock::now() - start;
     }
     std::sort(times.begin(), times.end());
     const std::chrono::duration<double, std::milli> median = times[times.size() / 2];
@@ -136,9 +137,10 @@ class Doctor {
                              : "; use a nearer server, or long TTLs and few locks";
     std::ostringstream text;
     text << std::fixed << std::setprecision(2) << median.count() << " ms to "
-         << detail::address_of(store_.client) << ": taking a lock costs at least that, and so does "
+         << admin::address_of(store_.client) << ": taking a lock costs at least that, and so does "
          << "releasing it" << (slow ? advice : "");
     tell({slow ? Level::warn : Level::ok, "round trip", text.str()});
+    return std::nullopt;
   }
 
   [[nodiscard]] Lock take(bool fencing) const {
@@ -193,7 +195,7 @@ class Doctor {
     try {
       const bool queued = hand_over();
       // The warning may be on its way to a callback thread.
-      detail::deliver_events(store_.client);
+      admin::deliver_events(store_.client);
       if (const std::string why = why_polling(); !why.empty()) {
         return tell({Level::warn, "waiting", why});
       }
@@ -212,12 +214,12 @@ class Doctor {
     auto waiter = std::async(std::launch::async, [this] {
       return Lock::try_acquire_for(store_.client, name_, 3 * timeout_);
     });
-    const detail::Time limit = detail::Clock::now() + timeout_;
+    const Time limit = Clock::now() + timeout_;
     bool queued = false;
     while (waiter.wait_for(10ms) == std::future_status::timeout) {
       queued = inspect(store_.client, name_).waiters > 0;
       const bool has_queue = store_.kind != Store::Kind::redlock && why_polling().empty();
-      if (queued || !has_queue || detail::Clock::now() >= limit) break;
+      if (queued || !has_queue || Clock::now() >= limit) break;
     }
     holder.release();
     const Lock granted = waiter.get();
@@ -226,47 +228,42 @@ class Doctor {
   }
 
   void tell_what_is_unprotected() {
-    detail::deliver_events(store_.client);
+    admin::deliver_events(store_.client);
     const std::lock_guard guard{mutex_};
-    for (const std::string& message : unprotected_) {
-      tell({Level::warn, "protection", message});
-      wait_denied_ |= message.find("no confirmation by replicas") != std::string::npos;
-      grace_denied_ |= message.find("no restart grace") != std::string::npos;
-    }
+    for (const std::string& message : unprotected_) tell({Level::warn, "protection", message});
   }
 
   /// Only after a connection, which may raise the default TTL.
   [[nodiscard]] Settings settings() const {
-    detail::ClientState& state = *detail::Access::state(store_.client);
-    return {.ttl = ttl_.value_or(state.backend().default_ttl()),
-            .restart_grace = grace_denied_ ? 0ms : detail::restart_grace_of(state.options()),
-            .allow_eviction = state.options().allow_eviction,
-            .wait_denied = wait_denied_};
+    const Client& client = store_.client;
+    const admin::Denials denied = admin::denials_of(client);
+    return {.ttl = ttl_.value_or(admin::default_ttl_of(client)),
+            .restart_grace = denied.restart_grace ? 0ms : admin::restart_grace_of(client),
+            .allow_eviction = admin::options_of(client).allow_eviction,
+            .wait_denied = denied.confirmation};
   }
 
-  void judge_nodes(const detail::Result<detail::NodeReports>& result) {
-    if (const auto* fault = std::get_if<detail::Fault>(&result)) {
+  void judge_nodes(const Result<admin::NodeReports>& result) {
+    if (const auto* fault = std::get_if<admin::Fault>(&result)) {
       const bool on_redis =
           store_.kind == Store::Kind::redis || store_.kind == Store::Kind::redlock;
       const std::string unknown =
           on_redis ? "eviction, persistence and replication are unknown: " : "not checked: ";
       return tell({Level::warn, "settings", unknown + fault->cause});
     }
-    const Findings findings = judge(store_.kind, std::get<detail::NodeReports>(result), settings());
+    const Findings findings = judge(store_.kind, std::get<admin::NodeReports>(result), settings());
     for (const Finding& finding : findings.list()) tell(finding);
   }
 
   const bool json_;
-  const std::optional<detail::Millis> ttl_;
+  const std::optional<Millis> ttl_;
   std::mutex mutex_;
   std::string why_polling_;
   std::set<std::string> unprotected_;
   const Store store_;
-  const detail::Duration timeout_;
+  const Duration timeout_;
   // Each slot has a fence counter that never expires, so the tag keeps all runs in one slot.
-  const std::string name_ = "latchkey-doctor-{doctor}-" + detail::random_uuid();
-  bool wait_denied_ = false;
-  bool grace_denied_ = false;
+  const std::string name_ = "latchkey-doctor-{doctor}-" + random_uuid();
   bool failed_ = false;
 };
 

@@ -2,107 +2,55 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
-#include <charconv>
 #include <cmath>
 #include <cstdint>
+#include <utility>
 
-#include <latchkey/detail/base/limits.hpp>
-
+#include "cli/base.hpp"
 #include "cli/report.hpp"
 
 namespace latchkey::cli {
 namespace {
 
-struct Unit {
-  std::int64_t millis;
-  std::array<std::string_view, 5> names;
-};
-
-constexpr std::array units{
-    Unit{604'800'000, {"w", "week", "weeks"}},
-    Unit{86'400'000, {"d", "day", "days"}},
-    Unit{3'600'000, {"h", "hr", "hrs", "hour", "hours"}},
-    Unit{60'000, {"m", "min", "mins", "minute", "minutes"}},
-    Unit{1000, {"s", "sec", "secs", "second", "seconds"}},
-    Unit{1, {"ms", "msec", "msecs", "millisecond", "milliseconds"}},
-};
-
-/// Removes the leading characters that are among `allowed`, and the blanks around them.
-std::string_view take_run(std::string_view& text, std::string_view allowed) {
-  const auto take = [&text](std::string_view characters) {
-    const std::string_view run = text.substr(0, text.find_first_not_of(characters));
-    text.remove_prefix(run.size());
-    return run;
-  };
-  constexpr std::string_view blanks = " \t\r\n";
-  take(blanks);
-  const std::string_view run = take(allowed);
-  take(blanks);
-  return run;
-}
-
-std::string folded(std::string_view text) {
-  std::string lower{text};
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
+constexpr DurationSyntax typed_duration{
+    .units =
+        " w week weeks d day days h hr hrs hour hours m min mins minute minutes"
+        " s sec secs second seconds ms msec msecs millisecond milliseconds ",
+    .bare_unit = std::chrono::seconds{1},
+    .blanks = " \t\r\n",
+    .ordered = true};
 
 /// Whether `text` is one of `words`, but for letter case and blanks around it.
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
-  const std::string lower = folded(text);
-  std::string_view rest = lower;
-  const std::string_view word = take_run(rest, "@abcdefghijklmnopqrstuvwxyz");
-  return rest.empty() && std::find(words.begin(), words.end(), word) != words.end();
+  const std::string word = lower_case(trimmed(text, typed_duration.blanks));
+  return std::find(words.begin(), words.end(), word) != words.end();
 }
 
 }  // namespace
 
 std::chrono::milliseconds parse_duration(std::string_view option, std::string_view text) {
-  const auto require = [&](bool condition, const std::string& why) {
-    if (!condition) fail_usage(std::string{option} + ' ' + detail::quote(text) + ' ' + why);
+  const auto refuse_if = [&](bool condition, const std::string& why) {
+    if (condition) fail_usage(std::string{option} + ' ' + quote(text) + ' ' + why);
   };
-  const std::string malformed = "is not a duration; write it like 500ms, 30s, 1.5 or 1h30m";
-  const std::string too_long = "is longer than 365 days";
+  refuse_if(trimmed(text).starts_with('-'),
+            option == "--wait" ? "is negative; write 0 not to wait, or forever" : "is negative");
+  refuse_if(text.find(',') != std::string_view::npos, "has a comma; write a fraction like 1.5");
 
-  const std::string lower = folded(text);
-  std::string_view rest = lower;
-  require(take_run(rest, "-").empty(),
-          option == "--wait" ? "is negative; write 0 not to wait, or forever" : "is negative");
-  require(rest.find(',') == std::string_view::npos, "has a comma; write a fraction like 1.5");
-
-  double total = 0;
-  const Unit* previous = nullptr;
-  do {
-    const std::string_view digits = take_run(rest, "0123456789.");
-    std::string_view name = take_run(rest, "abcdefghijklmnopqrstuvwxyz");
-    double number = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-    require(error != std::errc::result_out_of_range, too_long);
-    require(error == std::errc{} && end == digits.data() + digits.size(), malformed);
-
-    const bool alone = previous == nullptr && rest.empty();
-    require(!alone || name != "m" || text.find('M') == std::string_view::npos,
-            "could be minutes or months; write m for minutes, or give days");
-    if (name.empty()) {
-      require(previous == nullptr, "is ambiguous; give each number a unit, as in 1h30m");
-      require(alone, malformed);
-      name = "s";
-    }
-    const Unit* unit = std::find_if(units.begin(), units.end(), [name](const Unit& each) {
-      return std::find(each.names.begin(), each.names.end(), name) != each.names.end();
-    });
-    require(unit != units.end(),
-            "has the unknown unit " + detail::quote(name) + "; use ms, s, m, h, d or w");
-    require(previous == nullptr || unit > previous,
+  using Flaw = ParsedDuration::Flaw;
+  const ParsedDuration parsed = read_duration(text, typed_duration);
+  refuse_if(parsed.flaw == Flaw::malformed,
+            "is not a duration; write it like 500ms, 30s, 1.5 or 1h30m");
+  refuse_if(parsed.flaw == Flaw::missing_unit,
+            "is ambiguous; give each number a unit, as in 1h30m");
+  refuse_if(parsed.flaw == Flaw::unknown_unit,
+            "has the unknown unit " + quote(parsed.unit) + "; use ms, s, m, h, d or w");
+  refuse_if(parsed.flaw == Flaw::out_of_order,
             "is ambiguous; give each unit once, the largest first");
-    previous = unit;
-    total += number * static_cast<double>(unit->millis);
-  } while (!rest.empty());
-
-  require(total <= static_cast<double>(detail::max_ttl.count()), too_long);
+  refuse_if(parsed.terms == 1 && parsed.unit == "m" && text.find('M') != std::string_view::npos,
+            "could be minutes or months; write m for minutes, or give days");
+  refuse_if(parsed.flaw == Flaw::overflow || parsed.length > max_ttl, "is longer than 365 days");
   // 1.1 s is a hair over 1100 ms in binary, which must not round up.
-  return std::chrono::milliseconds{std::llround(std::ceil(total * (1 - 1e-14)))};
+  return std::chrono::milliseconds{std::llround(std::ceil(parsed.length.count() * (1 - 1e-14)))};
 }
 
 std::chrono::milliseconds parse_wait(std::string_view option, std::string_view text) {
@@ -120,8 +68,8 @@ std::chrono::milliseconds parse_period(std::string_view option, std::string_view
   return parse_duration(option, text);
 }
 
-std::string format_time_since(detail::Time start) {
-  return format_duration(std::chrono::floor<detail::Millis>(detail::Clock::now() - start));
+std::string format_time_since(Time start) {
+  return format_duration(std::chrono::floor<Millis>(Clock::now() - start));
 }
 
 std::string format_duration(std::chrono::milliseconds duration) {
@@ -130,11 +78,12 @@ std::string format_duration(std::chrono::milliseconds duration) {
   if (left < 60'000 && left % 1000 >= 100) {
     return std::to_string(left / 1000) + '.' + std::to_string(left % 1000 / 100) + 's';
   }
+  constexpr std::array<std::pair<std::int64_t, char>, 5> units{
+      {{604'800'000, 'w'}, {86'400'000, 'd'}, {3'600'000, 'h'}, {60'000, 'm'}, {1000, 's'}}};
   std::string text;
-  for (const Unit& unit : units) {
-    if (left < unit.millis || unit.millis == 1) continue;
-    text.append(std::to_string(left / unit.millis)).append(unit.names.front());
-    left %= unit.millis;
+  for (const auto& [millis, symbol] : units) {
+    if (left >= millis) text.append(std::to_string(left / millis)).push_back(symbol);
+    left %= millis;
   }
   return text;
 }

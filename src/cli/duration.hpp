@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <latchkey/detail/base/system.hpp>
+#include "cli/base.hpp"
 
 namespace latchkey::cli {
 
@@ -19,6 +19,6 @@ std::chrono::milliseconds parse_period(std::string_view option, std::string_view
 
 /// For people: "250ms", "29.5s", "1h30m".
 std::string format_duration(std::chrono::milliseconds duration);
-std::string format_time_since(detail::Time start);
+std::string format_time_since(Time start);
 
 }  // namespace latchkey::cli

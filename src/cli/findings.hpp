@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "admin/admin.hpp"
-
 #include "cli/store.hpp"
 
 namespace latchkey::cli {
@@ -24,7 +23,7 @@ struct Finding {
 class Findings {
  public:
   void add(Finding finding) { list_.push_back(std::move(finding)); }
-  void add(const detail::NodeReport& node, Finding finding);
+  void add(const admin::NodeReport& node, Finding finding);
   [[nodiscard]] const std::vector<Finding>& list() const { return list_; }
 
  private:
@@ -45,16 +44,16 @@ inline constexpr const char* without_info =
     "grace, no confirmation by replicas and no check for eviction: ";
 
 /// Judges a store by what its nodes say.
-Findings judge(Store::Kind kind, const detail::NodeReports& nodes, const Settings& settings);
+Findings judge(Store::Kind kind, const admin::NodeReports& nodes, const Settings& settings);
 
 // For `judge`.
-Findings judge_redis(const detail::NodeReports& nodes, const Settings& settings);
-Findings judge_redlock(const detail::NodeReports& nodes, const Settings& settings);
-Findings judge_etcd(const detail::NodeReports& nodes);
+Findings judge_redis(const admin::NodeReports& nodes, const Settings& settings);
+Findings judge_redlock(const admin::NodeReports& nodes, const Settings& settings);
+Findings judge_etcd(const admin::NodeReports& nodes);
 
 /// One of a node's facts, printable. Empty, or 0, if it didn't give it.
-std::string fact(const detail::NodeReport& node, std::string_view name);
-std::int64_t numeric_fact(const detail::NodeReport& node, std::string_view name);
+std::string fact(const admin::NodeReport& node, std::string_view name);
+std::int64_t numeric_fact(const admin::NodeReport& node, std::string_view name);
 /// "1 replica", "2 replicas".
 std::string counted(std::int64_t count, const std::string& noun);
 

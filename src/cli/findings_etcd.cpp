@@ -3,12 +3,13 @@
 #include <set>
 #include <sstream>
 
+#include "admin/admin.hpp"
 #include "cli/findings.hpp"
 
 namespace latchkey::cli {
 namespace {
 
-using detail::NodeReport;
+using admin::NodeReport;
 using Level = Finding::Level;
 
 bool is_learner(const NodeReport& member) {
@@ -67,7 +68,7 @@ Finding judge_version(const NodeReport& member) {
   return {Level::ok, "version", "etcd " + text + " has no known bug that loses a lock"};
 }
 
-Finding judge_majority(const detail::NodeReports& members) {
+Finding judge_majority(const admin::NodeReports& members) {
   std::int64_t voters = 0;
   std::set<std::string> working;
   for (const NodeReport& member : members) {
@@ -102,7 +103,7 @@ Finding judge_majority(const detail::NodeReports& members) {
 
 }  // namespace
 
-Findings judge_etcd(const detail::NodeReports& nodes) {
+Findings judge_etcd(const admin::NodeReports& nodes) {
   Findings findings;
   for (const NodeReport& member : nodes) judge_member(member, findings);
   for (const NodeReport& member : nodes) {

@@ -1,30 +1,23 @@
 #include <algorithm>
 
+#include "admin/admin.hpp"
+#include "cli/base.hpp"
 #include "cli/duration.hpp"
 #include "cli/findings.hpp"
 #include "cli/supervisor.hpp"
-#include "redis/wire/server_status.hpp"
 
 namespace latchkey::cli {
 namespace {
 
 using namespace std::chrono_literals;
-using detail::Millis;
-using detail::NodeReport;
-using detail::NodeReports;
+using admin::NodeReport;
+using admin::NodeReports;
 using Level = Finding::Level;
 using Role = NodeReport::Role;
 
 Finding untold(const std::string& topic, const std::string& name) {
   return {Level::warn, topic,
           "unknown: the server doesn't report " + name + "; ask whoever runs it"};
-}
-
-/// The node as a client sees it.
-detail::redis::ServerStatus status_of(const NodeReport& node) {
-  detail::redis::ServerStatus status;
-  status.read(node.facts, detail::Clock::now());
-  return status;
 }
 
 Finding judge_eviction(const NodeReport& node, const Settings& settings) {
@@ -39,7 +32,7 @@ Finding judge_eviction(const NodeReport& node, const Settings& settings) {
             "no memory limit, so no lock is dropped; with one, " + policy + " could drop locks"};
   }
   if (fact(node, "maxmemory").empty()) return untold("eviction", "maxmemory");
-  const bool full = status_of(node).evicting;
+  const bool full = node.evicting;
   const std::string state =
       "maxmemory-policy is " + policy +
       (full ? ", and it is at least 90% full" : ", and it has room") +
@@ -89,7 +82,7 @@ Finding judge_confirmation(const NodeReport& node, std::int64_t replicas,
     return {Level::warn, "replication",
             count + ", but WAIT is denied, so none confirms a lock, and a failover can lose one"};
   }
-  const int online = status_of(node).online_replicas;
+  const int online = node.online_replicas;
   const std::string advice = "; if you set a number, make it --replicas " +
                              std::to_string(replicas) +
                              ", since any replica counts, even one that is never promoted";
@@ -226,8 +219,7 @@ void judge_sentinels(const NodeReports& nodes, Findings& findings) {
 
 /// The longest outage that `latchkey run` is sure to outlast: it may begin just before a renewal.
 Millis outage_outlasted(Millis ttl) {
-  return ttl - ttl / 3 - stopping_margin({.ttl = ttl}) -
-         std::chrono::ceil<Millis>(detail::drift(ttl));
+  return ttl - ttl / 3 - stopping_margin({.ttl = ttl}) - std::chrono::ceil<Millis>(drift(ttl));
 }
 
 Finding judge_failover(const NodeReports& nodes, bool by_sentinels, Millis ttl) {

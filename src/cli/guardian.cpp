@@ -13,18 +13,13 @@
 #include <csignal>
 #include <new>
 
-#include <latchkey/detail/base/deadline.hpp>
+#include "cli/base.hpp"
 
 namespace latchkey::cli {
 
-using detail::Clock;
-using detail::Duration;
-using detail::Millis;
-using detail::Time;
-
 namespace {
 
-/// After KILL, until a process that is another user's or stuck in the kernel is given up on.
+/// How long to wait after KILL. A process that is another user's, or stuck in the kernel, survives.
 constexpr Duration timeout_after_kill = std::chrono::seconds{5};
 constexpr int no_status = -1;
 
@@ -34,7 +29,7 @@ constexpr int no_status = -1;
 struct Guardian::SharedState {
   static_assert(std::atomic<Time>::is_always_lock_free);
 
-  detail::Deadline term;
+  Deadline term;
   std::atomic<Time> kill;
   std::atomic<pid_t> group = 0;
   std::atomic<bool> parent_had_term = false;
@@ -57,7 +52,7 @@ Guardian::Guardian(Time deadline, Duration grace, Scope scope) : grace_{grace}, 
   void* memory = ::mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) fail_system("share memory with the guardian process");
-  shared_.reset(new (memory) SharedState{detail::Deadline{deadline}, deadline + grace});
+  shared_.reset(new (memory) SharedState{Deadline{deadline}, deadline + grace});
 }
 
 Guardian::~Guardian() {

@@ -6,8 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include <latchkey/detail/base/system.hpp>
-
+#include "cli/base.hpp"
 #include "cli/descendants.hpp"
 #include "cli/pipe.hpp"
 
@@ -26,7 +25,7 @@ class Guardian {
   enum class State { running, ended, survived_kill, guardian_killed };
 
   /// KILL follows TERM after at most `grace`.
-  Guardian(detail::Time deadline, detail::Duration grace, Scope scope);
+  Guardian(Time deadline, Duration grace, Scope scope);
   Guardian(const Guardian&) = delete;
   Guardian& operator=(const Guardian&) = delete;
   /// Kills whatever is left of the command's group, unless dismissed.
@@ -39,10 +38,10 @@ class Guardian {
   [[nodiscard]] pid_t group() const;
 
   /// False if the deadline has passed, so that the job is being ended.
-  [[nodiscard]] bool postpone(detail::Time deadline);
+  [[nodiscard]] bool postpone(Time deadline);
   [[nodiscard]] bool due() const;
   /// Sends TERM now, unless that has been done, and KILL within `grace`.
-  void end_job(detail::Duration grace);
+  void end_job(Duration grace);
   /// This process has had TERM. If it is then killed, as by a service manager, the job has already
   /// had its grace period, so the guardian sends KILL at once.
   void note_term();
@@ -71,7 +70,7 @@ class Guardian {
   [[nodiscard]] bool kill_job();
 
   std::unique_ptr<SharedState, Unmap> shared_;
-  detail::Duration grace_;
+  Duration grace_;
   Scope scope_;
   Descendants descendants_;
   Pipe stop_pipe_ = make_pipe();  // This process closes it to have the job ended now.

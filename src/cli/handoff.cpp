@@ -1,12 +1,11 @@
 // `acquire` and `release`: a hold that outlives the process that took it.
-#include "transfers/handoff.hpp"
 #include <latchkey/break_lock.hpp>
-#include <latchkey/detail/store/placeholder.hpp>
 #include <latchkey/inspect.hpp>
 #include <latchkey/lock.hpp>
-#include "admin/admin.hpp"
 
+#include "admin/admin.hpp"
 #include "cli/actions.hpp"
+#include "cli/base.hpp"
 #include "cli/command_lock.hpp"
 #include "cli/duration.hpp"
 #include "cli/json.hpp"
@@ -38,18 +37,18 @@ void check_handoff_fits(const std::string& prefix, const std::string& name) {
 /// False if the handoff's hold had already ended; if it was broken, this lets the next holder in.
 /// It doesn't adopt the lock first: a full server refuses that, and a failure in between would
 /// leave the lock held and the handoff used up.
-bool end_hold(const Client& client, const detail::Handoff& handoff) {
+bool end_hold(const Client& client, const admin::Handoff& handoff) {
   try {
     const LockInfo info = inspect(client, handoff.name);
     if (info.kind != LockInfo::Kind::exclusive || info.holders.empty()) return false;
     const std::string& token = info.holders.front().token;
     const bool held = token == handoff.token;
-    if (!held && token != detail::placeholder_for(handoff.token).token) return false;
+    if (!held && token != admin::placeholder_for(handoff.token).token) return false;
     return latchkey::break_lock(client, handoff.name, token, {.keep_out = false}) && held;
   } catch (const Error& error) {
     throw Error{static_cast<Errc>(error.code().value()),
-                "cannot release " + detail::quote(handoff.prefix + handoff.name) + " on " +
-                    detail::address_of(client),
+                "cannot release " + quote(handoff.prefix + handoff.name, Begins::anywhere) +
+                    " on " + admin::address_of(client),
                 error.cause()};
   }
 }
@@ -59,7 +58,7 @@ bool end_hold(const Client& client, const detail::Handoff& handoff) {
 int acquire(const Arguments& arguments) {
   const Signals signals;
   const Store store = open_redis(arguments.store, "acquire");
-  check_handoff_fits(detail::Access::state(store.client)->options().prefix, arguments.name);
+  check_handoff_fits(admin::options_of(store.client).prefix, arguments.name);
   CommandLock command_lock{store, arguments, arguments.lock.options};
   Cancellation cancellation{signals};
   Lock lock = command_lock.acquire(cancellation.token());
@@ -77,11 +76,11 @@ int acquire(const Arguments& arguments) {
                     {{"handoff", handoff}, {"fence", fence}, {"remaining_ms", remaining.count()}})
               : handoff + '\n');
   } catch (const Failure&) {
-    end_hold(store.client, detail::Handoff::parse(handoff));  // Nobody else could.
+    end_hold(store.client, admin::Handoff::parse(handoff));  // Nobody else could.
     throw;
   }
   if (command_lock.talkative()) {
-    say("nothing renews " + detail::quote(arguments.name) + ": it expires in " +
+    say("nothing renews " + quote(arguments.name) + ": it expires in " +
         format_duration(remaining) + " unless it is released or adopted");
   }
   return 0;
@@ -91,7 +90,7 @@ int release(const Arguments& arguments) {
   // A job that is being cancelled signals its clean-up too, and the lock would stay held.
   const Signals signals;
   const Store store = open_redis(arguments.store, "release");
-  if (!end_hold(store.client, detail::Handoff::parse(*arguments.handoff))) {
+  if (!end_hold(store.client, admin::Handoff::parse(*arguments.handoff))) {
     fail_spent_handoff(arguments.name);
   }
   return 0;

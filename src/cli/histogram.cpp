@@ -1,5 +1,7 @@
 #include "cli/histogram.hpp"
 
+#include "cli/base.hpp"
+
 namespace latchkey::cli {
 namespace {
 

@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "cli/base.hpp"
+
 namespace latchkey::cli {
 
 /// Counts durations to three significant digits, so a long run takes no more memory than a short.

@@ -12,6 +12,7 @@
 #include <latchkey/list.hpp>
 
 #include "cli/actions.hpp"
+#include "cli/base.hpp"
 #include "cli/lock_table.hpp"
 #include "cli/store.hpp"
 
@@ -29,8 +30,8 @@ class Progress {
   ~Progress() { erase(); }
 
   void update(std::uint64_t keys, std::size_t locks) {
-    if (!terminal_ || detail::Clock::now() < next_) return;
-    next_ = detail::Clock::now() + 200ms;
+    if (!terminal_ || Clock::now() < next_) return;
+    next_ = Clock::now() + 200ms;
     shown_ = true;
     const std::string line = "\r\x1b[Klatchkey: " + std::to_string(locks) + " locks in about " +
                              std::to_string(keys) + " keys so far";
@@ -43,7 +44,7 @@ class Progress {
 
  private:
   const bool terminal_ = ::isatty(STDERR_FILENO) == 1;
-  detail::Time next_ = detail::Clock::now() + 500ms;
+  Time next_ = Clock::now() + 500ms;
   bool shown_ = false;
 };
 
@@ -127,9 +128,9 @@ class Listing {
   [[nodiscard]] std::string nothing_found() const {
     const std::string& prefix = arguments_.store.client.prefix;
     std::string text = "no lock is held";
-    if (!prefix.empty()) text += " under the prefix " + detail::quote(prefix);
+    if (!prefix.empty()) text += " under the prefix " + quote(prefix);
     if (pattern_ == "*") return text;
-    text += " whose name matches " + detail::quote(pattern_);
+    text += " whose name matches " + quote(pattern_);
     if (pattern_.find('*') == std::string::npos) text += "; a * stands for any text";
     return text;
   }

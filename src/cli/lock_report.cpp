@@ -4,8 +4,7 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
-#include <latchkey/detail/base/text.hpp>
-
+#include "cli/base.hpp"
 #include "cli/duration.hpp"
 #include "cli/report.hpp"
 #include "cli/secrets.hpp"
@@ -59,7 +58,7 @@ const char* kind_name(LockInfo::Kind kind) {
 }
 
 std::string holder_name(const LockInfo::Holder& holder) {
-  return detail::printable(without_password(holder.owner.empty() ? holder.token : holder.owner));
+  return printable(without_password(holder.owner.empty() ? holder.token : holder.owner));
 }
 
 std::string holder_names(const LockInfo& info) {
@@ -73,7 +72,7 @@ std::string expiry(std::optional<std::chrono::milliseconds> remaining) {
 }
 
 std::string summary(const std::string& name, const LockInfo& info) {
-  return detail::quote(name) + ' ' + state_of(info) +
+  return quote(name) + ' ' + state_of(info) +
          (info.held ? " for " + format_duration(*info.held) : "") +
          (info.waiters > 0 ? ", with " + std::to_string(info.waiters) + " waiting" : "");
 }
@@ -99,19 +98,17 @@ nlohmann::ordered_json lock_as_json(const std::string& name, const LockInfo& inf
                        {"kind", kind_name(waiter.kind)},
                        {"waited_ms", millis_as_json(waiter.waited)}});
   }
-  return {
-      {"name", name},
-      {"kind", kind_name(data ? LockInfo::Kind::foreign : info.kind)},
-      {"remaining_ms", millis_as_json(info.remaining)},
-      {"permits", info.kind == LockInfo::Kind::permits ? Json(info.permits) : Json()},
-      {"waiters", info.waiters},
-      {"holders", std::move(holders)},
-      {"holder_count", data ? 0 : info.holder_count},
-      {"held_ms", millis_as_json(info.held)},
-      {"first_waiters", std::move(waiters)},
-      {"looks_like_lock", info.looks_like_lock},
-      {"unknown",
-       info.unknown.empty() ? Json() : Json(detail::hide_password(censored(info.unknown), name))}};
+  return {{"name", name},
+          {"kind", kind_name(data ? LockInfo::Kind::foreign : info.kind)},
+          {"remaining_ms", millis_as_json(info.remaining)},
+          {"permits", info.kind == LockInfo::Kind::permits ? Json(info.permits) : Json()},
+          {"waiters", info.waiters},
+          {"holders", std::move(holders)},
+          {"holder_count", data ? 0 : info.holder_count},
+          {"held_ms", millis_as_json(info.held)},
+          {"first_waiters", std::move(waiters)},
+          {"looks_like_lock", info.looks_like_lock},
+          {"unknown", info.unknown.empty() ? Json() : Json(info.unknown)}};
 }
 
 }  // namespace latchkey::cli

@@ -5,8 +5,7 @@
 #include <sstream>
 #include <tuple>
 
-#include <latchkey/detail/base/text.hpp>
-
+#include "cli/base.hpp"
 #include "cli/duration.hpp"
 #include "cli/json.hpp"
 #include "cli/lock_report.hpp"
@@ -47,7 +46,7 @@ Row Row::of(const ListedLock& lock, bool json) {
     kind += ' ' + (known ? std::to_string(info.holder_count) : "?") + '/' +
             std::to_string(info.permits);
   }
-  return table_row(detail::printable(without_password(lock.name)), kind, time(info.held),
+  return table_row(printable(without_password(lock.name)), kind, time(info.held),
                    time(info.remaining), known ? std::to_string(info.waiters) : "?",
                    info.holders.empty() ? "?" : holder_names(info));
 }

@@ -3,9 +3,8 @@
 
 #include <exception>
 
-#include <latchkey/detail/base/text.hpp>
-
 #include "cli/actions.hpp"
+#include "cli/base.hpp"
 #include "cli/secrets.hpp"
 #include "cli/signals.hpp"
 #include "cli/store.hpp"
@@ -21,10 +20,8 @@ void occupy_closed_streams() {
   }
 }
 
-/// A URL is a valid name or prefix, but the library's messages quote those.
-void protect_passwords(const Arguments& arguments) {
-  hide_from_messages(arguments.name);
-  hide_from_messages(arguments.store.client.prefix);
+/// A URL is a valid name, but more likely a slip.
+void warn_of_url_as_name(const Arguments& arguments) {
   if (is_server_url(arguments.name)) {
     say("NAME looks like a server's URL; if it is one, it goes after --url");
   }
@@ -38,7 +35,7 @@ void warn_of_repeated_prefix(const Arguments& arguments) {
   const bool looks_up = arguments.action == Action::list || arguments.action == Action::status ||
                         arguments.action == Action::break_lock;
   if (looks_up && !prefix.empty() && arguments.name.starts_with(prefix)) {
-    say("the name begins with the prefix " + detail::quote(prefix) +
+    say("the name begins with the prefix " + quote(prefix) +
         ", which is put before it again; if it is a whole key, leave that part out");
   }
 }
@@ -47,7 +44,7 @@ int dispatch(std::vector<std::string> words) {
   std::optional<Arguments> arguments = parse_arguments(std::move(words));
   if (!arguments) return 0;
   arguments->store.client.on_event = say_warning;
-  protect_passwords(*arguments);
+  warn_of_url_as_name(*arguments);
   warn_of_repeated_prefix(*arguments);
   switch (arguments->action) {
     case Arguments::Action::run:
@@ -87,7 +84,7 @@ int main(int argc, char** argv) {
     say(message_of(error));
     return exit_code::of(error);
   } catch (const std::exception& error) {
-    say(latchkey::detail::printable(error.what()));
+    say(printable(error.what()));
     return exit_code::system;
   }
 }

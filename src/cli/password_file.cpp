@@ -6,10 +6,9 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "cli/base.hpp"
 #include "cli/report.hpp"
 #include "cli/typed.hpp"
-#include "net/url.hpp"
-#include "platform/os.hpp"
 
 namespace latchkey::cli {
 namespace {
@@ -20,7 +19,7 @@ std::string read_password(const std::string& path, const std::string& source) {
     if (!condition) fail_usage("the file that " + source + " names " + why);
   };
   constexpr std::size_t limit = 64 * 1024;
-  const detail::Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   std::string text(limit + 1, '\0');
   std::size_t size = 0;
   ssize_t count = file ? 1 : -1;
@@ -28,7 +27,7 @@ std::string read_password(const std::string& path, const std::string& source) {
     count = TEMP_FAILURE_RETRY(::read(file.get(), text.data() + size, text.size() - size));
     size += static_cast<std::size_t>(std::max<ssize_t>(count, 0));
   }
-  require(count >= 0, "cannot be read: " + detail::errno_text(errno));
+  require(count >= 0, "cannot be read: " + errno_text(errno));
   require(size <= limit, "is longer than 64 KiB");
   text.resize(size);
   require(text.find('\0') == std::string::npos && !text.starts_with("\xFF\xFE") &&
@@ -58,18 +57,18 @@ Credentials take_login_before_host(std::string& url) {
   std::string login = url.substr(from, at - from);
   if (login.find(':') == std::string::npos) login += ':';
   url.erase(from, at + 1 - from);
-  return detail::Url::parse("redis://" + login + "@host").credentials.value_or(Credentials{});
+  return Url::parse("redis://" + login + "@host").credentials.value_or(Credentials{});
 }
 
 /// The same, joined with a login in the parameters. Those stay in the URL.
 Credentials take_login(std::string& url) {
   const Credentials before_host = take_login_before_host(url);
-  detail::Url rest = detail::Url::parse(url);
+  Url rest = Url::parse(url);
   Credentials login = rest.credentials.value_or(before_host);
   if (!login.password.empty()) return login;
   const auto user = rest.take({"username", "user"});
   if (user && !login.username.empty() && user != login.username) {
-    detail::bad_url("the part before @ and username disagree");
+    bad_url("the part before @ and username disagree");
   }
   return {user.value_or(login.username), rest.take({"password"}).value_or("")};
 }

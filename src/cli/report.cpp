@@ -2,15 +2,13 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <vector>
+#include <utility>
 
-#include "c/passwords.hpp"
-#include "platform/os.hpp"
+#include "cli/base.hpp"
 
 namespace latchkey::cli {
 namespace {
 
-std::vector<std::string> hidden;
 std::string denial_hint;
 
 }  // namespace
@@ -36,7 +34,7 @@ void fail_usage(const std::string& message) {
 }
 
 void fail_system(std::string_view action) {
-  const std::string cause = detail::errno_text(errno);
+  const std::string cause = errno_text(errno);
   throw Failure{exit_code::system, "cannot " + std::string{action} + ": " + cause};
 }
 
@@ -44,21 +42,12 @@ std::string message_of(const Error& error) {
   return std::string{error.message()} + (error.code() == Errc::denied ? denial_hint : "");
 }
 
-void hide_from_messages(std::string given) {
-  hidden.push_back(std::move(given));
-}
-
 void explain_denials(std::string hint) {
   denial_hint = "; " + std::move(hint);
 }
 
-std::string censored(std::string text) {
-  for (const std::string& given : hidden) text = detail::hide_password(std::move(text), given);
-  return text;
-}
-
 void say(std::string_view message) {
-  const std::string line = "latchkey: " + censored(std::string{message}) + '\n';
+  const std::string line = "latchkey: " + std::string{message} + '\n';
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
 

@@ -42,14 +42,10 @@ class Failure : public std::runtime_error {
 /// The error's message, without the name of its code.
 std::string message_of(const Error& error);
 
-/// From now on `say` hides any password in `given`. Only before any thread is started.
-void hide_from_messages(std::string given);
-/// `text` with those passwords hidden.
-std::string censored(std::string text);
 /// From now on `message_of` adds this to a `denied` error. Only before any thread is started.
 void explain_denials(std::string hint);
 
-/// One line on standard error, from any thread. The message must be printable.
+/// One line on standard error, from any thread. Text from elsewhere goes through `quote`.
 void say(std::string_view message);
 /// Writes to standard output, or throws.
 void print(std::string_view text);

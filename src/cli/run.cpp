@@ -1,6 +1,7 @@
 #include <latchkey/detail/recipes/period_lock.hpp>
 
 #include "cli/actions.hpp"
+#include "cli/base.hpp"
 #include "cli/command_lock.hpp"
 #include "cli/duration.hpp"
 #include "cli/store.hpp"
@@ -28,31 +29,31 @@ class Run {
     Lock lock = acquire_if_due();
     if (lock.token().empty()) return lock_.busy_code;
 
-    const detail::Time start = detail::Clock::now();
-    if (lock_.verbose) say("running " + detail::quote(run_.command.front()));
-    const Outcome outcome = run_command(command, lock);
+    const Time start = Clock::now();
+    if (lock_.verbose) say("running " + quote(run_.command.front()));
+    const CommandEnd ended = run_command(command, lock);
     const ReleaseResult release = lock.release();
-    if (release == ReleaseResult::lost || outcome.lost) {
-      throw Failure{exit_code::lost, detail::quote(name_) +
+    if (release == ReleaseResult::lost || ended.lost) {
+      throw Failure{exit_code::lost, quote(name_) +
                                          " was not held to the end; the command's status was " +
-                                         std::to_string(outcome.status)};
+                                         std::to_string(ended.status)};
     }
     if (lock_.verbose && release == ReleaseResult::released) {
-      say("released " + detail::quote(name_) + " after " + format_time_since(start));
+      say("released " + quote(name_) + " after " + format_time_since(start));
     }
-    if (outcome.interrupted) throw Interrupted{SIGINT, outcome.by_terminal};
-    return outcome.status;
+    if (ended.interrupted) throw Interrupted{SIGINT, ended.by_terminal};
+    return ended.status;
   }
 
  private:
-  Outcome run_command(const Command& command, const Lock& lock) {
+  CommandEnd run_command(const Command& command, const Lock& lock) {
     try {
-      const Outcome outcome =
+      const CommandEnd ended =
           supervise(command, lock, command_lock_.options(), run_.leave_running, signals_);
-      const bool failed = outcome.status != 0 || outcome.lost;
+      const bool failed = ended.status != 0 || ended.lost;
       if (period_ && !failed) period_->succeed();
       if (run_.retry_on_failure && failed) period_->give_back();
-      return outcome;
+      return ended;
     } catch (const Failure&) {
       if (run_.retry_on_failure) period_->give_back();
       throw;
@@ -70,7 +71,7 @@ class Run {
     if (!period_ || period_->taken()) {
       lock = command_lock_.acquire(cancellation.token());
     } else if (command_lock_.talkative()) {
-      say(detail::quote(name_) + " has had its run for this " + format_duration(*run_.once_per));
+      say(quote(name_) + " has had its run for this " + format_duration(*run_.once_per));
     }
     cancellation.finish();
     if (period_ && !lock.token().empty() && !period_->keep()) return {};

@@ -1,7 +1,6 @@
 #include "cli/secrets.hpp"
 
-#include <latchkey/detail/base/text.hpp>
-
+#include "cli/base.hpp"
 #include "cli/report.hpp"
 
 namespace latchkey::cli {
@@ -24,13 +23,13 @@ void refuse_if_secret(std::string_view word) {
 
 std::string quote_argument(std::string_view word) {
   refuse_if_secret(word);
-  return detail::quote(word);
+  return quote(word);
 }
 
 bool is_server_url(std::string_view word) {
   const std::size_t end = word.find("://");
   if (end == nowhere) return false;
-  const std::string scheme = detail::lower_case(word.substr(0, end));
+  const std::string scheme = lower_case(word.substr(0, end));
   return scheme.starts_with("redis") || scheme.starts_with("valkey") ||
          scheme.starts_with("etcd") || scheme.starts_with("zk");
 }

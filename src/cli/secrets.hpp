@@ -3,12 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "c/passwords.hpp"
-
 // A password in the wrong place on a command line must not reach a log or cron's mail.
 namespace latchkey::cli {
-
-using detail::without_password;
 
 /// Throws a usage Failure that repeats nothing, if `word` may hold a password.
 void refuse_if_secret(std::string_view word);

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "cli/base.hpp"
 #include "cli/report.hpp"
 
 namespace latchkey::cli {
@@ -54,7 +55,7 @@ void Signals::watch(int signal) {
   mask_signal(SIG_BLOCK, signal);
 }
 
-int Signals::next(detail::Duration limit) const {
+int Signals::next(Duration limit) const {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
   const timespec timeout{seconds.count(), (limit - seconds).count()};
   return std::max(::sigtimedwait(&watched_, nullptr, &timeout), 0);
@@ -99,7 +100,7 @@ void Cancellation::join() {
   thread_.join();
 }
 
-void sleep_for(detail::Duration length, const std::stop_token& stop) {
+void sleep_for(Duration length, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock guard{mutex};
   std::condition_variable_any{}.wait_for(guard, stop, length, [] { return false; });

@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <thread>
 
-#include <latchkey/detail/base/system.hpp>
+#include "cli/base.hpp"
 
 // `run` has no signal handlers: it blocks signals, and takes them when it is ready to.
 namespace latchkey::cli {
@@ -30,7 +30,7 @@ class Signals {
   /// From now on `next` also gives the signals of job control and of the terminal.
   void watch_job_control();
   /// Takes the next signal; 0 if `limit` passes first.
-  [[nodiscard]] int next(detail::Duration limit) const;
+  [[nodiscard]] int next(Duration limit) const;
   /// Makes `next` give SIGCHLD, which only ever means "look again". From any thread.
   static void wake();
 
@@ -71,6 +71,6 @@ class Cancellation {
 };
 
 /// Returns early if `stop` fires.
-void sleep_for(detail::Duration length, const std::stop_token& stop);
+void sleep_for(Duration length, const std::stop_token& stop);
 
 }  // namespace latchkey::cli

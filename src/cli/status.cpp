@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include <latchkey/detail/base/text.hpp>
 #include <latchkey/inspect.hpp>
 
 #include "cli/actions.hpp"
+#include "cli/base.hpp"
 #include "cli/duration.hpp"
 #include "cli/json.hpp"
 #include "cli/lock_report.hpp"
@@ -47,7 +47,7 @@ std::string status_as_json(const std::string& name, const LockInfo& info, const 
 }
 
 std::string status_as_text(const std::string& name, const LockInfo& info, const Period& period) {
-  const auto whole = [](const std::string& text) { return detail::printable(text, text.size()); };
+  const auto whole = [](const std::string& text) { return printable(text, text.size()); };
   std::string text = summary(name, info) + '\n';
   const auto add_line = [&](const std::string& line, const std::string& owner = {}) {
     text += "  " + line + (owner.empty() ? "" : "  owner " + whole(without_password(owner))) + '\n';
@@ -76,7 +76,7 @@ std::string status_as_text(const std::string& name, const LockInfo& info, const 
                  expiry(period->run.remaining),
              period->run.owner);
   }
-  if (!info.unknown.empty()) add_line("unknown: " + censored(info.unknown));
+  if (!info.unknown.empty()) add_line("unknown: " + info.unknown);
   return text;
 }
 

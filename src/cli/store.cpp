@@ -6,7 +6,6 @@
 
 #include "cli/password_file.hpp"
 #include "cli/typed.hpp"
-#include "net/url.hpp"
 
 #ifdef LATCHKEY_CLI_ETCD
 #include <latchkey/etcd.hpp>
@@ -16,6 +15,8 @@
 #endif
 #ifdef LATCHKEY_CLI_ZOOKEEPER
 #include <latchkey/zookeeper.hpp>
+
+#include "cli/base.hpp"
 #endif
 
 namespace latchkey::cli {
@@ -48,7 +49,7 @@ Store open_store(StoreArguments arguments) {
   }
   if (urls.size() > 1) fail_usage("several --url need --redlock");
 
-  const std::string scheme = detail::Url::parse(urls.front()).scheme;
+  const std::string scheme = Url::parse(urls.front()).scheme;
   if (scheme == "etcd" || scheme == "etcds") {
 #ifdef LATCHKEY_CLI_ETCD
     return {Store::Kind::etcd, etcd::connect(urls.front(), std::move(options))};

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "cli/base.hpp"
 #include "cli/duration.hpp"
 #include "cli/guardian.hpp"
 #include "cli/report.hpp"
@@ -16,15 +17,15 @@ namespace {
 using namespace std::chrono_literals;
 
 /// From TERM to KILL when the lock is already gone, and a rival may be running.
-constexpr detail::Duration grace_after_loss = 1s;
+constexpr Duration grace_after_loss = 1s;
 /// For helpers of the command, such as a `tee`, to finish by themselves once it has exited.
-constexpr detail::Duration linger = 1s;
+constexpr Duration linger = 1s;
 /// For the rest of its group to die of the same signal, and the guardian to see that.
-constexpr detail::Duration linger_after_signal = 100ms;
+constexpr Duration linger_after_signal = 100ms;
 
 class Supervisor {
  public:
-  Supervisor(const Lock& lock, detail::Duration grace, bool leave_running, Signals& signals)
+  Supervisor(const Lock& lock, Duration grace, bool leave_running, Signals& signals)
       : lock_{lock},
         signals_{signals},
         grace_{grace},
@@ -49,7 +50,7 @@ class Supervisor {
     });
   }
 
-  Outcome finish() {
+  CommandEnd finish() {
     using State = Guardian::State;
     const std::stop_callback on_loss{lock_.lost(), &Signals::wake};
     while (true) {
@@ -69,24 +70,23 @@ class Supervisor {
         end_job(grace_, std::string{"stopping the processes that the command left behind"} +
                             (WIFEXITED(*exit_) ? "; --leave-running lets them live" : ""));
       }
-      const detail::Duration pause =
-          std::clamp<detail::Duration>(lock_.remaining() / 8, 1ms, 250ms);
+      const Duration pause = std::clamp<Duration>(lock_.remaining() / 8, 1ms, 250ms);
       on_signal(signals_.next(exit_ || ending_ ? 10ms : pause));
     }
-    return outcome();
+    return command_end();
   }
 
  private:
-  static detail::Time now() { return detail::Clock::now(); }
+  static Time now() { return Clock::now(); }
 
-  [[nodiscard]] detail::Time lease_end() const {
-    const detail::Time before = now();
+  [[nodiscard]] Time lease_end() const {
+    const Time before = now();
     return before + lock_.remaining();
   }
 
   void follow_lease() {
     if (lost_) return;
-    const detail::Time end = lease_end();
+    const Time end = lease_end();
     const bool held = lock_.held();
     if (held && (ending_ || guardian_.postpone(end))) return;
     lost_ = true;
@@ -94,7 +94,7 @@ class Supervisor {
             "stopping the command, which must not run without the lock");
   }
 
-  void end_job(detail::Duration grace, std::string_view why) {
+  void end_job(Duration grace, std::string_view why) {
     guardian_.end_job(grace);
     if (!std::exchange(ending_, true)) say(why);
   }
@@ -156,7 +156,7 @@ class Supervisor {
 
   bool take_terminal() { return group_ > 0 && terminal_.pass(group_, our_group_); }
 
-  Outcome outcome() {
+  CommandEnd command_end() {
     const bool had_terminal = take_terminal();
     const int signal = !exit_ ? SIGKILL : WIFSIGNALED(*exit_) ? WTERMSIG(*exit_) : 0;
     if (signal == 0) return {WEXITSTATUS(*exit_), lost_};
@@ -169,14 +169,14 @@ class Supervisor {
 
   const Lock& lock_;
   Signals& signals_;
-  const detail::Duration grace_;
+  const Duration grace_;
   const bool leave_running_;
   Guardian guardian_;
   Terminal terminal_;
   const pid_t our_group_ = ::getpgrp();
   pid_t group_ = -1;  // Also the command's process.
   std::optional<int> exit_;
-  detail::Time linger_until_{};
+  Time linger_until_{};
   bool interactive_ = Terminal::interactive();
   bool suspending_ = false;   // We have passed on SIGTSTP.
   bool interrupted_ = false;  // We have passed on SIGINT.
@@ -187,18 +187,18 @@ class Supervisor {
 }  // namespace
 
 std::chrono::milliseconds stopping_margin(const LockOptions& options) {
-  using detail::Millis;
-  // Both default TTLs get 6 s. Any more, and 60 s would not outlast a stock Sentinel's failover.
+  // The margin is 6 s for both default TTLs. With more, the rest of a 60 s lease would not outlast
+  // a failover under Sentinel's stock settings.
   const Millis ttl = options.ttl.value_or(30s);
   const Millis lease = options.max_hold > 0ms ? std::min(ttl, options.max_hold) : ttl;
   return std::min(lease / 5, std::clamp<Millis>(ttl / 10, 6s, 12s));
 }
 
-Outcome supervise(const Command& command, const Lock& lock, const LockOptions& options,
-                  bool leave_running, Signals& signals) {
+CommandEnd supervise(const Command& command, const Lock& lock, const LockOptions& options,
+                     bool leave_running, Signals& signals) {
   signals.watch_job_control();
   // The rest of the margin is for KILL to take effect.
-  Supervisor supervisor{lock, detail::Duration{options.margin} * 5 / 6, leave_running, signals};
+  Supervisor supervisor{lock, Duration{options.margin} * 5 / 6, leave_running, signals};
   supervisor.start(command, options.fencing ? std::optional{lock.fence()} : std::nullopt);
   return supervisor.finish();
 }

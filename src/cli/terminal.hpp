@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "platform/os.hpp"
+#include "cli/base.hpp"
 
 namespace latchkey::cli {
 
@@ -29,7 +29,7 @@ class Terminal {
   void restore_modes() const;
 
  private:
-  detail::Descriptor device_;
+  Descriptor device_;
   std::optional<termios> modes_;
 };
 

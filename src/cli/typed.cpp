@@ -6,8 +6,7 @@
 #include <array>
 #include <optional>
 
-#include <latchkey/detail/base/text.hpp>
-
+#include "cli/base.hpp"
 #include "cli/report.hpp"
 
 namespace latchkey::cli {
@@ -34,7 +33,7 @@ bool is_quoted(std::string_view text) {
 /// `printable` lengthens only these, and a backslash.
 bool has_unprintable(std::string_view text) {
   const auto backslashes = static_cast<std::size_t>(std::count(text.begin(), text.end(), '\\'));
-  return detail::printable(text, text.size()).size() != text.size() + backslashes;
+  return printable(text, text.size()).size() != text.size() + backslashes;
 }
 
 }  // namespace
@@ -72,7 +71,7 @@ std::string_view flaw_in(std::string_view text) {
 void refuse_flawed(std::string_view what, std::string_view text) {
   const std::string_view flaw = flaw_in(text);
   if (flaw.empty()) return;
-  fail_usage(std::string{what} + ' ' + detail::quote(text) + ' ' + std::string{flaw} +
+  fail_usage(std::string{what} + ' ' + quote(text) + ' ' + std::string{flaw} +
              "; that would make it another lock, so take it out");
 }
 

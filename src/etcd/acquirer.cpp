@@ -171,7 +171,8 @@ void Acquirer::wait_behind(const PendingAcquire& call, const Entry& predecessor,
     if (reply.gone) return rejoin(call, to);
     const bool still_there = !reply.entries.empty() && reply.entries.front().created == created;
     if (still_there && reply.entries.front().lease == 0) {
-      return to(Fault{Errc::refused, std::string{"the key "} + quote(reply.entries.front().key) +
+      return to(Fault{Errc::refused, std::string{"the key "} +
+                                         quote(reply.entries.front().key, Begins::anywhere) +
                                          " has no lease, so the wait would never end; use "
                                          "another name, or delete the key"});
     }

@@ -18,8 +18,8 @@ std::optional<Entry> entry_of(const std::string& name, std::string_view token) {
   return entry;
 }
 
-// The time left is read after the mark, when the holder can be promised no more. So however late a
-// step runs, the key outlasts every promise.
+// The time left is read after the mark, when no renewal can succeed any more. So however late a
+// step runs, the key lasts as long as its holder believes that it has the lock.
 void move_to_last_lease(Gateway& gateway, const Entry& marked, ClusterId cluster, Done<bool> done) {
   const SendOptions options{Traffic::call, cluster};
   const auto on_moved = [&gateway, marked, options](const Reply& moved, Done<bool> on_end) {

@@ -72,7 +72,7 @@ bool repeats(std::string_view text, std::string_view secret) {
 std::string shown(std::string_view text, std::string_view secret) {
   text = text.substr(0, std::min<std::size_t>(text.find('\n'), 160));
   return repeats(text, secret) ? "(its text is left out, since it may repeat a secret)"
-                               : quote(text);
+                               : quote(text, Begins::anywhere);
 }
 
 }  // namespace

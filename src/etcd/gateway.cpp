@@ -116,12 +116,12 @@ void Gateway::transmit(Pending pending, Member& member, const Member::Connection
                                   transmission.deadline};
   const auto shared = std::make_shared<Pending>(std::move(pending));
   member.send(
-      connection, shared->request, envelope, [this, shared, transmission](Outcome&& outcome) {
+      connection, shared->request, envelope, [this, shared, transmission](Response&& response) {
         --transmission.member->in_flight(shared->options.traffic);
-        if (Reply* reply = std::get_if<Reply>(&outcome)) {
+        if (Reply* reply = std::get_if<Reply>(&response)) {
           on_reply(std::move(*shared), transmission, std::move(*reply));
         } else {
-          on_failure(std::move(*shared), transmission, std::get<Failure>(std::move(outcome)));
+          on_failure(std::move(*shared), transmission, std::get<Failure>(std::move(response)));
         }
         send_queued();
       });
@@ -192,10 +192,11 @@ void Gateway::on_member_failure(Pending pending, const Transmission& transmissio
     return queue(traffic).push_front(std::move(pending));
   }
   if (timed_out && last_reply_ < transmission.sent) {
-    // Those behind it would otherwise each wait out a silence of their own, a few at a time.
+    // The queued requests fail too. Otherwise each would be sent in its turn, and time out.
     fail_all(queue(traffic), outage(failure.fault.cause));
-    // A new cluster at the same address holds a request with the old one's token until its log is
-    // as long. A login carries no token, so its reply shows the change.
+    // The cluster may have been replaced. A new one doesn't answer a request with an old token
+    // until its Raft log reaches the index in that token. A login has no token, so its reply gets
+    // through.
     if (membership_.single_address() && traffic != Traffic::login && token_ && !token_->empty()) {
       log_in();
     }
@@ -281,15 +282,15 @@ Gateway::WatchId Gateway::watch(const Request& request,
   const WatchId id = ++last_watch_id_;
   watches_.emplace(id, OpenWatch{&member, connection, on_message});
   const auto on_line = [this, id, on_message = std::move(on_message)](std::string_view line) {
-    const Outcome outcome = parse_reply(200, line);
-    const Reply* reply = std::get_if<Reply>(&outcome);
+    const Response response = parse_reply(200, line);
+    const Reply* reply = std::get_if<Reply>(&response);
     const bool usable = reply != nullptr && !reply->watch_ended &&
                         (reply->cluster == 0 || reply->cluster == membership_.id());
     usable ? on_message(reply) : end_watch(id);
   };
   member.send(
       connection, request, {membership_.id(), *token_, loop_.now() + time_limit(members.size())},
-      [this, id](const Outcome&) { end_watch(id); }, on_line);
+      [this, id](const Response&) { end_watch(id); }, on_line);
   return id;
 }
 

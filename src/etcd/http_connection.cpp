@@ -19,24 +19,15 @@ void HttpConnection::send(std::string_view request, Time deadline, Done<Response
 }
 
 void HttpConnection::connect(std::string_view request) {
-  if (tls_ == nullptr) {
-    stream_.open(address_, nullptr);
-    return stream_.write(request);
-  }
-  using Context = std::shared_ptr<const TlsContext>;
-  tls_->run([weak = weak_from_this(), request = std::string{request}](Result<Context> context) {
-    const auto self = weak.lock();
-    if (!self || self->closed()) return;
-    if (Fault* fault = std::get_if<Fault>(&context)) return self->fail(std::move(*fault));
-    self->stream_.open(self->address_,
-                       std::get<Context>(context)->connect(self->address_.name.host));
-    self->stream_.write(request);
+  // etcd's login is a request of its own, which Gateway makes.
+  dialer_.prepare(tls_, nullptr, [this, request = std::string{request}](const auto& result) {
+    if (const Fault* fault = std::get_if<Fault>(&result)) return fail(*fault);
+    dialer_.open(stream_, address_);
+    stream_.write(request);
   });
 }
 
 void HttpConnection::on_bytes(std::string_view bytes) {
-  // A step of the TLS handshake. Deferred, so that the stream first reports a step that has failed.
-  if (bytes.empty()) return loop_.defer([self = shared_from_this()] { self->stream_.flush(); });
   if (!busy()) return close();
   if (auto fault = parser_.feed(bytes)) return fail(std::move(*fault));
   if (on_line_) deliver_lines();
@@ -90,6 +81,7 @@ void HttpConnection::fail(Fault fault) {
 
 void HttpConnection::close() {
   state_ = State::closed;
+  dialer_.cancel();
   stream_.close();
   done_ = nullptr;
   on_line_ = nullptr;

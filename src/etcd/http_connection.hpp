@@ -1,12 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
 #include <string_view>
 
 #include "etcd/http_parser.hpp"
-#include "net/stream.hpp"
+#include "net/dialer.hpp"
 
 namespace latchkey::detail::etcd {
 
@@ -18,8 +17,7 @@ namespace latchkey::detail::etcd {
 /// | idle | `send`, which also connects the first time | busy |
 /// | busy | The response is complete | idle, or closed if the server asks for that |
 /// | any | A fault, the deadline, `fail` or `close` | closed |
-class HttpConnection final : private Stream::Owner,
-                             public std::enable_shared_from_this<HttpConnection> {
+class HttpConnection final : private Stream::Owner {
  public:
   struct Response {
     int status = 0;
@@ -62,6 +60,7 @@ class HttpConnection final : private Stream::Owner,
   Loop& loop_;
   const Address address_;
   TlsSource* const tls_;
+  Dialer dialer_;
   Stream stream_{loop_, *this};
   State state_ = State::idle;
   HttpParser parser_;

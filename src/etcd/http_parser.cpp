@@ -3,22 +3,15 @@
 #include <algorithm>
 #include <charconv>
 
+#include <latchkey/detail/base/text.hpp>
+
 namespace latchkey::detail::etcd {
 namespace {
 
 constexpr std::size_t max_body_size = std::size_t{16} * 1024 * 1024;
 constexpr std::size_t max_header_size = std::size_t{64} * 1024;
 constexpr std::string_view http_version = "HTTP/1.";
-
-std::string_view without_blanks(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
-bool equals_ignoring_case(std::string_view text, std::string_view lower) {
-  return std::equal(text.begin(), text.end(), lower.begin(), lower.end(),
-                    [](char a, char b) { return (a >= 'A' && a <= 'Z' ? a - 'A' + 'a' : a) == b; });
-}
+constexpr std::string_view http_blanks = " \t";
 
 std::optional<std::size_t> parse_size(std::string_view text, int base) {
   std::size_t size = 0;
@@ -113,7 +106,7 @@ bool HttpParser::on_line(std::string_view line) {
       on_end_of_headers();
       return true;
     case State::chunk_size: {
-      const auto size = parse_size(without_blanks(line.substr(0, line.find(';'))), 16);
+      const auto size = parse_size(trimmed(line.substr(0, line.find(';')), http_blanks), 16);
       bytes_left_ = size.value_or(0);
       state_ = bytes_left_ == 0 ? State::trailers : State::chunk_data;
       return size.has_value();
@@ -139,16 +132,16 @@ bool HttpParser::on_status_line(std::string_view line) {
 bool HttpParser::on_header(std::string_view line) {
   const std::size_t colon = line.find(':');
   if (colon == std::string_view::npos) return false;
-  const std::string_view name = line.substr(0, colon);
-  const std::string_view value = without_blanks(line.substr(colon + 1));
-  if (equals_ignoring_case(name, "content-length")) {
+  const std::string name = lower_case(line.substr(0, colon));
+  const std::string value = lower_case(trimmed(line.substr(colon + 1), http_blanks));
+  if (name == "content-length") {
     const auto length = parse_size(value, 10);
     if (!length || content_length_.value_or(*length) != *length) return false;
     content_length_ = length;
-  } else if (equals_ignoring_case(name, "transfer-encoding")) {
+  } else if (name == "transfer-encoding") {
     chunked_ = true;
-    return equals_ignoring_case(value, "chunked");
-  } else if (equals_ignoring_case(name, "connection") && equals_ignoring_case(value, "close")) {
+    return value == "chunked";
+  } else if (name == "connection" && value == "close") {
     reusable_ = false;
   }
   return true;

@@ -31,11 +31,13 @@ Inventory::Inventory(Loop& loop, const Config& config, Duration timeout, Cluster
       done_{std::move(done)} {
   listed_.emplace(
       loop, config.endpoints, loop.now() + timeout / 2,
-      [this](std::size_t, const Address& address, Done<Answer> to) { ask(address, std::move(to)); },
-      [this](const Outcomes& listed) { on_listed(listed); });
+      [this](std::size_t, const Address& address, Done<Description> to) {
+        ask(address, std::move(to));
+      },
+      [this](const Visits& listed) { on_listed(listed); });
 }
 
-void Inventory::send(Member& member, const Request& request, Member::OnOutcome done) {
+void Inventory::send(Member& member, const Request& request, Member::OnResponse done) {
   const ClusterId cluster = member.identity().cluster;
   member.send(member.best_connection(forever), request,
               {cluster, cluster == token_cluster_ ? token_ : std::string_view{}, deadline_},
@@ -43,23 +45,23 @@ void Inventory::send(Member& member, const Request& request, Member::OnOutcome d
 }
 
 // Its identity first, then its status, and then its list of members, which a learner refuses.
-void Inventory::ask(const Address& address, Done<Answer> done) {
+void Inventory::ask(const Address& address, Done<Description> done) {
   Member& member = members_.emplace_back(loop_, settings_, address);
-  const auto on_status = [this, &member, done](const Outcome& status) {
+  const auto on_status = [this, &member, done](const Response& status) {
     if (!done_) return;
-    Answer answer{.report = {}, .cluster = member.identity().cluster, .members = {}};
+    Description said{.report = {}, .cluster = member.identity().cluster, .members = {}};
     if (const Failure* failure = std::get_if<Failure>(&status)) {
       if (failure->fault.code != Errc::denied) return done(failure->fault);
-      answer.report.withheld = "this version of etcd gives its status only to the root role";
+      said.report.withheld = "this version of etcd gives its status only to the root role";
     } else {
-      answer.report.facts = std::get<Reply>(status).facts;
+      said.report.facts = std::get<Reply>(status).facts;
     }
-    send(member, requests::members(), [answer, done](const Outcome& list) mutable {
+    send(member, requests::members(), [said, done](const Response& list) mutable {
       if (const Reply* reply = std::get_if<Reply>(&list)) {
-        answer.report.facts.insert(reply->facts.begin(), reply->facts.end());
-        answer.members = reply->members;
+        said.report.facts.insert(reply->facts.begin(), reply->facts.end());
+        said.members = reply->members;
       }
-      done(std::move(answer));
+      done(std::move(said));
     });
   };
   member.probe(deadline_, [this, &member, done, on_status](const std::optional<Fault>& fault) {
@@ -68,16 +70,15 @@ void Inventory::ask(const Address& address, Done<Answer> done) {
   });
 }
 
-void Inventory::on_listed(const Outcomes& listed) {
+void Inventory::on_listed(const Visits& listed) {
   std::vector<ClusterId> votes;
   for (const auto& each : listed) {
-    if (each.answer() != nullptr) votes.push_back(each.answer()->cluster);
+    if (each.value() != nullptr) votes.push_back(each.value()->cluster);
   }
   if (const ClusterId* winner = plurality(votes, std::equal_to{})) cluster_ = *winner;
   for (const auto& each : listed) {
-    const Answer* answer = each.answer();
-    if (answer != nullptr && answer->cluster == cluster_ && peers_.empty())
-      peers_ = answer->members;
+    const Description* said = each.value();
+    if (said != nullptr && said->cluster == cluster_ && peers_.empty()) peers_ = said->members;
     add(each, nullptr);
   }
 
@@ -86,9 +87,9 @@ void Inventory::on_listed(const Outcomes& listed) {
   for (const Peer& peer : peers_) {
     const std::vector<Endpoint> endpoints = endpoints_of(peer);
     const auto same = [&](const auto& each) {
-      if (const Answer* answer = each.answer()) {
-        const auto id = answer->report.facts.find("member_id");
-        if (id != answer->report.facts.end()) return id->second == peer.id;
+      if (const Description* said = each.value()) {
+        const auto id = said->report.facts.find("member_id");
+        if (id != said->report.facts.end()) return id->second == peer.id;
       }
       return std::any_of(endpoints.begin(), endpoints.end(),
                          [&](const Endpoint& host) { return names(host, each.address); });
@@ -104,24 +105,26 @@ void Inventory::on_listed(const Outcomes& listed) {
   }
   named_.emplace(
       loop_, hosts, deadline_,
-      [this](std::size_t, const Address& address, Done<Answer> to) { ask(address, std::move(to)); },
-      [this, unlisted](const Outcomes& named) {
+      [this](std::size_t, const Address& address, Done<Description> to) {
+        ask(address, std::move(to));
+      },
+      [this, unlisted](const Visits& named) {
         for (const auto& each : named) add(each, unlisted[each.host]);
         finish();
       });
 }
 
-void Inventory::add(const Outcomes::value_type& outcome, const Peer* named) {
-  const Answer* answer = outcome.answer();
-  NodeReport& report = reports_.emplace_back(answer != nullptr ? answer->report : NodeReport{});
-  report.address = outcome.address.text();
+void Inventory::add(const Visits::value_type& visit, const Peer* named) {
+  const Description* said = visit.value();
+  NodeReport& report = reports_.emplace_back(said != nullptr ? said->report : NodeReport{});
+  report.address = visit.address.text();
   report.role = NodeReport::Role::member;
   report.listed = named == nullptr;
   if (named != nullptr && named->learner) report.facts["isLearner"] = "true";
-  if (answer == nullptr) {
-    report.fault = std::get<Fault>(outcome.result);
-  } else if (answer->cluster != cluster_) {
-    report.fault = outage("it is in the cluster " + to_hex(answer->cluster) +
+  if (said == nullptr) {
+    report.fault = std::get<Fault>(visit.result);
+  } else if (said->cluster != cluster_) {
+    report.fault = outage("it is in the cluster " + to_hex(said->cluster) +
                           ", and most of the URL's addresses are not");
   }
 }

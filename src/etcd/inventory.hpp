@@ -22,17 +22,17 @@ class Inventory {
             std::string token, Done<NodeReports> done);
 
  private:
-  struct Answer {
+  struct Description {
     NodeReport report;
     ClusterId cluster = 0;
     std::vector<Peer> members;
   };
-  using Outcomes = FanOut<Answer>::Outcomes;
+  using Visits = FanOut<Description>::Visits;
 
-  void ask(const Address& address, Done<Answer> done);
-  void send(Member& member, const Request& request, Member::OnOutcome done);
-  void on_listed(const Outcomes& listed);
-  void add(const Outcomes::value_type& outcome, const Peer* named);
+  void ask(const Address& address, Done<Description> done);
+  void send(Member& member, const Request& request, Member::OnResponse done);
+  void on_listed(const Visits& listed);
+  void add(const Visits::value_type& visit, const Peer* named);
   void finish();
 
   Loop& loop_;
@@ -45,8 +45,8 @@ class Inventory {
   std::vector<Peer> peers_;  // Its members.
   NodeReports reports_;
   std::deque<Member> members_;
-  std::optional<FanOut<Answer>> listed_;
-  std::optional<FanOut<Answer>> named_;
+  std::optional<FanOut<Description>> listed_;
+  std::optional<FanOut<Description>> named_;
 };
 
 }  // namespace latchkey::detail::etcd

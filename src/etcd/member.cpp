@@ -82,7 +82,7 @@ Member::Message Member::format(const Request& request, std::string_view token) c
 }
 
 void Member::send(const ConnectionPtr& connection, const Request& request, const Envelope& envelope,
-                  OnOutcome done, HttpConnection::OnLine on_line) {
+                  OnResponse done, HttpConnection::OnLine on_line) {
   if (on_line) {
     for (Pooled& each : pool_) each.streaming = each.streaming || each.connection == connection;
   }
@@ -93,11 +93,11 @@ void Member::send(const ConnectionPtr& connection, const Request& request, const
   identify(*connection, envelope.deadline,
            [this, &identified = *connection, message = std::move(message),
             cluster = envelope.cluster, deadline = envelope.deadline, done = std::move(done),
-            on_line = std::move(on_line)](Outcome&& outcome) {
-             if (Failure* failure = std::get_if<Failure>(&outcome)) {
+            on_line = std::move(on_line)](Response&& response) {
+             if (Failure* failure = std::get_if<Failure>(&response)) {
                failure->kind = Failure::Kind::no_connection;
                failure->fault.may_have_run = false;
-               return done(std::move(outcome));
+               return done(std::move(response));
              }
              if (identity_.cluster != cluster) return done(foreign_cluster(address_.text()));
              // Behind a proxy that closes after each response, only the reply shows its cluster.
@@ -106,7 +106,7 @@ void Member::send(const ConnectionPtr& connection, const Request& request, const
 }
 
 void Member::exchange(HttpConnection& connection, const Message& message, Time deadline,
-                      OnOutcome done, HttpConnection::OnLine on_line) {
+                      OnResponse done, HttpConnection::OnLine on_line) {
   const auto on_response = [this, sent = loop_.now(), deadline,
                             established = connection.established(), secret = message.secret,
                             done = std::move(done)](Result<HttpConnection::Response> result) {
@@ -125,26 +125,26 @@ void Member::exchange(HttpConnection& connection, const Message& message, Time d
 }
 
 // Some versions give the status only to root. They take an empty transaction from anyone.
-void Member::identify(HttpConnection& connection, Time deadline, OnOutcome done) {
-  const OnOutcome record = [this, &connection, done = std::move(done)](Outcome&& outcome) {
-    on_identity(connection, std::move(outcome), done);
+void Member::identify(HttpConnection& connection, Time deadline, OnResponse done) {
+  const OnResponse record = [this, &connection, done = std::move(done)](Response&& response) {
+    on_identity(connection, std::move(response), done);
   };
-  const auto on_status = [this, &connection, deadline, record](Outcome&& outcome) {
-    const Failure* failure = std::get_if<Failure>(&outcome);
+  const auto on_status = [this, &connection, deadline, record](Response&& response) {
+    const Failure* failure = std::get_if<Failure>(&response);
     const bool denied = failure != nullptr && (failure->kind == Failure::Kind::needs_login ||
                                                failure->kind == Failure::Kind::forbidden);
-    if (!denied) return record(std::move(outcome));
+    if (!denied) return record(std::move(response));
     exchange(connection, format(requests::empty_transaction(), {}), deadline, record);
   };
   exchange(connection, format(requests::status(), {}), deadline, on_status);
 }
 
 // Afterwards every idle connection leads to `identity_.cluster`.
-void Member::on_identity(HttpConnection& connection, Outcome outcome, const OnOutcome& done) {
-  const Reply* reply = std::get_if<Reply>(&outcome);
+void Member::on_identity(HttpConnection& connection, Response response, const OnResponse& done) {
+  const Reply* reply = std::get_if<Reply>(&response);
   if (reply == nullptr || reply->cluster == 0) {
     connection.close();
-    if (reply == nullptr) return done(std::move(outcome));
+    if (reply == nullptr) return done(std::move(response));
     return done(Failure{Failure::Kind::member, unexpected_reply()});
   }
   if (identity_.cluster != 0 && identity_.cluster != reply->cluster) {
@@ -154,16 +154,17 @@ void Member::on_identity(HttpConnection& connection, Outcome outcome, const OnOu
     }
   }
   identity_ = {Identity::State::answering, reply->cluster, reply->serving};
-  done(std::move(outcome));
+  done(std::move(response));
 }
 
 void Member::probe(Time deadline, std::function<void(std::optional<Fault>)> done) {
-  identify(*best_connection(forever), deadline, [this, done = std::move(done)](Outcome&& outcome) {
-    Failure* failure = std::get_if<Failure>(&outcome);
-    if (failure == nullptr) return done(std::nullopt);
-    identity_.state = Identity::State::failing;
-    done(std::move(failure->fault));
-  });
+  identify(*best_connection(forever), deadline,
+           [this, done = std::move(done)](Response&& response) {
+             Failure* failure = std::get_if<Failure>(&response);
+             if (failure == nullptr) return done(std::nullopt);
+             identity_.state = Identity::State::failing;
+             done(std::move(failure->fault));
+           });
 }
 
 void Member::disconnect(const std::string& why) {

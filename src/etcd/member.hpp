@@ -45,7 +45,7 @@ class Member {
   };
 
   using ConnectionPtr = std::shared_ptr<HttpConnection>;
-  using OnOutcome = std::function<void(Outcome)>;
+  using OnResponse = std::function<void(Response)>;
 
   Member(Loop& loop, const Settings& settings, Address address);
 
@@ -71,7 +71,7 @@ class Member {
 
   /// `done` is called later. `on_line` makes it a stream, as in `HttpConnection::send`.
   void send(const ConnectionPtr& connection, const Request& request, const Envelope& envelope,
-            OnOutcome done, HttpConnection::OnLine on_line = {});
+            OnResponse done, HttpConnection::OnLine on_line = {});
   /// Brings `identity` up to date. Needs neither a login nor a quorum.
   void probe(Time deadline, std::function<void(std::optional<Fault>)> done);
   /// Closes all connections. Requests under way fail, later, with an outage.
@@ -84,10 +84,10 @@ class Member {
   };
 
   [[nodiscard]] Message format(const Request& request, std::string_view token) const;
-  void exchange(HttpConnection& connection, const Message& message, Time deadline, OnOutcome done,
+  void exchange(HttpConnection& connection, const Message& message, Time deadline, OnResponse done,
                 HttpConnection::OnLine on_line = {});
-  void identify(HttpConnection& connection, Time deadline, OnOutcome done);
-  void on_identity(HttpConnection& connection, Outcome outcome, const OnOutcome& done);
+  void identify(HttpConnection& connection, Time deadline, OnResponse done);
+  void on_identity(HttpConnection& connection, Response response, const OnResponse& done);
 
   struct Pooled {
     ConnectionPtr connection;

@@ -18,7 +18,7 @@ Vote count_votes(const std::vector<Member::Identity>& identities, ClusterId know
       ++known_but_failing;
     }
   }
-  // Probes can fail while connections work, so silence alone disputes nothing.
+  // Probes can fail while connections work, so the known cluster stays if none has answered.
   if (votes.empty() && known_but_failing > 0) return {known, Vote::Result::agreed};
 
   ClusterId winner = 0;

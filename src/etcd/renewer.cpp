@@ -7,7 +7,7 @@ namespace latchkey::detail::etcd {
 void Renewer::renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) {
   ClaimState& state = state_of(claim);
   if (!state.granted) return loop_.defer([done = std::move(done)] { done(Renewed{false}); });
-  // etcd counts a lease by no wall clock, so a check has no time to restore.
+  // A check extends nothing here: etcd's leases ignore the wall clock, so no jump can shorten one.
   const RenewCall call{claim, renewal.check ? Millis::zero() : renewal.ttl, loop_.now(),
                        SendOptions{Traffic::renewal, 0, renewal.timeout}};
   ++state.renewals_in_flight;

@@ -181,7 +181,7 @@ Failure foreign_cluster(const std::string& address) {
   return {Failure::Kind::other_cluster, outage(address + " now leads to another etcd cluster")};
 }
 
-Outcome parse_reply(int status, std::string_view body, std::string_view secret) try {
+Response parse_reply(int status, std::string_view body, std::string_view secret) try {
   check_json_limits(body);
   const Json json = Json::parse(body);
   const auto error = json.find("error");

@@ -71,11 +71,12 @@ struct Failure {
   Fault fault;
 };
 
-using Outcome = std::variant<Reply, Failure>;
+/// How a request ended.
+using Response = std::variant<Reply, Failure>;
 
 /// Reads a 200 body, or one line of a watch; for any other status, the error in it. No message
 /// repeats `secret`.
-Outcome parse_reply(int status, std::string_view body, std::string_view secret = {});
+Response parse_reply(int status, std::string_view body, std::string_view secret = {});
 
 Fault unexpected_reply();
 Failure foreign_cluster(const std::string& address);

@@ -3,105 +3,100 @@
 #include <algorithm>
 #include <deque>
 #include <functional>
-#include <optional>
 #include <utility>
 #include <vector>
 
+#include <latchkey/detail/base/gather.hpp>
+
+#include "base/time_limit.hpp"
 #include "loop/blocking_call.hpp"
 #include "net/address.hpp"
 
 namespace latchkey::detail {
 
-/// Asks every address of some hosts once, all at the same time, and collects the answers until a
-/// deadline. It must live until the loop stops.
-template <class Answer>
+/// Asks every address of some hosts once, all at the same time, and gathers the results until a
+/// deadline. Unlike Survey it chooses nothing, and reports each host, even one whose name can't be
+/// resolved. It must live until the loop stops.
+template <class T>
 class FanOut {
  public:
-  struct Outcome {
+  /// What came of asking one address.
+  struct Visit {
     std::size_t host = 0;  ///< Its place in the list.
     Address address;
-    Result<Answer> result;
+    Result<T> result;
 
-    [[nodiscard]] const Answer* answer() const { return std::get_if<Answer>(&result); }
+    /// Null after a fault.
+    [[nodiscard]] const T* value() const { return std::get_if<T>(&result); }
   };
-  using Outcomes = std::vector<Outcome>;
-  using Ask = std::function<void(std::size_t host, const Address&, Done<Answer>)>;
+  using Visits = std::vector<Visit>;
+  using Ask = std::function<void(std::size_t host, const Address&, Done<T>)>;
 
-  /// `then` is called later, with at least one outcome for each host, in their order.
+  /// `then` is called later, with at least one visit for each host, in their order.
   FanOut(Loop& loop, const std::vector<Endpoint>& hosts, Time deadline, Ask ask,
-         std::function<void(Outcomes)> then)
+         std::function<void(Visits)> then)
       : loop_{loop},
+        deadline_{deadline},
         silence_{outage("no answer within " + in_millis(deadline - loop.now()))},
-        ask_{std::move(ask)},
-        then_{std::move(then)},
-        hosts_(hosts.size()),
-        pending_{hosts.size() + 1} {
-    timer_.set(deadline);
-    for (std::size_t index = 0; index < hosts.size(); ++index) look_up(index, hosts[index]);
-    count_down();
+        ask_{std::move(ask)} {
+    gather<Visits>(
+        hosts.size(),
+        [&](std::size_t index, Done<Visits> done) {
+          look_up(index, hosts[index], std::move(done));
+        },
+        [&loop, then = std::move(then)](const Results<Visits>& by_host) {
+          Visits all;
+          for (const Result<Visits>& each : by_host) append(all, std::get<Visits>(each));
+          // Deferred, since it may close the connection that has delivered the last result.
+          loop.defer([then, all = std::move(all)] { then(all); });
+        });
   }
 
  private:
   using Addresses = std::vector<Address>;
 
-  void look_up(std::size_t index, const Endpoint& host) {
-    hosts_[index] = {{index, {host, host}, outage("the lookup of its name has not returned")}};
-    if (is_numeric(host)) return on_addresses(index, resolve(host, false));
+  void look_up(std::size_t index, const Endpoint& host, Done<Visits> done) {
+    const auto then = [this, index, host, done = std::move(done)](const Result<Addresses>& found) {
+      const Fault* fault = std::get_if<Fault>(&found);
+      if (fault != nullptr) return done(Visits{Visit{index, {host, host}, *fault}});
+      visit(index, std::get<Addresses>(found), done);
+    };
+    if (is_numeric(host)) return then(resolve(host, false));
+    const Fault late = outage("the lookup of its name has not returned");
     lookups_.emplace_back(loop_, [host] { return resolve(host, true); })
-        .run([this, index](const Result<Addresses>& found) { on_addresses(index, found); });
+        .run(time_limited<Addresses>(loop_, deadline_, late, then));
   }
 
-  void on_addresses(std::size_t index, const Result<Addresses>& found) {
-    if (!then_) return;
-    Outcomes& outcomes = hosts_[index];
-    if (const Fault* fault = std::get_if<Fault>(&found)) {
-      outcomes.front().result = *fault;
-      return count_down();
-    }
-    outcomes.clear();
-    for (const Address& address : std::get<Addresses>(found)) {
-      outcomes.push_back({index, address, silence_});
-    }
-    pending_ += outcomes.size();
-    for (Outcome& outcome : outcomes) {
-      ask_(index, outcome.address, [this, &outcome](Result<Answer> result) {
-        if (!then_) return;
-        outcome.result = std::move(result);
-        count_down();
-      });
-    }
-    count_down();
-  }
-
-  void count_down() {
-    if (--pending_ == 0) timer_.set(loop_.now());
+  void visit(std::size_t host, const Addresses& addresses, const Done<Visits>& done) {
+    const auto ask = [&](std::size_t index, Done<T> one) {
+      ask_(host, addresses[index], time_limited(loop_, deadline_, silence_, std::move(one)));
+    };
+    gather<T>(addresses.size(), ask, [host, addresses, done](Results<T> results) {
+      Visits visits;
+      for (Result<T>& result : results) {
+        visits.push_back({host, addresses[visits.size()], std::move(result)});
+      }
+      done(std::move(visits));
+    });
   }
 
   // A server often has an IPv4 and an IPv6 address and listens on one, as with `localhost`. So once
   // a host answers, its addresses of the other family are left out.
-  void conclude() {
-    Outcomes all;
-    for (const Outcomes& outcomes : hosts_) {
-      const auto answered =
-          std::find_if(outcomes.begin(), outcomes.end(), std::mem_fn(&Outcome::answer));
-      for (const Outcome& each : outcomes) {
-        if (answered == outcomes.end() ||
-            answered->address.storage.ss_family == each.address.storage.ss_family) {
-          all.push_back(each);
-        }
+  static void append(Visits& all, const Visits& of_host) {
+    const auto answered = std::ranges::find_if(of_host, &Visit::value);
+    for (const Visit& each : of_host) {
+      if (answered == of_host.end() ||
+          answered->address.storage.ss_family == each.address.storage.ss_family) {
+        all.push_back(each);
       }
     }
-    std::exchange(then_, nullptr)(std::move(all));
   }
 
   Loop& loop_;
+  const Time deadline_;
   const Fault silence_;
   const Ask ask_;
-  std::function<void(Outcomes)> then_;
-  std::vector<Outcomes> hosts_;
   std::deque<BlockingCall<Addresses>> lookups_;
-  std::size_t pending_;
-  Timer timer_{loop_, [this] { conclude(); }};
 };
 
 /// Whether `host` is written as one of the two forms of `address`.

@@ -21,8 +21,8 @@ Fault cannot_connect(int error) {
 
 }  // namespace
 
-/// Sending happens outside the loop: it wakes the server, which may take this very core, and every
-/// other caller would wait at the mutex meanwhile.
+/// `send` is called without the loop's mutex. A server on this machine can preempt the sender as it
+/// wakes, and every other caller would wait for the mutex meanwhile.
 struct Stream::Socket final : UnlockedWork {
   Socket(Descriptor descriptor, Loop& its_loop, Watch& its_watch)
       : fd{std::move(descriptor)}, loop{its_loop}, watch{&its_watch} {}
@@ -102,8 +102,9 @@ void Stream::read() {
 
   std::string plain;
   std::optional<Fault> fault = tls_->decrypt(bytes, plain);
-  owner_.on_bytes(plain);
-  if (fault && connected_) owner_.on_failure(std::move(*fault));
+  if (!plain.empty()) owner_.on_bytes(plain);
+  if (fault && connected_) return owner_.on_failure(std::move(*fault));
+  if (plain.empty()) flush();  // It was a step of the TLS handshake, which may need a reply.
 }
 
 void Stream::flush() {
@@ -114,7 +115,8 @@ void Stream::flush() {
   }
   watch_.set(socket_->fd.get(), POLLIN);
   if (socket_->sending) {
-    socket_->more_to_send = true;  // Before the second look: the sender sees it, or we see that.
+    // Set the flag, then test again: either the sender sees the flag, or it has finished by now.
+    socket_->more_to_send = true;
     if (socket_->sending) return;
   }
   socket_->bytes.empty() ? socket_->bytes.swap(out_)

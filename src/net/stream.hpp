@@ -18,6 +18,7 @@ class Stream {
  public:
   class Owner {
    public:
+    /// `bytes` is never empty.
     virtual void on_bytes(std::string_view bytes) = 0;
     /// The owner is to close the stream.
     virtual void on_failure(Fault fault) = 0;

@@ -13,8 +13,8 @@ namespace latchkey::detail {
 /// How often a client that is in use looks its host names up again.
 inline constexpr Millis lookup_interval{3000};
 
-/// Finds out which server a list of hosts stands for, and keeps that up to date. It is the one way
-/// in which latchkey chooses among addresses.
+/// Finds out which server a list of hosts stands for, and keeps that up to date. Every Redis
+/// topology and etcd choose their addresses with it.
 ///
 /// In each round it resolves the names and has its owner put a question to *every* address at once.
 /// The owner then decides from the answers. So the choice depends on what the servers say now, and

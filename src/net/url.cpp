@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include <latchkey/detail/base/limits.hpp>
+
+#include "base/encoding.hpp"
 
 namespace latchkey::detail {
 namespace {
@@ -31,11 +32,9 @@ std::string decoded(std::string_view text, const std::string& part) {
       out += text[at];
       continue;
     }
-    const std::string_view digits = text.substr(at + 1, 2);
-    unsigned byte = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr;
-    if (end - digits.data() != 2) bad_url(part + " has a stray %; write it as %25");
-    out += static_cast<char>(byte);
+    const auto byte = hex_byte(text.substr(at + 1));
+    if (!byte) bad_url(part + " has a stray %; write it as %25");
+    out += *byte;
     at += 2;
   }
   return out;

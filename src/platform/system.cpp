@@ -13,6 +13,7 @@
 #include <latchkey/detail/base/thread.hpp>
 #include <latchkey/error.hpp>
 
+#include "base/encoding.hpp"
 #include "platform/os.hpp"
 #include "platform/platform.hpp"
 
@@ -27,13 +28,11 @@ std::string random_uuid() {
   bytes[6] = static_cast<unsigned char>((bytes[6] & 0x0FU) | 0x40U);
   bytes[8] = static_cast<unsigned char>((bytes[8] & 0x3FU) | 0x80U);
 
-  constexpr std::string_view hex = "0123456789abcdef";
   std::string text(token_size, '-');
   std::size_t at = 0;
-  for (const unsigned byte : bytes) {
+  for (const unsigned char byte : bytes) {
     if (at == 8 || at == 13 || at == 18 || at == 23) ++at;
-    text[at++] = hex[byte >> 4U];
-    text[at++] = hex[byte & 0x0FU];
+    for (const char digit : hex_digits(byte)) text[at++] = digit;
   }
   return text;
 }

@@ -160,9 +160,10 @@ void QuorumNode::hold_shutdown(bool hold) {
 
 std::optional<Fault> QuorumNode::verify_server(redis::Reply reply) {
   if (const auto fault = redis::fault_in(reply)) {
-    return Fault{fault->transient ? fault->code : Errc::denied,
-                 "Redlock needs INFO to tell its nodes apart, but " + fault->cause,
-                 fault->transient};
+    return Fault{.code = fault->transient ? fault->code : Errc::denied,
+                 .cause = "Redlock needs INFO to tell its nodes apart, but " + fault->cause,
+                 .transient = fault->transient,
+                 .reason = fault->reason};
   }
   const Facts info = redis::parse_info(reply.text().value_or(""));
   const auto misconfigured = [](const std::string& what) {

@@ -83,6 +83,7 @@ class QuorumNode final : private Listener {
   }
   /// Its fault doesn't start with the address, since a report has that beside it.
   void describe(Done<NodeReports> done) { store_.admin.describe(std::move(done)); }
+  [[nodiscard]] Denials denials() const { return store_.admin.denials(); }
 
  private:
   struct PendingRelease {

@@ -49,6 +49,7 @@ Fault QuorumVote::failure() const {
     const Fault* each = fault(index);
     if (each == nullptr) continue;
     all.cause += " (" + each->cause + ')';
+    if (all.reason == Reason::other) all.reason = each->reason;
     all.may_have_run = all.may_have_run || each->may_have_run;
     if (all.grace_end == Time{} || (each->grace_end != Time{} && each->grace_end < all.grace_end)) {
       all.grace_end = each->grace_end;

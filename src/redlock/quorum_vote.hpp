@@ -32,6 +32,10 @@ class QuorumVote : public std::enable_shared_from_this<QuorumVote> {
 
   /// A vote that comes after the conclusion changes nothing.
   void cast(std::size_t index, Result<bool> vote);
+  /// A request's `done` that casts its result.
+  static Done<bool> voter(const std::shared_ptr<QuorumVote>& vote, std::size_t index) {
+    return [vote, index](Result<bool> result) { vote->cast(index, std::move(result)); };
+  }
 
   [[nodiscard]] bool accepted() const { return yes_ >= majority_of(votes_.size()); }
   [[nodiscard]] bool rejected() const { return no_ > spare(); }

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include <latchkey/detail/base/fault.hpp>
 #include <latchkey/lock_info.hpp>
@@ -37,6 +39,11 @@ class Admin {
   /// Asks each of the store's servers about itself. One that fails is in the result, with its
   /// fault.
   virtual void describe(Done<NodeReports> done) = 0;
+  [[nodiscard]] virtual Denials denials() const { return {}; }
+  /// Where the counter for the fences of `key` is, if it has a key. Callable from any thread.
+  [[nodiscard]] virtual std::optional<std::string> fence_key(std::string_view /*key*/) const {
+    return std::nullopt;
+  }
 
   SeenGroups& seen_groups() { return seen_groups_; }
 

@@ -29,7 +29,15 @@ struct NodeReport {
   std::optional<Fault> refusal = {};  ///< Why it takes no writes, although it answers.
   std::string withheld = {};          ///< Why facts are missing, although it answers.
   bool listed = true;                 ///< The URL leads to it. If not, another node has named it.
+  bool evicting = false;              ///< It is nearly full, and may evict keys.
+  int online_replicas = 0;
 };
 using NodeReports = std::vector<NodeReport>;
+
+/// The default protections whose commands or keys a server has denied to this client.
+struct Denials {
+  bool restart_grace = false;
+  bool confirmation = false;  ///< By replicas.
+};
 
 }  // namespace latchkey::detail

@@ -200,8 +200,8 @@ class MemoryBackend final : public Backend,
   }
 
   /// Runs a request now, unless the store is unreachable or frozen, and answers later.
-  template <class T, class Request>
-  void run(Done<T> done, const Request& request, Fault if_unreachable = unreachable()) {
+  template <class T, class Action>
+  void run(Done<T> done, const Action& request, Fault if_unreachable = unreachable()) {
     const std::lock_guard guard{state_->mutex};
     if (!state_->reachable) return reply<T>(std::move(done), std::move(if_unreachable));
     if (state_->frozen) return reply<T>(std::move(done), frozen());

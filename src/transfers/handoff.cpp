@@ -1,10 +1,11 @@
+#include "transfers/handoff.hpp"
+
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
-#include <vector>
 
 #include <latchkey/detail/base/limits.hpp>
-#include "transfers/handoff.hpp"
+
+#include "base/encoding.hpp"
 
 namespace latchkey::detail {
 namespace {
@@ -12,23 +13,17 @@ namespace {
 constexpr std::string_view handoff_format = "lk1.";
 
 std::string hex_of(std::string_view bytes) {
-  constexpr std::string_view digits = "0123456789abcdef";
   std::string hex;
-  for (const char each : bytes) {
-    const auto byte = static_cast<unsigned char>(each);
-    hex.append({digits[byte / 16], digits[byte % 16]});
+  for (const char byte : bytes) {
+    for (const char digit : hex_digits(static_cast<unsigned char>(byte))) hex += digit;
   }
   return hex;
 }
 
-/// What isn't hex gives bytes whose `hex_of` differs from it.
+/// Doesn't report bad digits: `Handoff::parse` finds them when it encodes the result again.
 std::string bytes_of(std::string_view hex) {
   std::string bytes;
-  for (std::size_t at = 0; at + 2 <= hex.size(); at += 2) {
-    unsigned char byte = 0;
-    std::from_chars(hex.data() + at, hex.data() + at + 2, byte, 16);
-    bytes += static_cast<char>(byte);
-  }
+  for (; const auto byte = hex_byte(hex); hex.remove_prefix(2)) bytes += *byte;
   return bytes;
 }
 
@@ -39,16 +34,6 @@ std::string checksum_of(std::string_view text) {
   std::string bytes;
   for (const unsigned shift : {24U, 16U, 8U, 0U}) bytes += static_cast<char>(hash >> shift);
   return hex_of(bytes);
-}
-
-std::string trimmed_and_lowered(std::string_view text) {
-  constexpr std::string_view white_space = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(white_space), text.size()));
-  std::string clean{text.substr(0, text.find_last_not_of(white_space) + 1)};
-  for (char& each : clean) {
-    if (each >= 'A' && each <= 'Z') each = static_cast<char>(each - 'A' + 'a');
-  }
-  return clean;
 }
 
 /// Removes a field and its dot from the front.
@@ -69,7 +54,7 @@ std::string Handoff::text() const {
 // No message repeats the text, which may be a secret that was pasted in the wrong place.
 Handoff Handoff::parse(std::string_view text) {
   if (text.size() > 5 * max_name_size) reject("this is not a handoff: it is longer than any");
-  const std::string clean = trimmed_and_lowered(text);
+  const std::string clean = lower_case(trimmed(text, " \t\r\n"));
   if (clean.empty()) reject("the handoff is empty");
   if (!clean.starts_with(handoff_format)) {
     reject("this is not a handoff that this version can read: one begins with \"lk1.\"");

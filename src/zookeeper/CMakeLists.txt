@@ -8,6 +8,8 @@ latchkey_add_library(latchkey_zookeeper EXPORT_NAME zookeeper SOURCES
   inspect.cpp
   late_creates.cpp
   locks.cpp
+  locks_release.cpp
+  locks_renewal.cpp
   paths.cpp
   queues.cpp
   reply.cpp

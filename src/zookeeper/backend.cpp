@@ -45,11 +45,13 @@ class ZooKeeperBackend final : public Backend, public Admin, public SideKeys {
   void validate_key(std::string_view key) const override {
     // It would be escaped, and so silently not be the lock that Curator has at that path.
     if (key.starts_with('/')) {
-      reject("the name " + quote(key) + " looks like a path; for the lock at /app/locks/job, " +
+      reject("the name " + quote(key, Begins::anywhere) +
+             " looks like a path; for the lock at /app/locks/job, " +
              "end the URL with /app/locks and use the name \"job\"");
     }
     if (Locks::session_bytes(path_of(key)) > max_session_bytes) {
-      reject("the name " + quote(key) + " is too long for ZooKeeper once it is escaped");
+      reject("the name " + quote(key, Begins::anywhere) +
+             " is too long for ZooKeeper once it is escaped");
     }
   }
 

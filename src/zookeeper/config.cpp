@@ -1,9 +1,10 @@
 #include "zookeeper/config.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include <latchkey/detail/base/limits.hpp>
+
+#include "base/duration.hpp"
 #include "net/fence_base.hpp"
 #include "zookeeper/paths.hpp"
 
@@ -13,20 +14,16 @@ namespace {
 // It needs a unit, since Curator's users would mean milliseconds and kazoo's seconds.
 Millis parse_session_timeout(std::string_view typed) {
   using namespace std::chrono_literals;
-  std::string text = lower_case(typed);
+  std::string text{typed};
   std::erase(text, ' ');
-  const std::map<std::string, Millis> units{
-      {"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"min", 1min}, {"h", 1h}};
-  const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
-  const auto number = parse_number(text.substr(0, digits));
-  const auto unit = units.find(text.substr(digits));
-  if (!number || unit == units.end()) {
+  const ParsedDuration parsed = read_duration(text, {.units = " ms s m min h "});
+  if (!parsed || parsed.terms > 1 || text.find('.') != std::string::npos) {
     bad_url("session_timeout must be a whole number with a unit, such as 30s or 4500ms");
   }
-  if (*number > 24h / unit->second || *number * unit->second < 100ms) {
+  if (parsed.length < 100ms || parsed.length > 24h) {
     bad_url("session_timeout must be from 100ms to 24h");
   }
-  return *number * unit->second;
+  return std::chrono::round<Millis>(parsed.length);
 }
 
 Acl choose_acl(const std::optional<std::string>& typed, bool logs_in) {

@@ -19,11 +19,10 @@ bool awaits_commit(Op op) {
 
 }  // namespace
 
-void Connection::open(const Address& address, std::unique_ptr<TlsSession> tls,
-                      const Request& connect) {
+void Connection::open(const Dialer& dialer, const Address& address, const Request& connect) {
   open_ = true;
   input_ = {};
-  stream_.open(address, std::move(tls));
+  dialer.open(stream_, address);
   if (open_) write(connect, nullptr);
 }
 
@@ -38,8 +37,6 @@ void Connection::write(const Request& request, Done<Reply> done) {
 }
 
 void Connection::on_bytes(std::string_view bytes) {
-  // A step of the TLS handshake. Deferred, so that the stream first reports a step that has failed.
-  if (bytes.empty()) return loop_.defer([this] { flush(); });
   input_.append(bytes);
   std::string_view rest = input_;
   while (open_) {

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <deque>
-#include <memory>
 #include <string>
 
-#include "net/stream.hpp"
+#include "net/dialer.hpp"
 #include "zookeeper/reply.hpp"
 
 namespace latchkey::detail::zookeeper {
@@ -34,8 +33,8 @@ class Connection final : private Stream::Owner {
 
   Connection(Loop& loop, Owner& owner) : loop_{loop}, owner_{owner} {}
 
-  /// `tls` may be null. The reply to `connect` goes only to the owner.
-  void open(const Address& address, std::unique_ptr<TlsSession> tls, const Request& connect);
+  /// `dialer` has been prepared. The reply to `connect` goes only to the owner.
+  void open(const Dialer& dialer, const Address& address, const Request& connect);
   /// Only queues: `flush` sends. `done` may be empty.
   void write(const Request& request, Done<Reply> done);
   void flush() { stream_.flush(); }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include <latchkey/detail/base/limits.hpp>
 #include <latchkey/detail/lock/backend.hpp>
 #include <latchkey/detail/lock/listener.hpp>
 
@@ -14,6 +16,12 @@ namespace latchkey::detail::zookeeper {
 struct Validity {
   Time end{};     ///< At least until then.
   Time expiry{};  ///< `end` with nothing taken off for drift.
+
+  /// A request that was `sent` then has been granted this `ttl`.
+  void lengthen(Time sent, Millis ttl) {
+    end = std::max(end, sent + ttl - drift(ttl));
+    expiry = std::max(expiry, sent + ttl);
+  }
 };
 
 /// A claim, and what it has in ZooKeeper.

@@ -17,7 +17,8 @@ void EmptyPaths::add(std::string path, std::int64_t created) {
   }
 }
 
-// Someone may have put a node of their own there since. After a failure the leader removes it.
+// It reads first, because someone may have made another node at that path since. A failure needs no
+// retry: the leader removes an empty container by itself.
 void EmptyPaths::remove(const Path& path) {
   session_.send(requests::exists(path.text), [this, path](const Result<Reply>& result) {
     const Reply* node = std::get_if<Reply>(&result);

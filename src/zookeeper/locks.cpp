@@ -1,3 +1,5 @@
+// Locks: from a claim's nodes to its grant, and the session's events.
+
 #include "zookeeper/locks.hpp"
 
 #include <algorithm>
@@ -40,10 +42,6 @@ std::size_t hash_of(const Contender& claim) {
   return std::hash<std::string>{}(claim.path);
 }
 
-void lengthen(Validity& lease, Time sent, Millis ttl) {
-  lease = {std::max(lease.end, sent + ttl - drift(ttl)), std::max(lease.expiry, sent + ttl)};
-}
-
 }  // namespace
 
 Locks::Entry::Entry(Locks& locks, ContenderPtr its_claim)
@@ -75,8 +73,9 @@ void Locks::acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) {
   }
 }
 
-// Test and test-and-set. A try that fails has nodes for a round trip, and they make the next one
-// fail too. If callers went on making them, nobody would ever get the lock.
+// Test and test-and-set. A try that finds the lock busy leaves its nodes in the queue for a round
+// trip, and meanwhile they make other tries fail. With enough callers nobody would ever get the
+// lock, so after one failure a client reads the queue before it creates nodes.
 void Locks::look_then_join(const Call& call, Done<Answer> done) {
   const auto then = [this, call](const Reply& children, const Done<Answer>& to) {
     std::vector<std::string> ahead;
@@ -117,8 +116,8 @@ void Locks::join(Call call, Done<Answer> done) {
     parts.push_back(requests::create(claim.path + '/' + node_prefix(claim.token, markers[node]),
                                      data[node], NodeKind::ephemeral_sequential, config_.acl));
   }
-  // The first reply counts even without the second. Nodes that are known can be deleted, also from
-  // a path whose children are too many to read.
+  // The names of the new nodes are kept even if the read fails. They can then be deleted by name,
+  // which works on a path whose children are too many to list.
   const auto created = std::make_shared<Result<Reply>>();
   session_.send(requests::multi(parts),
                 [created](Result<Reply> result) { *created = std::move(result); });
@@ -162,7 +161,8 @@ void Locks::on_created(const Call& call, const Reply& created, const Result<Repl
     // Deleting the path starts its counter again. The server refuses while it has children.
     return remove_nodes(call.claim, [this, path = claim.path, done](const Result<bool>&) {
       session_.send(requests::remove(path), [path, done](const Result<Reply>&) {
-        done(outage(quote(path) + " has used up its sequence numbers, and must be deleted"));
+        done(outage(quote(path, Begins::anywhere) +
+                    " has used up its sequence numbers, and must be deleted"));
       });
     });
   }
@@ -178,7 +178,8 @@ void Locks::on_created(const Call& call, const Reply& created, const Result<Repl
   if (const Fault* fault = std::get_if<Fault>(&read)) return done(*fault);
   const auto& queue = std::get<Reply>(read);
   if (call.attempt.wait && (call.lists ? queue.names.size() : queue.children) > max_queue_nodes) {
-    return done(Fault{Errc::refused, quote(claim.path) + " has over 12,000 children, and more " +
+    return done(Fault{Errc::refused, quote(claim.path, Begins::anywhere) +
+                                         " has over 12,000 children, and more " +
                                          "could leave Java clients unable to read them"});
   }
   if (!call.lists) return find_place(call, done);
@@ -210,7 +211,8 @@ void Locks::find_place(const Call& call, const Done<Answer>& done) {
   if (call.claim->nodes.empty()) return on_place(call, std::nullopt, done);
   if (const Contender* first = queues_.first_before(*call.claim)) {
     if (!call.attempt.wait) return done(busy_for_now(*call.claim));
-    // The layer above has only one waiter for a key probe, and it may be this one.
+    // Only one of a client's waiters for a key asks unprompted. If that is this one, the first in
+    // line needs waking.
     if (call.creates == 0) listener_.wake(first->token);
     return done(Answer{.queued = true, .probe_after = probe_while_watching});
   }
@@ -225,12 +227,13 @@ void Locks::on_place(const Call& call, const Queues::Ahead& ahead, const Done<An
   stop_watching(claim);
   if (!ahead || !entries_.contains(&claim)) {
     claim.in_doubt = true;  // So the next attempt clears up, and starts again at the back.
-    return done(outage("its nodes under " + quote(claim.path) + " were deleted"));
+    return done(outage("its nodes under " + quote(claim.path, Begins::anywhere) + " were deleted"));
   }
   ahead->empty() ? grant(call, done) : on_busy(call, *ahead, done);
 }
 
-// A holder with a single node is another library's. If it was broken, its time may be over.
+// A holder with a single node is another library's, which won't let go when it is broken. So its
+// node is deleted here, once it has been marked for long enough.
 void Locks::on_busy(const Call& call, const std::vector<std::string>& ahead,
                     const Done<Answer>& done) {
   const std::string parent = call.claim->path + '/';
@@ -257,7 +260,7 @@ void Locks::grant(const Call& call, const Done<Answer>& done) {
   claim.granted = true;
   queues_.leave(claim);
   contested_.erase(hash_of(claim));
-  lengthen(claim.lease, call.began, claim.mode.ttl);
+  claim.lease.lengthen(call.began, claim.mode.ttl);
   entries_.at(&claim).expiry.set(claim.lease.expiry);
   if (call.creates == 0) {
     // Only for `inspect`, which would otherwise count the TTL from the start of the wait.
@@ -275,7 +278,8 @@ void Locks::wait_behind(const ContenderPtr& claim, const std::string& path, Done
     if (reply.status == Status::no_auth) return to(Answer{});  // It can't be watched, so poll.
     if (!reply.ok()) return to(reply.fault(path));
     if (!reply.ephemeral) {
-      return to(Fault{Errc::refused, quote(path) + " is not ephemeral, so the wait would never " +
+      return to(Fault{Errc::refused, quote(path, Begins::anywhere) +
+                                         " is not ephemeral, so the wait would never " +
                                          "end; use another name, or delete the node"});
     }
     claim->watched = path;
@@ -285,102 +289,12 @@ void Locks::wait_behind(const ContenderPtr& claim, const std::string& path, Done
   session_.send(requests::get_data(path, true), unless_failed<Reply>(std::move(done), then));
 }
 
-// A routine check only reads. Anything else also writes, which shows that a quorum still has the
-// nodes.
-void Locks::renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) {
-  const auto own = std::static_pointer_cast<Contender>(claim);
-  if (!own->granted || own->released || own->broken) {
-    return loop_.defer([done = std::move(done)] { done(Renewed{}); });
-  }
-  const Time sent = loop_.now();
-  std::vector<Request> steps;
-  if (renewal.routine && renewal.check) {
-    steps = {requests::exists(own->nodes[ttl_node]), requests::exists(own->nodes[owner_node])};
-  } else {
-    std::vector<Request> parts = requests::for_each(own->nodes, requests::check);
-    if (!renewal.check) {
-      Timer& expiry = entries_.at(own.get()).expiry;
-      expiry.set(std::max(expiry.at(), sent + renewal.ttl));
-      const Millis left = std::chrono::ceil<Millis>(expiry.at() - sent);
-      parts[ttl_node] = requests::set_data(own->nodes[ttl_node], std::to_string(left.count()));
-    }
-    steps = {requests::multi(parts)};
-  }
-  steps.push_back(requests::get_data(own->nodes[revoke_node]));
-  const auto then = [this, own, sent, renewal](const std::vector<Reply>& replies,
-                                               const Done<Renewed>& to) {
-    to(on_renewed(*own, replies, sent, renewal));
-  };
-  session_.send_all(std::move(steps), unless_failed<std::vector<Reply>>(std::move(done), then));
-}
-
-Result<Renewed> Locks::on_renewed(Contender& claim, const std::vector<Reply>& replies, Time sent,
-                                  const Renewal& renewal) {
-  if (!claim.granted || claim.released) return Renewed{};
-  const Reply& node = replies.back();
-  // If the path was deleted too, a late copy of the create can have made the same names again.
-  if (node.ok() && (node.data == revoke_message || node.created != claim.zxid)) {
-    claim.broken = true;
-    entries_.at(&claim).expiry.set(claim.lease.expiry);
-    return Renewed{};
-  }
-  if (std::ranges::count(replies, Status::no_node, &Reply::status) > 0) return Renewed{};
-  const auto failed = std::ranges::find_if_not(replies, &Reply::ok);
-  if (failed != replies.end()) return failed->fault(claim.path);
-  if (!renewal.check) lengthen(claim.lease, sent, renewal.ttl);
-  return Renewed{true, session_.bound().end()};
-}
-
-void Locks::release(const ClaimPtr& claim, Done<bool> done) {
-  const auto own = std::static_pointer_cast<Contender>(claim);
-  own->released = true;
-  own->removal_failed = false;
-  remove_nodes(own, [own, done = std::move(done)](const Result<bool>& result) {
-    own->removal_failed = std::holds_alternative<Fault>(result);
-    done(result);
-  });
-}
-
-// True if the claim held the lock until its nodes were removed, by this call or another.
-void Locks::remove_nodes(const ContenderPtr& claim, Done<bool> done) {
-  stop_watching(*claim);
-  queues_.leave(*claim);
-  const auto finish = [this, claim](bool, const Done<bool>& to) {
-    forget(*claim);
-    to(claim->freed);
-  };
-  const auto search = [this, claim, finish](const Done<bool>& to) {
-    remove_token(session_, claim->path, claim->token, unless_failed<bool>(to, finish));
-  };
-  if (claim->in_doubt) return search(done);
-  if (claim->nodes.empty()) {
-    return loop_.defer([claim, done = std::move(done)] { done(claim->freed); });
-  }
-  const auto then = [claim, finish, search](const Reply& reply, const Done<bool>& to) {
-    // Some of the three are gone, or they have been marked.
-    if (reply.status == Status::no_node || reply.status == Status::bad_version) return search(to);
-    if (!reply.ok()) return to(reply.fault(claim->path));
-    claim->freed = claim->granted && !claim->broken;
-    finish(true, to);
-  };
-  std::vector<Request> parts = requests::for_each(claim->nodes, requests::remove);
-  if (!claim->broken)
-    parts.insert(parts.begin(), requests::check_unwritten(claim->nodes[revoke_node]));
-  session_.send(requests::multi(parts), unless_failed<Reply>(std::move(done), then));
-}
-
-// If it fails, the next heartbeat tries again.
-void Locks::remove_in_background(const ContenderPtr& claim) {
-  loop_.begin_cleanup();
-  release(claim, [this](const Result<bool>&) { loop_.end_cleanup(); });
-}
-
 void Locks::stop_watching(Contender& claim) {
   const auto found = watchers_.find(std::exchange(claim.watched, {}));
   if (found != watchers_.end() && found->second == &claim) watchers_.erase(found);
 }
 
-// The caller must have a reference to the claim.
+// Drops the entry's reference to the claim, so the caller must hold another.
 void Locks::forget(Contender& claim) {
   stop_watching(claim);
   queues_.leave(claim);
@@ -395,7 +309,7 @@ void Locks::on_heartbeat() {
   listener_.update_limits([end = session_.bound().end()](const Claim& claim) {
     return std::min(static_cast<const Contender&>(claim).lease.end, end);
   });
-  // The layer above gives up a release when the TTL has passed, but these nodes would stay.
+  // The client gives up a release once the TTL has passed, but a node lasts as long as its session.
   for (const auto& [key, entry] : entries_) {
     const bool abandoned = entry.claim.use_count() == 1;
     if (abandoned || entry.claim->removal_failed) remove_in_background(entry.claim);

@@ -1,31 +1,22 @@
 #include "zookeeper/paths.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include <latchkey/detail/base/system.hpp>
+#include <latchkey/detail/base/text.hpp>
 
-#include "net/url.hpp"
+#include "base/encoding.hpp"
 
 namespace latchkey::detail::zookeeper {
 namespace {
 
 /// The length of the UTF-8 character that starts `text`, or 0 if a node's name can't have it.
 std::size_t allowed_length(std::string_view text) {
-  const auto byte = [text](std::size_t at) -> unsigned {
-    return at < text.size() ? static_cast<unsigned char>(text[at]) : 0U;
-  };
-  if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7F && byte(0) != '/' ? 1 : 0;
-  if (byte(0) < 0xC2 || byte(0) > 0xEF) return 0;
-  const std::size_t length = byte(0) < 0xE0 ? 2 : 3;
-  unsigned code = byte(0) & (0x7FU >> length);
-  for (std::size_t at = 1; at < length; ++at) {
-    if ((byte(at) & 0xC0U) != 0x80) return 0;
-    code = code << 6U | (byte(at) & 0x3FU);
-  }
-  const bool refused =
-      code < (length == 2 ? 0xA0U : 0x800U) || (code >= 0xD800 && code <= 0xF8FF) || code >= 0xFFF0;
-  return refused ? 0 : length;
+  const auto point = first_code_point(text);
+  if (!point || point->is_control()) return 0;
+  const char32_t code = point->value;
+  const bool refused = code == '/' || (code >= 0xD800 && code <= 0xF8FF) || code >= 0xFFF0;
+  return refused ? 0 : point->size;
 }
 
 }  // namespace
@@ -37,13 +28,12 @@ bool is_node_name(std::string_view name) {
 }
 
 std::string lock_path(std::string_view chroot, std::string_view key) {
-  constexpr std::string_view hex = "0123456789ABCDEF";
   std::string path = std::string{chroot} + '/';
   bool reserved = key == "." || key == ".." || (chroot.empty() && key == "zookeeper");
   while (!key.empty()) {
     const std::size_t length = reserved || key.front() == '%' ? 0 : allowed_length(key);
-    const auto byte = static_cast<unsigned char>(key.front());
-    length > 0 ? path.append(key, 0, length) : path.append({'%', hex[byte / 16], hex[byte % 16]});
+    const auto [high, low] = hex_digits(static_cast<unsigned char>(key.front()), LetterCase::upper);
+    length > 0 ? path.append(key, 0, length) : path.append({'%', high, low});
     key.remove_prefix(std::max<std::size_t>(length, 1));
     reserved = false;
   }
@@ -53,12 +43,9 @@ std::string lock_path(std::string_view chroot, std::string_view key) {
 std::optional<std::string> key_of_child(std::string_view chroot, std::string_view child) {
   std::string key;
   for (std::size_t at = 0; at < child.size(); ++at) {
-    auto byte = static_cast<unsigned char>(child[at]);
-    if (byte == '%' && at + 2 < child.size()) {
-      std::from_chars(child.data() + at + 1, child.data() + at + 3, byte, 16);
-      at += 2;
-    }
-    key += static_cast<char>(byte);
+    const auto escaped = child[at] == '%' ? hex_byte(child.substr(at + 1)) : std::nullopt;
+    key += escaped.value_or(child[at]);
+    if (escaped) at += 2;
   }
   if (lock_path(chroot, key).substr(chroot.size() + 1) != child) return std::nullopt;
   return key;

@@ -63,7 +63,7 @@ void Session::advance() {
   }
 }
 
-// Also after each lookup, so that a client follows a host name that moves.
+// Runs after each lookup too, so that a client follows a host name that moves.
 void Session::choose_address() {
   const std::vector<Address> addresses = resolver_.addresses();
   // A name that has yet to be resolved is another server to try.
@@ -81,28 +81,15 @@ void Session::choose_address() {
   }
 }
 
-// Gets the credentials, and then the certificates, if there are any to get.
 void Session::connect(const Address& address) {
   state_ = State::connecting;
   address_ = address;
-  const auto step = [this, attempt = attempt_](auto then) {
-    return [this, attempt, then](const auto& result) {
-      if (attempt != attempt_) return;
-      const Fault* fault = std::get_if<Fault>(&result);
-      fault != nullptr ? on_closed(*fault) : then(std::get<0>(result));
-    };
-  };
-  const auto open = [this, address](const std::shared_ptr<const TlsContext>& tls) {
+  dialer_.prepare(tls_.get(), credentials_source_.get(), [this, address](const auto& result) {
+    if (const Fault* fault = std::get_if<Fault>(&result)) return on_closed(*fault);
+    if (const auto& credentials = std::get<0>(result)) add_login(*credentials);
     preparation_.cancel();
-    connection_.open(address, tls ? tls->connect(address.name.host) : nullptr,
-                     requests::connect(config_.session_timeout, id_, password_));
-  };
-  const auto with_tls = [this, step, open] { tls_ ? tls_->run(step(open)) : open(nullptr); };
-  if (!credentials_source_) return with_tls();
-  credentials_source_->run(step([this, with_tls](const Credentials& credentials) {
-    add_login(credentials);
-    with_tls();
-  }));
+    connection_.open(dialer_, address, requests::connect(config_.session_timeout, id_, password_));
+  });
 }
 
 // A digest identity includes the password. So after a change of password, only the old one may
@@ -171,7 +158,7 @@ void Session::on_members(const Result<Reply>& result) {
   if (config == nullptr) return;
   in_ensemble_ = is_ensemble(*config);
   if (in_ensemble_) return become_ready();
-  failures_ = address_count_;  // The other addresses can't make up for it.
+  failures_ = address_count_;  // Makes the fault final, without trying the other addresses.
   connection_.close(
       {Errc::refused, address_.value().text() +
                           " is a standalone server, but the URL leads to several, and each would "
@@ -196,7 +183,7 @@ std::optional<Fault> Session::on_reply(Op op, const Reply& reply, Time sent) {
 }
 
 void Session::on_closed(const Fault& fault) {
-  ++attempt_;
+  dialer_.cancel();
   ++moves_;
   preparation_.cancel();
   heartbeat_.set(loop_.now() + loop_.jitter(backoff_.next()));

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "net/credentials.hpp"
+#include "net/dialer.hpp"
 #include "net/resolver.hpp"
 #include "zookeeper/config.hpp"
 #include "zookeeper/connection.hpp"
@@ -15,6 +15,9 @@ namespace latchkey::detail::zookeeper {
 
 /// A client's one session: begins it, keeps it alive, and resumes it on the next server when a
 /// connection fails. Once it has expired, the next request begins another.
+///
+/// It tries the addresses in turn, and not all at once as Survey does: a session is on one server
+/// at a time, and connecting to another would move it there.
 ///
 ///   State       Event                                         Next
 ///   closed      a request, or a heartbeat while it has nodes  resolving
@@ -83,6 +86,7 @@ class Session final : private Connection::Owner {
   const std::shared_ptr<CredentialsSource> credentials_source_;
   std::vector<Credentials> logins_;  // The newest is last.
   Resolver resolver_{loop_, config_.endpoints, [this] { choose_address(); }};
+  Dialer dialer_;
   Connection connection_{loop_, *this};
 
   State state_ = State::closed;
@@ -92,9 +96,8 @@ class Session final : private Connection::Owner {
   std::size_t address_count_ = 1;
   // Clients start at different servers, among those whose addresses are known first.
   const std::size_t first_address_ = std::hash<std::string>{}(random_uuid());
-  std::size_t failures_ = 0;   // Attempts to connect that have failed in a row.
-  std::size_t moves_ = 0;      // Connections that have ended since a write was answered quickly.
-  std::uint64_t attempt_ = 0;  // Changes at every failure, so that its late steps can be ignored.
+  std::size_t failures_ = 0;  // Attempts to connect that have failed in a row.
+  std::size_t moves_ = 0;     // Connections that have ended since a write was answered quickly.
   Timer preparation_{loop_, [this] { on_slow_preparation(); }};
 
   std::int64_t id_ = 0;  // 0: there is none.

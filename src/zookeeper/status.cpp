@@ -91,7 +91,7 @@ Fault fault_of(Status status, std::string_view path) {
   const auto [code, name, kind, cause] = meaning_of(status);
   std::string text{name};
   text.append(" (").append(std::to_string(code)).append(")");
-  if (!ends_connection(status)) text.append(" for ").append(quote(path));
+  if (!ends_connection(status)) text.append(" for ").append(quote(path, Begins::anywhere));
   text.append(": ").append(cause);
   if (kind == Kind::passing || kind == Kind::bad_server) {
     return outage(std::move(text), kind == Kind::bad_server);

@@ -1,1 +1,1 @@
-latchkey_add_test(base_test SOURCES text_test.cpp)
+latchkey_add_test(base_test SOURCES duration_test.cpp text_test.cpp)

@@ -39,6 +39,17 @@ TEST(Printable, CutsLongTextBetweenCharacters) {
   EXPECT_EQ(printable(std::string(65536, 'n')), std::string(200, 'n') + "...");
 }
 
+TEST(Quote, HidesAPasswordInAKeyWithinOtherText) {
+  using latchkey::detail::Begins;
+  using latchkey::detail::quote;
+  EXPECT_EQ(quote("user:ann@example.com"), R"("user:ann@example.com")") << "a common name";
+  EXPECT_EQ(quote("ACL failure: no access to 'app-:s3cret@h'", Begins::anywhere),
+            R"("ACL failure: no access to 'app-***@h'")");
+  EXPECT_EQ(quote("/redis:%2F%2Fann:s3cret@h", Begins::anywhere), R"("/redis***@h")");
+  const std::string script_error = "ERR Error running script: @user_script:1: @user_script: 1: no";
+  EXPECT_THAT(quote(script_error, Begins::anywhere), testing::HasSubstr(script_error));
+}
+
 TEST(ErrorCodes, KeepTheirNumbersAndCompareAsErrorCodes) {
   using latchkey::Errc;
   int number = 0;

@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include <latchkey/detail/client/access.hpp>
+
 #include "admin/admin.hpp"
 #include "store/admin.hpp"
 
@@ -120,7 +122,7 @@ TEST_F(Etcd, BreakingALockDeletesOnlyTheGrantThatWasInspected) {
 
 TEST_F(Etcd, DescribesTheCluster) {
   using namespace latchkey::detail;
-  const Facts facts = std::get<NodeReports>(describe_nodes(client)).at(0).facts;
+  const Facts facts = std::get<NodeReports>(latchkey::admin::describe_nodes(client)).at(0).facts;
   EXPECT_THAT(facts.at("version"), testing::StartsWith("3."));
   EXPECT_EQ(facts.at("members"), "1");
   EXPECT_EQ(facts.at("leader"), facts.at("member_id"));

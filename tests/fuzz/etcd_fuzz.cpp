@@ -17,13 +17,13 @@ using namespace latchkey::detail::etcd;
 constexpr std::string_view secret = "Zq7!xKv9";
 
 void check_body(int status, std::string_view body) {
-  const Outcome outcome = parse_reply(status, body, secret);
-  if (const Failure* failure = std::get_if<Failure>(&outcome)) {
+  const Response response = parse_reply(status, body, secret);
+  if (const Failure* failure = std::get_if<Failure>(&response)) {
     fuzz::require_printable(failure->fault.cause);
     return require(failure->fault.cause.find(secret) == std::string::npos, "no secret is shown");
   }
   require(status == 200, "only 200 is a success");
-  const auto& reply = std::get<Reply>(outcome);
+  const auto& reply = std::get<Reply>(response);
   require(reply.revision >= 0 && reply.seconds >= 0, "revisions and TTLs are whole");
   std::size_t size = reply.token.size();
   for (const Entry& entry : reply.entries) size += entry.key.size() + entry.value.size();

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include <latchkey/detail/client/access.hpp>
 #include <latchkey/mutex.hpp>
 #include <latchkey/run_once.hpp>
 

@@ -28,7 +28,7 @@ inline constexpr std::chrono::seconds kLongTimeout{20};
 inline constexpr std::chrono::minutes kLongTtl{10};
 
 inline latchkey::detail::NodeReports describe(const Client& client) {
-  return std::get<latchkey::detail::NodeReports>(latchkey::detail::describe_nodes(client));
+  return std::get<latchkey::detail::NodeReports>(latchkey::admin::describe_nodes(client));
 }
 
 /// Independent servers.

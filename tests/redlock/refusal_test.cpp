@@ -45,7 +45,7 @@ TEST(Redlock, TakesTheLongestTimeoutInItsUrls) {
   const std::array<support::Port, 3> ports;
   const Client client = connect({ports[0].address() + "?timeout=5s",
                                  ports[1].address() + ",syncTimeout=7000", ports[2].address()});
-  EXPECT_EQ(latchkey::detail::Access::state(client)->options().timeout->count(), 7000);
+  EXPECT_EQ(latchkey::admin::timeout_of(client).count(), 7000);
 }
 
 TEST(RedlockRefuses, OneServerUnderTwoAddresses) {

@@ -3,6 +3,9 @@
 #include <future>
 #include <thread>
 
+#include <latchkey/detail/client/access.hpp>
+#include <latchkey/detail/lock/backend.hpp>
+
 #include "redlock/nodes.hpp"
 #include "support/request_log.hpp"
 

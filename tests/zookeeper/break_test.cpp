@@ -102,18 +102,23 @@ TEST_F(Break, ThePlaceholderCanBeRemovedAtOnce) {
 }
 
 TEST_F(Break, TheLossOfAnyNodeIsHeardWithoutAWrite) {
+  // The zxid counts every write, and on the shared server earlier tests' sessions may be
+  // expiring.
+  support::ZooKeeperEnsemble alone;
+  const latchkey::Client own =
+      latchkey::zookeeper::connect(url(alone.address()), {.timeout = support::kPatience});
   std::vector<Lock> locks;
   std::vector<zk::Request> removals;
   for (const std::string_view marker : zk::markers) {
     const std::string name = "job" + std::to_string(locks.size());
-    const Lock& lock = locks.emplace_back(client, name, latchkey::LockOptions{.ttl = kLong});
-    for (const std::string& path : nodes()) {
+    const Lock& lock = locks.emplace_back(own, name, latchkey::LockOptions{.ttl = kLong});
+    for (const std::string& path : alone.ephemerals(chroot + '/')) {
       if (path.find(zk::node_prefix(lock.token(), marker)) == std::string::npos) continue;
       removals.push_back(zk::requests::remove(path));
     }
   }
-  const Lock kept{client, "kept", {.ttl = kLong}};
-  BareSession bare{server().port()};
+  const Lock kept{own, "kept", {.ttl = kLong}};
+  BareSession bare{alone.port()};
   const zk::Reply removed = bare.call(zk::requests::multi(removals));
   for (const Lock& lock : locks) EXPECT_EVENTUALLY(!lock);
   EXPECT_TRUE(kept);

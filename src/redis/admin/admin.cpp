@@ -62,7 +62,7 @@ void RedisAdmin::describe(Done<NodeReports> done) {
       if (!error->forbidden()) return done(error->fault);
       report->withheld = error->fault.cause;
     }
-    report->facts = parse_info(response.reply.text().value_or(""));
+    read_info(response.reply, *report);
     router_.send({trial_write(router_.connect_options().probe_key), 0, on_write});
   };
   router_.send({{"INFO"}, 0, on_info});

@@ -32,6 +32,10 @@ class RedisAdmin final : public Admin {
   void replace_holder(const std::string& key, LockInfo::Kind kind, const LockInfo::Holder& holder,
                       const LockInfo::Holder& placeholder, Done<bool> done) override;
   void describe(Done<NodeReports> done) override;
+  [[nodiscard]] Denials denials() const override { return router_.safeguards().denials(); }
+  [[nodiscard]] std::optional<std::string> fence_key(std::string_view key) const override {
+    return side_key(options_.prefix, slot_of(key), "fence");
+  }
 
  private:
   void delete_age(const std::string& key, LockInfo::Kind kind, std::string_view token);

@@ -15,6 +15,14 @@ std::optional<Fault> write_refusal(const ServerError& error) {
   return error.fault;
 }
 
+void read_info(Reply reply, NodeReport& report) {
+  report.facts = parse_info(reply.text().value_or(""));
+  ServerStatus status;
+  status.read(report.facts, Clock::now());
+  report.evicting = status.evicting;
+  report.online_replicas = status.online_replicas;
+}
+
 Inventory::Inventory(Loop& loop, const Config& config, ConnectOptions options, std::string prefix,
                      Done<NodeReports> done, std::shared_ptr<Inventory> previous)
     : previous_{std::move(previous)},
@@ -31,41 +39,41 @@ Inventory::Inventory(Loop& loop, const Config& config, ConnectOptions options, s
 }
 
 void Inventory::ask(const Address& address, const ConnectOptions& options, Questions questions,
-                    Done<Answer> done) {
+                    Done<Description> done) {
   Connection& connection = connections_.emplace_back(loop_, address, options, Connection::Hooks{});
-  const auto answer = std::make_shared<Answer>();
+  const auto said = std::make_shared<Description>();
   for (Question& question : questions) {
     const bool last = &question == &questions.back();
     connection.send(question.command,
                     [=, &connection, read = std::move(question.read)](const Result<Reply>& result) {
                       const Reply* reply = std::get_if<Reply>(&result);
-                      if (reply != nullptr) read(*reply, *answer);
+                      if (reply != nullptr) read(*reply, *said);
                       if (!last) return;
-                      answer->server = connection.server();
-                      reply != nullptr ? done(std::move(*answer)) : done(std::get<Fault>(result));
+                      said->server = connection.server();
+                      reply != nullptr ? done(std::move(*said)) : done(std::get<Fault>(result));
                     });
   }
 }
 
 Inventory::Question Inventory::info() {
-  return {{"INFO"}, [](Reply reply, Answer& answer) {
-            if (const auto fault = fault_in(reply)) answer.report.withheld = fault->cause;
-            answer.report.facts = parse_info(reply.text().value_or(""));
+  return {{"INFO"}, [](Reply reply, Description& said) {
+            if (const auto fault = fault_in(reply)) said.report.withheld = fault->cause;
+            read_info(reply, said.report);
           }};
 }
 
 Inventory::Question Inventory::write_to(Slot slot) const {
-  return {trial_write(side_key(prefix_, slot, "ping")), [](Reply reply, Answer& answer) {
+  return {trial_write(side_key(prefix_, slot, "ping")), [](Reply reply, Description& said) {
             if (const auto text = reply.error())
-              answer.report.refusal = write_refusal(ServerError::parse(*text));
+              said.report.refusal = write_refusal(ServerError::parse(*text));
           }};
 }
 
-NodeReport& Inventory::add(const Outcome& outcome, NodeReport::Role role) {
-  const Answer* answer = outcome.answer();
-  NodeReport& report = reports_.emplace_back(answer != nullptr ? answer->report : NodeReport{});
-  if (answer == nullptr) report.fault = std::get<Fault>(outcome.result);
-  report.address = outcome.address.text();
+NodeReport& Inventory::add(const Visit& visit, NodeReport::Role role) {
+  const Description* said = visit.value();
+  NodeReport& report = reports_.emplace_back(said != nullptr ? said->report : NodeReport{});
+  if (said == nullptr) report.fault = std::get<Fault>(visit.result);
+  report.address = visit.address.text();
   report.role = role;
   return report;
 }

@@ -20,6 +20,9 @@ namespace latchkey::detail::redis {
 /// The refusal in the reply to a `trial_write`, if it would stop a lock too.
 std::optional<Fault> write_refusal(const ServerError& error);
 
+/// Fills in what the reply to INFO says.
+void read_info(Reply reply, NodeReport& report);
+
 /// One description of every node of a Cluster or of a Sentinel service. It asks the URL's hosts,
 /// and then the nodes that they name, over connections of its own. It ends within the timeout, and
 /// must live until the loop stops; so it keeps the `previous` one alive.
@@ -37,7 +40,7 @@ class Inventory {
   };
 
   /// What one node has said. Which fields are set depends on what it was asked.
-  struct Answer {
+  struct Description {
     NodeReport report;
     ServerInfo server;
     SlotMap map;
@@ -47,36 +50,36 @@ class Inventory {
     std::vector<Peer> replicas;
     std::vector<Peer> sentinels;
   };
-  using Outcome = FanOut<Answer>::Outcome;
-  using Outcomes = FanOut<Answer>::Outcomes;
+  using Visit = FanOut<Description>::Visit;
+  using Visits = FanOut<Description>::Visits;
 
   struct Question {
     Command command;
-    std::function<void(Reply, Answer&)> read;
+    std::function<void(Reply, Description&)> read;
   };
   using Questions = std::vector<Question>;
 
   // inventory.cpp
   void ask(const Address& address, const ConnectOptions& options, Questions questions,
-           Done<Answer> done);
+           Done<Description> done);
   static Question info();
   [[nodiscard]] Question write_to(Slot slot) const;
-  NodeReport& add(const Outcome& outcome, NodeReport::Role role);
+  NodeReport& add(const Visit& visit, NodeReport::Role role);
   void finish();
 
   // inventory_cluster.cpp
   void ask_seeds();
-  void on_seeds(const Outcomes& seeds);
-  void ask_members(const Answer& chosen, const Outcomes& seeds);
+  void on_seeds(const Visits& seeds);
+  void ask_members(const Description& chosen, const Visits& seeds);
   static Question slot_map(const Endpoint& node);
   static Question idle_members(const Endpoint& node);
   static Question node_timeout();
 
   // inventory_sentinel.cpp
   void ask_sentinels();
-  void on_sentinels(const Outcomes& sentinels);
-  static bool is_isolated(const Answer& sentinel, const Outcomes& listed);
-  void add_unlisted(const Answer& witness, const Outcomes& listed);
+  void on_sentinels(const Visits& sentinels);
+  static bool is_isolated(const Description& sentinel, const Visits& listed);
+  void add_unlisted(const Description& witness, const Visits& listed);
   [[nodiscard]] Questions questions_for_sentinel(const Endpoint& sentinel) const;
   static std::vector<Peer> peers_in(Reply reply, const Endpoint& announcer);
 
@@ -91,8 +94,8 @@ class Inventory {
   Done<NodeReports> done_;
   NodeReports reports_;
   std::deque<Connection> connections_;
-  std::optional<FanOut<Answer>> listed_;
-  std::optional<FanOut<Answer>> named_;
+  std::optional<FanOut<Description>> listed_;
+  std::optional<FanOut<Description>> named_;
 };
 
 }  // namespace latchkey::detail::redis

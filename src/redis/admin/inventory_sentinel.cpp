@@ -37,48 +37,48 @@ std::vector<Inventory::Peer> Inventory::peers_in(Reply reply, const Endpoint& an
 
 Inventory::Questions Inventory::questions_for_sentinel(const Endpoint& sentinel) const {
   const std::string& service = config_.service;
-  const auto read_settings = [](Reply reply, Answer& answer) {
-    if (const auto fault = fault_in(reply)) answer.report.withheld = fault->cause;
-    answer.report.facts = fields_in(reply);
+  const auto read_settings = [](Reply reply, Description& said) {
+    if (const auto fault = fault_in(reply)) said.report.withheld = fault->cause;
+    said.report.facts = fields_in(reply);
   };
-  const auto read_primary = [sentinel, &service](Reply reply, Answer& answer) {
+  const auto read_primary = [sentinel, &service](Reply reply, Description& said) {
     const auto primary = announced(reply[0].text().value_or(""),
                                    parse_number(reply[1].text().value_or("")), sentinel);
     if (primary) {
-      answer.vote = {*primary, parse_number(answer.report.facts["config-epoch"])};
+      said.vote = {*primary, parse_number(said.report.facts["config-epoch"])};
     } else if (reply.is_nil()) {
-      answer.report.fault = Fault{Errc::refused, "it knows no service " + quote(service)};
+      said.report.fault = Fault{Errc::refused, "it knows no service " + quote(service)};
     } else {
-      answer.report.fault = fault_in(reply).value_or(unexpected_reply());
+      said.report.fault = fault_in(reply).value_or(unexpected_reply());
     }
   };
-  const auto read_peers = [sentinel](std::vector<Peer> Answer::*list) {
-    return [sentinel, list](Reply reply, Answer& answer) {
-      if (const auto fault = fault_in(reply)) answer.report.withheld = fault->cause;
-      answer.*list = peers_in(reply, sentinel);
+  const auto read_peers = [sentinel](std::vector<Peer> Description::*list) {
+    return [sentinel, list](Reply reply, Description& said) {
+      if (const auto fault = fault_in(reply)) said.report.withheld = fault->cause;
+      said.*list = peers_in(reply, sentinel);
     };
   };
-  const auto read_id = [](Reply reply, Answer& answer) { answer.id = reply.text().value_or(""); };
+  const auto read_id = [](Reply reply, Description& said) { said.id = reply.text().value_or(""); };
   return {{{"SENTINEL", "master", service}, read_settings},
           {{"SENTINEL", "get-master-addr-by-name", service}, read_primary},
-          {{"SENTINEL", "replicas", service}, read_peers(&Answer::replicas)},
-          {{"SENTINEL", "sentinels", service}, read_peers(&Answer::sentinels)},
+          {{"SENTINEL", "replicas", service}, read_peers(&Description::replicas)},
+          {{"SENTINEL", "sentinels", service}, read_peers(&Description::sentinels)},
           {{"SENTINEL", "myid"}, read_id}};
 }
 
 void Inventory::ask_sentinels() {
   listed_.emplace(
       loop_, config_.endpoints, first_deadline_,
-      [this](std::size_t, const Address& sentinel, Done<Answer> done) {
+      [this](std::size_t, const Address& sentinel, Done<Description> done) {
         ask(sentinel, sentinel_options_, questions_for_sentinel(sentinel.name), std::move(done));
       },
-      [this](const Outcomes& sentinels) { on_sentinels(sentinels); });
+      [this](const Visits& sentinels) { on_sentinels(sentinels); });
 }
 
-bool Inventory::is_isolated(const Answer& sentinel, const Outcomes& listed) {
+bool Inventory::is_isolated(const Description& sentinel, const Visits& listed) {
   const auto answers_us = [&listed](const Peer& peer) {
-    return std::any_of(listed.begin(), listed.end(), [&](const Outcome& each) {
-      return each.answer() != nullptr && each.answer()->id == peer.id;
+    return std::any_of(listed.begin(), listed.end(), [&](const Visit& each) {
+      return each.value() != nullptr && each.value()->id == peer.id;
     });
   };
   const std::vector<Peer>& peers = sentinel.sentinels;
@@ -86,58 +86,58 @@ bool Inventory::is_isolated(const Answer& sentinel, const Outcomes& listed) {
          std::any_of(peers.begin(), peers.end(), answers_us);
 }
 
-void Inventory::on_sentinels(const Outcomes& sentinels) {
+void Inventory::on_sentinels(const Visits& sentinels) {
   using Role = NodeReport::Role;
-  Outcomes distinct;
+  Visits distinct;
   std::vector<SentinelVote> votes;
-  for (const Outcome& each : sentinels) {
-    const Answer* answer = each.answer();
-    const auto same = [&](const Outcome& earlier) {
-      const Answer* other = earlier.answer();
-      return earlier.address == each.address || (answer != nullptr && other != nullptr &&
-                                                 !answer->id.empty() && answer->id == other->id);
+  for (const Visit& each : sentinels) {
+    const Description* said = each.value();
+    const auto same = [&](const Visit& earlier) {
+      const Description* other = earlier.value();
+      return earlier.address == each.address ||
+             (said != nullptr && other != nullptr && !said->id.empty() && said->id == other->id);
     };
     if (std::any_of(distinct.begin(), distinct.end(), same)) continue;
     distinct.push_back(each);
-    if (answer != nullptr && answer->vote) votes.push_back(*answer->vote);
+    if (said != nullptr && said->vote) votes.push_back(*said->vote);
   }
 
   const auto elected = elect_primary(votes);
-  const Answer* witness = nullptr;
-  for (const Outcome& each : distinct) {
+  const Description* witness = nullptr;
+  for (const Visit& each : distinct) {
     NodeReport& report = add(each, Role::sentinel);
-    const Answer* answer = each.answer();
-    if (answer == nullptr || !answer->vote) continue;
-    if (!elected || answer->vote->primary != elected->primary) {
-      report.fault = outage("it names " + answer->vote->primary.text() +
+    const Description* said = each.value();
+    if (said == nullptr || !said->vote) continue;
+    if (!elected || said->vote->primary != elected->primary) {
+      report.fault = outage("it names " + said->vote->primary.text() +
                             " as the primary, and other sentinels don't");
       continue;
     }
-    const bool isolated = is_isolated(*answer, distinct);
+    const bool isolated = is_isolated(*said, distinct);
     if (isolated) report.fault = outage("it reaches no other sentinel, although this client does");
-    if (witness == nullptr || !isolated) witness = answer;
+    if (witness == nullptr || !isolated) witness = said;
   }
   if (witness == nullptr) return finish();
   add_unlisted(*witness, distinct);
 
   std::vector<Endpoint> servers{elected->primary};
   for (const Peer& replica : witness->replicas) servers.push_back(replica.address);
-  const auto ask_server = [this](std::size_t host, const Address& server, Done<Answer> done) {
+  const auto ask_server = [this](std::size_t host, const Address& server, Done<Description> done) {
     ask(server, options_, host == 0 ? Questions{info(), write_to(0)} : Questions{info()},
         std::move(done));
   };
-  named_.emplace(loop_, servers, deadline_, ask_server, [this](const Outcomes& nodes) {
-    for (const Outcome& node : nodes) add(node, node.host == 0 ? Role::primary : Role::replica);
+  named_.emplace(loop_, servers, deadline_, ask_server, [this](const Visits& nodes) {
+    for (const Visit& node : nodes) add(node, node.host == 0 ? Role::primary : Role::replica);
     finish();
   });
 }
 
 // A client never talks to these, and need not be able to. So another sentinel speaks for them.
-void Inventory::add_unlisted(const Answer& witness, const Outcomes& listed) {
+void Inventory::add_unlisted(const Description& witness, const Visits& listed) {
   for (const Peer& peer : witness.sentinels) {
-    const auto same = [&](const Outcome& each) {
+    const auto same = [&](const Visit& each) {
       return names(peer.address, each.address) ||
-             (each.answer() != nullptr && each.answer()->id == peer.id);
+             (each.value() != nullptr && each.value()->id == peer.id);
     };
     if (std::any_of(listed.begin(), listed.end(), same)) continue;
     reports_.push_back(

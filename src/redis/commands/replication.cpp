@@ -50,7 +50,7 @@ void Replication::await_every_replica(const Response& response, Millis ttl, Dura
     if (Fault* fault = std::get_if<Fault>(&result)) {
       if (fault->code != Errc::not_replicated) return then(std::move(*fault));
       wait_denied_until_ = now + wait_denial_memory;
-      router_.safeguards().warn_unprotected(*node, "confirmation by replicas", fault->cause);
+      router_.safeguards().do_without_confirmation(*node, *fault);
       return then(std::nullopt);
     }
     const int count = std::min(std::get<int>(result), wanted);

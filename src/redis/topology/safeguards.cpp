@@ -46,8 +46,14 @@ std::optional<Fault> Safeguards::do_without_grace(Node& node, const ServerStatus
     return Fault{why.code, "restart_grace needs a side key, but " + why.cause};
   }
   node.grace().note_over(status.incarnation);
+  denials_.restart_grace = true;
   warn_unprotected(node, "restart grace", why.cause);
   return std::nullopt;
+}
+
+void Safeguards::do_without_confirmation(const Node& node, const Fault& why) {
+  denials_.confirmation = true;
+  warn_unprotected(node, "confirmation by replicas", why.cause);
 }
 
 void Safeguards::warn_unprotected(const Node& node, std::string_view protection,

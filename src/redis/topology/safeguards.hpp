@@ -7,6 +7,7 @@
 
 #include "redis/topology/node.hpp"
 #include "redis/wire/server_error.hpp"
+#include "store/node_report.hpp"
 
 namespace latchkey::detail::redis {
 
@@ -23,14 +24,20 @@ class Safeguards {
   void on_status(const Node& node, const ServerStatus& status);
   /// The server denies the key that records its grace. A fault, if the grace was asked for by name.
   std::optional<Fault> do_without_grace(Node& node, const ServerStatus& status, const Fault& why);
-  /// Once for each `protection`, which completes "so locks there have no".
-  void warn_unprotected(const Node& node, std::string_view protection, std::string_view why);
+  /// The server denies WAIT.
+  void do_without_confirmation(const Node& node, const Fault& why);
+
+  [[nodiscard]] Denials denials() const { return denials_; }
 
  private:
+  /// Once for each `protection`, which completes "locks on the server have no".
+  void warn_unprotected(const Node& node, std::string_view protection, std::string_view why);
+
   const Scheduler& clock_;
   Listener& listener_;
   const ClientOptions& options_;
   std::set<std::string_view> warned_of_;
+  Denials denials_;
   bool warned_of_eviction_ = false;
   Time warned_of_grace_until_{};
 };

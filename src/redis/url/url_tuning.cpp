@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <locale>
-#include <sstream>
 
 #include <latchkey/detail/base/limits.hpp>
 
+#include "base/duration.hpp"
+
 namespace latchkey::detail::redis {
 namespace {
-
-using Seconds = std::chrono::duration<double>;
 
 /// In lower case, each between spaces.
 constexpr std::string_view ignored_parameters =
@@ -62,12 +60,12 @@ constexpr std::array unsupported_parameters{
 
 struct TimeoutParameter {
   std::string_view name;
-  Seconds unit;  // Of a bare number.
+  FractionalMillis unit;  // Of a bare number.
   bool connecting = false;
 };
 
-constexpr Seconds one_second{1};
-constexpr Seconds one_milli{0.001};
+constexpr FractionalMillis one_second{1000};
+constexpr FractionalMillis one_milli{1};
 constexpr std::array timeout_parameters{
     TimeoutParameter{"timeout", one_milli},
     TimeoutParameter{"socket_timeout", one_second},
@@ -82,76 +80,45 @@ constexpr std::array timeout_parameters{
     TimeoutParameter{"dial_timeout", one_second, true},
     TimeoutParameter{"connecttimeout", one_milli, true}};
 
-std::optional<Seconds> unit_named(std::string_view name) {
-  constexpr std::array<std::pair<std::string_view, double>, 8> units{{{"ns", 1e-9},
-                                                                      {"us", 1e-6},
-                                                                      {"µs", 1e-6},
-                                                                      {"ms", 1e-3},
-                                                                      {"s", 1},
-                                                                      {"m", 60},
-                                                                      {"h", 3600},
-                                                                      {"d", 86400}}};
-  for (const auto& [each, seconds] : units) {
-    if (each == name) return Seconds{seconds};
-  }
-  return std::nullopt;
-}
-
-/// "2.5", "500ms" or "1m30s".
-std::optional<Seconds> length_of(std::string_view text, Seconds bare_unit) {
-  const double sign = text.starts_with('-') ? -1 : 1;
-  if (sign < 0) text.remove_prefix(1);
-  Seconds total{};
-  for (bool first = true; first || !text.empty(); first = false) {
-    // Not from_chars: the libc++ of macOS has it for double only from version 26.
-    std::istringstream digits{std::string{text.substr(0, text.find_first_not_of("0123456789."))}};
-    digits.imbue(std::locale::classic());
-    double number = 0;
-    if (!(digits >> number) || !digits.eof()) return std::nullopt;
-    text.remove_prefix(digits.str().size());
-    if (first && text.empty()) return sign * number * bare_unit;
-    const std::string_view name = text.substr(0, text.find_first_of("0123456789."));
-    text.remove_prefix(name.size());
-    const auto unit = unit_named(name);
-    if (!unit) return std::nullopt;
-    total += number * *unit;
-  }
-  return sign * total;
-}
+/// The units of Go and of Lettuce.
+constexpr std::string_view url_time_units = " ns us µs ms s m h d ";
 
 }  // namespace
 
 std::optional<Millis> take_timeout(Url& url) {
-  Seconds request{};
-  Seconds connecting{};
+  FractionalMillis request{};
+  FractionalMillis connecting{};
   for (const TimeoutParameter& parameter : timeout_parameters) {
-    const std::string text = lower_case(url.take({parameter.name}).value_or(""));
+    const std::string text = url.take({parameter.name}).value_or("");
     if (text.empty()) continue;
-    const auto length = length_of(text, parameter.unit);
-    if (!length || *length > max_ttl) {
+    const bool negative = text.starts_with('-');
+    const ParsedDuration parsed =
+        read_duration(text.substr(negative ? 1 : 0), {url_time_units, parameter.unit});
+    const FractionalMillis length = negative ? -parsed.length : parsed.length;
+    if (!parsed || length > max_ttl) {
       bad_url(std::string{parameter.name} +
               " is not a time of at most 365 days, such as 5s or 500ms");
     }
     // Lettuce means milliseconds by it, but redis-py the seconds to wait for its pool.
-    const bool may_be_for_a_pool = parameter.name == "timeout" && *length < one_second &&
-                                   text.find_first_not_of("0123456789.") == std::string::npos;
-    Seconds& longest = parameter.connecting ? connecting : request;
-    if (!may_be_for_a_pool) longest = std::max(longest, *length);
+    const bool may_be_for_a_pool =
+        parameter.name == "timeout" && length < one_second && parsed.unit.empty();
+    FractionalMillis& longest = parameter.connecting ? connecting : request;
+    if (!may_be_for_a_pool) longest = std::max(longest, length);
   }
   // Zero and less mean "no limit" or "the default". Every call here has a limit.
-  if (request == Seconds::zero() && connecting <= default_timeout) return std::nullopt;
+  if (request == FractionalMillis::zero() && connecting <= default_timeout) return std::nullopt;
   return std::max(Millis{1}, std::chrono::round<Millis>(std::max(request, connecting)));
 }
 
 std::optional<Millis> take_restart_grace(Url& url) {
-  const std::string text = lower_case(url.take({"restart_grace"}).value_or(""));
+  const std::string text = url.take({"restart_grace"}).value_or("");
   if (text.empty()) return std::nullopt;
-  // Only zero may go without a unit.
-  const auto length = length_of(text, -one_second);
-  if (!length || *length < Seconds::zero() || text.starts_with('-') || *length > max_ttl) {
+  const ParsedDuration parsed = read_duration(text, {url_time_units, one_second});
+  const bool lacks_unit = parsed.unit.empty() && parsed.length != FractionalMillis::zero();
+  if (!parsed || lacks_unit || parsed.length > max_ttl) {
     bad_url("restart_grace is not a time of at most 365 days with a unit, such as 5s or 0s");
   }
-  return std::chrono::ceil<Millis>(std::chrono::round<std::chrono::microseconds>(*length));
+  return std::chrono::ceil<Millis>(std::chrono::round<std::chrono::microseconds>(parsed.length));
 }
 
 void drop_tuning(Url& url) {

@@ -136,7 +136,7 @@ void Connection::on_progress_timer() {
   if (state_ == State::preparing) return drop(outage("no credentials or TLS files" + within));
   if (!stream_.connected()) return drop(outage("no connection" + within));
   // A plain port waits for the end of a TLS greeting, which it takes for a command.
-  const bool maybe_plain = tls_ && !ever_answered_;
+  const bool maybe_plain = dialer_.secure() && !ever_answered_;
   drop(outage("no answer" + within + (maybe_plain ? "; is this port for TLS?" : "")));
 }
 

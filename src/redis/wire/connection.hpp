@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "net/stream.hpp"
+#include "net/dialer.hpp"
 #include "redis/wire/batcher.hpp"
 #include "redis/wire/handshake.hpp"
 
@@ -76,7 +76,7 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   [[nodiscard]] bool ready() const { return state_ == State::ready; }
   /// Nothing is under way that would call it back, so it may be destroyed while the loop runs.
   [[nodiscard]] bool at_rest() const {
-    return !fetching_ && !will_flush_ && (closed() || (ready() && idle()));
+    return !dialer_.preparing() && !will_flush_ && (closed() || (ready() && idle()));
   }
   /// The last attempt to connect failed.
   [[nodiscard]] bool failing() const { return failing_; }
@@ -96,8 +96,9 @@ class Connection : private Stream::Owner, private Batcher::Owner {
 
   enum class State { closed, preparing, handshaking, ready };
 
-  /// A server that closes the connection on HELLO is tried in each of these ways in turn. HELLO is
-  /// left out only after it has answered PING and then closed: a mere close could be a replica's.
+  /// Some proxies close the connection on HELLO, and are tried in each of these ways in turn. Only
+  /// HELLO reveals a replica, so it is left out only for a server that has answered PING and then
+  /// closed on HELLO.
   enum class Greeting { hello, ping_then_hello, hello_after_ping, ping_only };
 
   struct Sent {
@@ -107,7 +108,7 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   };
 
   void prepare();
-  void fetch_credentials();
+  void on_prepared(const Result<std::optional<Credentials>>& result);
   void begin_handshake(Greeting greeting);
   void send_steps(std::vector<HandshakeStep> steps);
   void on_steps_passed();
@@ -145,8 +146,7 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   // Connecting.
   Time last_attempt_{};
   Timer connect_timer_{loop_, [this] { on_connect_timer(); }};
-  bool fetching_ = false;  // TLS files or credentials, perhaps for an attempt that has timed out.
-  std::shared_ptr<const TlsContext> tls_;
+  Dialer dialer_;
   std::optional<Credentials> credentials_;
   Greeting greeting_ = Greeting::hello;
   ServerInfo server_;

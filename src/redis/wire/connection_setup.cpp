@@ -44,34 +44,18 @@ void Connection::set_redial(Duration after) {
 
 void Connection::prepare() {
   last_attempt_ = loop_.now();
-  if (std::exchange(fetching_, true)) return;
-  if (!options_.tls) return fetch_credentials();
-  options_.tls->run([this](const Result<std::shared_ptr<const TlsContext>>& result) {
-    if (const Fault* fault = std::get_if<Fault>(&result)) {
-      fetching_ = false;
-      return drop(*fault);
-    }
-    tls_ = std::get<std::shared_ptr<const TlsContext>>(result);
-    fetch_credentials();
-  });
+  dialer_.prepare(options_.tls.get(), options_.credentials_source.get(),
+                  [this](const auto& result) { on_prepared(result); });
 }
 
-void Connection::fetch_credentials() {
-  const auto then = [this](std::optional<Credentials> credentials, const Fault* fault) {
-    fetching_ = false;
-    if (state_ != State::preparing) return;
-    if (fault != nullptr) return drop(*fault);
-    credentials_ = std::move(credentials);
-    // The first dial gets longer, in case the link has become slow.
-    const bool redials = hooks_.on_status && (failing_ || setup_time_ > Duration::zero());
-    redials ? set_redial(options_.timeout / 4) : connect_timer_.cancel();
-    begin_handshake(Greeting::hello);
-  };
-  if (!options_.credentials_source) return then(options_.credentials, nullptr);
-  options_.credentials_source->run([then](const Result<Credentials>& result) {
-    const Fault* fault = std::get_if<Fault>(&result);
-    then(fault == nullptr ? std::optional{std::get<Credentials>(result)} : std::nullopt, fault);
-  });
+void Connection::on_prepared(const Result<std::optional<Credentials>>& result) {
+  if (state_ != State::preparing) return;
+  if (const Fault* fault = std::get_if<Fault>(&result)) return drop(*fault);
+  credentials_ = options_.credentials_source ? std::get<0>(result) : options_.credentials;
+  // The first dial gets longer than a redial, in case the link has become slow.
+  const bool redials = hooks_.on_status && (failing_ || setup_time_ > Duration::zero());
+  redials ? set_redial(options_.timeout / 4) : connect_timer_.cancel();
+  begin_handshake(Greeting::hello);
 }
 
 void Connection::begin_handshake(Greeting greeting) {
@@ -88,8 +72,7 @@ void Connection::begin_handshake(Greeting greeting) {
   if (server_.strict_proxy) server_.status.withheld = "this proxy doesn't pass INFO on";
   sent_.clear();
   reader_ = std::make_shared<ReplyReader>();
-  stream_.close();
-  stream_.open(address_, tls_ ? tls_->connect(address_.name.host) : nullptr);
+  dialer_.open(stream_, address_);
   if (state_ != State::handshaking) return;
 
   send_steps(login_steps(credentials_));
@@ -172,7 +155,7 @@ void Connection::on_failure(Fault fault) {
   if (!closed_on_us || server_.mode != ServerInfo::Mode::unknown) return drop(fault);
   if (greeting_ == Greeting::hello) return begin_handshake(Greeting::ping_then_hello);
   if (greeting_ == Greeting::hello_after_ping) return begin_handshake(Greeting::ping_only);
-  if (!ever_answered_ && !tls_) {
+  if (!ever_answered_ && !dialer_.secure()) {
     fault.cause +=
         ", twice and without a reply; a port for TLS does that (use rediss://), and so does a "
         "proxy whose server is down";

@@ -127,8 +127,10 @@ HandshakeStep status_step(const ConnectOptions& options) {
             if (!needed || info.status.withheld.empty()) return std::nullopt;
             const auto error = fault_in(reply);
             return Fault{
-                error && error->code == Errc::denied ? Errc::denied : Errc::unsupported,
-                "restart_grace needs INFO, but " + (error ? error->cause : info.status.withheld)};
+                .code = error && error->code == Errc::denied ? Errc::denied : Errc::unsupported,
+                .cause = "restart_grace needs INFO, but " +
+                         (error ? error->cause : info.status.withheld),
+                .reason = error ? error->reason : Reason::other};
           }};
 }
 

@@ -115,7 +115,7 @@ std::string commands_at_fault(std::string_view text, std::string_view script) {
 }  // namespace
 
 ServerError ServerError::parse(std::string_view text, std::string_view script) {
-  std::string cause = "the server answered " + quote(text);
+  std::string cause = "the server answered " + quote(text, Begins::anywhere);
   const std::string commands = commands_at_fault(text, script);
   if (!commands.empty()) cause += " to " + commands + " in a script";
   if (std::find(proxy_outages.begin(), proxy_outages.end(), text) != proxy_outages.end()) {

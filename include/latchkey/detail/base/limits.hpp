@@ -66,7 +66,7 @@ inline constexpr std::string_view side_key_mark = "latchkey:{";
 /// `what` is "key" or "prefix".
 inline void reject_if_reserved(std::string_view what, std::string_view text) {
   if (text.find(side_key_mark) == std::string_view::npos) return;
-  reject("the " + std::string{what} + ' ' + quote(text) +
+  reject("the " + std::string{what} + ' ' + quote(text, Begins::anywhere) +
          " contains \"latchkey:{\", which marks the library's own keys");
 }
 
