@@ -9,8 +9,9 @@ if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_FLAGS MATCHES "-fsa
 endif()
 
 # Only the parsers are compiled again, with libFuzzer's instrumentation.
-set(parsers base/text.cpp net/url.cpp net/url_parameters.cpp redis/url/config.cpp
-            redis/url/url_tuning.cpp redis/admin/inspect_reply.cpp redis/commands/answers.cpp
+set(parsers base/names.cpp base/text.cpp net/url.cpp net/url_parameters.cpp
+            redis/admin/inspect_reply.cpp redis/cluster/slot_map.cpp redis/commands/answers.cpp
+            redis/topology/announced.cpp redis/url/config.cpp redis/url/url_tuning.cpp
             redis/wire/keys.cpp redis/wire/reply.cpp redis/wire/reply_limits.cpp
             redis/wire/server_error.cpp
             etcd/errors.cpp etcd/http_parser.cpp etcd/reply.cpp

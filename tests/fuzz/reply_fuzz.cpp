@@ -4,7 +4,9 @@
 #include <string>
 
 #include "redis/admin/inspect_reply.hpp"
+#include "redis/cluster/slot_map.hpp"
 #include "redis/commands/answers.hpp"
+#include "redis/topology/announced.hpp"
 #include "redis/wire/server_error.hpp"
 #include "require.hpp"
 
