@@ -25,10 +25,10 @@ LAYERS = {
     "recipes": Layer(
         "admin transfers <.> <detail/recipes> <detail/admin> <detail/asio>", ("client",)
     ),
-    # Each joins one store to a Client.
+    # Each joins one store to its clients.
     "connect": Layer(
         "redis/connect.cpp redlock/connect.cpp etcd/connect.cpp zookeeper/connect.cpp "
-        "testing/store.cpp",
+        "testing/store.cpp testing/advance.cpp",
         ("client", *STORES),
     ),
     "client": Layer(

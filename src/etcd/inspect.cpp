@@ -6,6 +6,8 @@
 
 #include <latchkey/detail/store/placeholder.hpp>
 
+#include "store/admin.hpp"
+
 namespace latchkey::detail::etcd {
 namespace {
 

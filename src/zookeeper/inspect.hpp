@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "store/admin.hpp"
 #include "zookeeper/session.hpp"
 
 namespace latchkey::detail::zookeeper {

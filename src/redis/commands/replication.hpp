@@ -5,6 +5,8 @@
 #include <type_traits>
 #include <vector>
 
+#include <latchkey/detail/lock/backend.hpp>
+
 #include "redis/topology/router.hpp"
 
 namespace latchkey::detail::redis {
