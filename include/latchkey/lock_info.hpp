@@ -42,7 +42,7 @@ struct LockInfo {
   std::vector<Holder> holders = {};  ///< At most 50,000, those that expire first.
   std::optional<std::chrono::milliseconds> remaining = {};  ///< Empty: free, or it never expires.
   std::size_t waiters = 0;       ///< The queue's length. Most waiters that poll are not in it.
-  int permits = 0;               ///< For `Kind::permits`: how many may hold at once.
+  int permits = 0;               ///< For `Kind::permits`: the count of the last to enter.
   std::size_t holder_count = 0;  ///< Also counts those that `holders` leaves out.
   /// For how long it has been held. Empty if the store doesn't say; for an exclusive lock, Redis
   /// does once it has been renewed.

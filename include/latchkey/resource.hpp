@@ -34,8 +34,9 @@ class Resource {
     return resource;
   }
 
-  /// At most `permits` holders. A caller whose count differs from the present holders' gets
-  /// `invalid_argument`.
+  /// A counting semaphore: the caller enters while fewer than `permits` hold. Callers may give
+  /// different counts, so the count can change under load. Nobody passes an earlier waiter, not
+  /// even one that is waiting because its count is smaller.
   static Resource permit(StringView name, int permits) {
     Resource resource{name};
     resource.sharing_ = detail::Sharing::permit;

@@ -20,18 +20,19 @@ Millis whole_millis(Duration duration) {
 
 bool LockTable::Entry::admits(const Claim& claim) const {
   const Mode& mode = claim.mode;
-  const auto alike = [&mode](Sharing other, int other_permits) {
-    return mode.sharing != Sharing::exclusive && other == mode.sharing &&
-           other_permits == mode.permits;
+  const auto alike = [&mode](Sharing other) {
+    return mode.sharing != Sharing::exclusive && other == mode.sharing;
   };
   std::size_t ahead = holds.size();
   const auto has_room = [&] {
     return mode.sharing != Sharing::permit || ahead < static_cast<std::size_t>(mode.permits);
   };
-  if (ahead > 0 && !alike(sharing, permits)) return false;
+  if (ahead > 0 && !alike(sharing)) return false;
   for (const Waiter& waiter : queue) {
     if (waiter.claim.get() == &claim || !has_room()) break;
-    if (!alike(waiter.claim->mode.sharing, waiter.claim->mode.permits)) return false;
+    // Going ahead of a waiter with another count could take the room that it needs.
+    const Mode& other = waiter.claim->mode;
+    if (!alike(other.sharing) || other.permits != mode.permits) return false;
     ++ahead;
   }
   return has_room();
@@ -50,8 +51,8 @@ auto LockTable::with(const std::string& key, const Change& change) {
   return result;
 }
 
-Result<Answer> LockTable::acquire(const ClaimPtr& claim, bool wait) {
-  return with(claim->key, [&](Entry& entry) -> Result<Answer> {
+Answer LockTable::acquire(const ClaimPtr& claim, bool wait) {
+  return with(claim->key, [&](Entry& entry) {
     const Mode& mode = claim->mode;
     if (entry.holds.contains(claim->token)) return grant(entry, claim);
     if (mode.predecessor) {
@@ -59,13 +60,6 @@ Result<Answer> LockTable::acquire(const ClaimPtr& claim, bool wait) {
         return Answer{};
       }
       return grant(entry, claim);
-    }
-    if (!entry.holds.empty() && entry.sharing == Sharing::permit &&
-        mode.sharing == Sharing::permit && entry.permits != mode.permits) {
-      return Fault{Errc::invalid_argument, "it was asked for with " + std::to_string(mode.permits) +
-                                               " permits, but its holders use " +
-                                               std::to_string(entry.permits) +
-                                               "; every caller must give the same count"};
     }
     const bool admitted = entry.admits(*claim);
     if (claim->needs_cleanup && (admitted || !wait)) {
@@ -82,12 +76,14 @@ Answer LockTable::grant(Entry& entry, const ClaimPtr& claim) {
   const Time now = clock_.now();
   if (entry.holds.empty()) {
     entry.sharing = mode.sharing;
-    entry.permits = mode.permits;
     entry.fence = 0;
     entry.since = now;
     entry.renewed = false;
   }
-  if (!entry.holds.extend(claim->token, now + mode.ttl)) entry.holds.add(claim, now + mode.ttl);
+  if (!entry.holds.extend(claim->token, now + mode.ttl)) {
+    entry.holds.add(claim, now + mode.ttl);
+    entry.permits = mode.permits;
+  }
   if (mode.fencing && entry.fence == 0) entry.fence = ++last_fence_;
   return {.granted = true, .fence = entry.fence};
 }

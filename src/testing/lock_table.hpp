@@ -23,7 +23,7 @@ class LockTable {
   LockTable(const SkippingClock& clock, std::function<void(const Claim&)> wake)
       : clock_{clock}, wake_{std::move(wake)} {}
 
-  Result<Answer> acquire(const ClaimPtr& claim, bool wait);
+  Answer acquire(const ClaimPtr& claim, bool wait);
   bool renew(const Claim& claim, const Renewal& renewal);
   bool release(const Claim& claim);
   Answer downgrade(const Claim& claim);
@@ -52,7 +52,7 @@ class LockTable {
     std::list<Waiter> queue;
     // While there are holds:
     Sharing sharing = Sharing::exclusive;
-    int permits = 0;
+    int permits = 0;  // The count of whoever entered last.
     std::int64_t fence = 0;
     Time since{};
     bool renewed = false;

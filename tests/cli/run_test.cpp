@@ -217,7 +217,7 @@ TEST_F(CliRun, PermitsAdmitThatMany) {
   const Process first = hold(permit);
   const Process second = hold(permit);
   EXPECT_EQ(latchkey(Words{"run", "-n"} + permit + shell("true")).status, 1);
-  EXPECT_TRUE(ended(latchkey({"run", "--permits", "3", "job", "--", "true"}), 64, "same count"));
+  EXPECT_EQ(latchkey({"run", "-n", "--permits", "3", "job", "--", "true"}).status, 0);
 }
 
 TEST_F(CliRun, AShortJobFiresOnThreeHostsAndRunsOncePerPeriod) {

@@ -154,6 +154,16 @@ TEST_F(Stored, AGroupIsAValueInTheLockKeyAndASetOfLeases) {
   EXPECT_THAT(server.keys(), ElementsAre(kCounter));
 }
 
+TEST_F(Stored, APermitWithAnotherCountChangesThatAndKeepsTheGroupsId) {
+  const Lock first{client, Resource::permit("job", 1)};
+  const std::string id = server.call({"GET", kKey}).text.substr(sizeof "latchkey:permits:1");
+  const Lock second{client, Resource::permit("job", 12)};
+  EXPECT_EQ(server.call({"GET", kKey}), "latchkey:permits:12 " + id);
+  EXPECT_THAT(members(kHolders), ElementsAre("latchkey:permits:12 " + id, testing::_, testing::_));
+  EXPECT_EQ(score(kHolders, "latchkey:permits:12 " + id), 0);
+  EXPECT_THAT(pttl(kKey), between(1, 30'000));
+}
+
 TEST_F(Stored, PermitsCarryTheirCountAndNoFence) {
   const Lock lock{client, Resource::permit("job", 12)};
   const std::string group = server.call({"GET", kKey}).text;

@@ -1,5 +1,8 @@
 // Read locks, permits and locks on several names.
+#include <algorithm>
 #include <atomic>
+#include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -62,7 +65,6 @@ TEST_P(Contract, PermitsAdmitSoManyAndNoMore) {
   const Lock second{client, permit, {.ttl = kLong}};
   EXPECT_FALSE(is_free(permit));
   EXPECT_FALSE(is_free("pool"));
-  EXPECT_ERROR_SAYING(invalid_argument, "its holders use 2", is_free(Resource::permit("pool", 3)));
 
   const LockInfo info = latchkey::inspect(rival, "pool");
   EXPECT_EQ(info.kind, LockInfo::Kind::permits);
@@ -77,6 +79,83 @@ TEST_P(Contract, PermitsAdmitSoManyAndNoMore) {
   EXPECT_EQ(fourth.wait_for(50ms), std::future_status::timeout);
   first.release();
   EXPECT_TRUE(support::granted(fourth.get()));
+}
+
+TEST_P(Contract, APermitsOwnCountDecidesAndASmallerOneKeepsItsPlace) {
+  const auto one_of = [](int count) { return Resource::permit("pool", count); };
+  NEEDS(groups, one_of(1));
+  Lock first{client, one_of(1), {.ttl = kLong}};
+  Lock second{client, one_of(3), {.ttl = kLong}};
+  EXPECT_EQ(latchkey::inspect(rival, "pool").permits, 3);
+  EXPECT_FALSE(is_free(one_of(2)));
+  EXPECT_TRUE(is_free(one_of(3)));
+  EXPECT_TRUE(first.extend(kLong));
+
+  auto small = wait_for("pool", one_of(2));
+  auto large = wait_for("pool", one_of(4));
+  EXPECT_FALSE(is_free(one_of(9)));
+  EXPECT_EQ(large.wait_for(50ms), std::future_status::timeout);
+  EXPECT_EQ(first.release(), ReleaseResult::released);
+  const Lock third = small.get();
+  const Lock fourth = large.get();
+  const LockInfo info = latchkey::inspect(rival, "pool");
+  EXPECT_EQ(info.holders.size(), 3U);
+  EXPECT_EQ(info.permits, 4);
+
+  std::stop_source stop;
+  auto leaving = wait_for("pool", one_of(1), stop.get_token());
+  auto behind = wait_for("pool", one_of(4));
+  stop.request_stop();
+  EXPECT_TRUE(support::granted(behind.get()));
+  EXPECT_EQ(second.release(), ReleaseResult::released);
+}
+
+TEST_P(Contract, ARollingChangeOfThePermitCountKeepsEachCallersBound) {
+  NEEDS(groups, Resource::permit("pool", 2));
+  std::vector<std::atomic<int>> counts(6);
+  for (auto& count : counts) count = 2;
+  std::mutex mutex;
+  std::set<int> inside;  // Numbered as they enter.
+  int entered = 0;
+  int most = 0;
+  const auto locked = [&mutex](const auto& step) {
+    const std::lock_guard guard{mutex};
+    return step();
+  };
+  const auto work = [&](const std::stop_token& stop, const Client& own, std::atomic<int>& count) {
+    while (!stop.stop_requested()) {
+      const int permits = count;
+      const int before = locked([&] { return entered; });
+      Lock lock{own, Resource::permit("pool", permits), {.ttl = kLong}};
+      const int number = locked([&] {
+        // Those who were inside for the whole of the call were there when the store let it in.
+        EXPECT_LT(std::distance(inside.begin(), inside.upper_bound(before)), permits);
+        inside.insert(++entered);
+        most = std::max(most, static_cast<int>(inside.size()));
+        return entered;
+      });
+      std::this_thread::sleep_for(1ms * (number % 4));
+      locked([&] { return inside.erase(number); });
+      EXPECT_EQ(lock.release(), ReleaseResult::released);
+    }
+  };
+  std::vector<std::jthread> workers;
+  for (auto& count : counts) workers.emplace_back(work, connect(), std::ref(count));
+  const auto most_in = [&](int grants) {
+    const int until = locked([&] { return most = 0, entered + grants; });
+    EXPECT_EVENTUALLY(locked([&] { return entered >= until; }));
+    return locked([&] { return most; });
+  };
+
+  EXPECT_LE(most_in(30), 2);
+  for (const int next : {3, 1}) {
+    for (auto& count : counts) {
+      count = next;
+      EXPECT_LE(most_in(15), 3);
+    }
+    EXPECT_EVENTUALLY(most_in(30) == next);
+    EXPECT_EVENTUALLY(latchkey::inspect(rival, "pool").permits == next);
+  }
 }
 
 TEST_P(Contract, EachHolderOfAGroupHasItsOwnLease) {

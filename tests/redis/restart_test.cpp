@@ -23,6 +23,17 @@ class Restart : public testing::Test {
   const Client client{server.url(), warnings.listen()};
 };
 
+TEST_F(Restart, PermitHoldersWithDifferentCountsAllComeBack) {
+  for (const auto& counts : {std::vector{1, 2, 3}, {3, 2, 5}}) {
+    std::vector<Lock> locks;
+    for (const int count : counts) locks.emplace_back(client, Resource::permit("pool", count));
+    server.restart_empty();
+    EXPECT_TRUE(rival_is_kept_out_of(Resource::permit("pool", 3)));
+    EXPECT_EQ(latchkey::inspect(client, "pool").permits, counts.back());
+    for (Lock& lock : locks) EXPECT_EQ(lock.release(), ReleaseResult::released);
+  }
+}
+
 TEST_F(Restart, HoldersOfEveryKindTakeTheirLocksBackUnprompted) {
   const Resource permit = Resource::permit("pool", 2);
   std::vector<Lock> locks;

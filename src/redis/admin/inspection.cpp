@@ -53,8 +53,11 @@ class Inspection : public std::enable_shared_from_this<Inspection> {
 
     const auto score = reply[7].integer();
     if (!info_ && !score) return done_(std::move(result));
-    if (info_ && reply[0].text() != group_) return done_(outage("its holders keep changing"));
-    group_ = reply[0].text().value_or("");
+    // A group keeps its id when its count of permits changes.
+    const std::string_view value = reply[0].text().value_or("");
+    const std::string_view id = value.substr(value.find(' ') + 1);
+    if (info_ && id != group_) return done_(outage("its holders keep changing"));
+    group_ = id;
     add(std::move(*page));
     const bool full = info_->holders.size() == max_listed_holders || bytes_ >= max_listed_bytes;
     if (score && !full && loop_.now() < last_page_by_) {

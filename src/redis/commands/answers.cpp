@@ -6,13 +6,7 @@
 namespace latchkey::detail::redis {
 namespace {
 
-enum AcquireStatus : std::int64_t {
-  busy = 0,
-  granted = 1,
-  other_type = 2,
-  other_permits = 3,
-  undecided = 4
-};
+enum AcquireStatus : std::int64_t { busy = 0, granted = 1, other_type = 2, undecided = 3 };
 
 }  // namespace
 
@@ -25,12 +19,6 @@ Result<Answer> answer_in(Reply reply, RedisClaim& claim, Attempt attempt) {
   if (status == granted && claim.mode.fencing && *number <= 0) return unexpected_reply();
   if (const std::int64_t ticket = reply[2].integer().value_or(0); ticket > 0) claim.ticket = ticket;
 
-  if (status == other_permits) {
-    return Fault{Errc::invalid_argument,
-                 "it was asked for with " + std::to_string(claim.mode.permits) +
-                     " permits, but its holders use " + std::to_string(*number) +
-                     "; every caller must give the same count"};
-  }
   if (status == other_type && attempt.wait) {
     return Fault{Errc::refused,
                  "the key holds another type of data and has no TTL, so the wait "

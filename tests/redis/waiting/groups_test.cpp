@@ -123,20 +123,12 @@ TEST_F(Permits, AreGivenInOrderOfArrivalAndNeverTooMany) {
   }
 }
 
-TEST_F(Permits, CallersThatDisagreeOnTheCountAreTold) {
-  Lock writer{redis, "job", lasting};
-  auto two = enqueue(redis, one_of_two);
-  auto three = std::async(std::launch::async, [&] {
-    return Lock{connect(), Resource::permit("job", 3)};
-  });
-  wait_for_waiters(2);
-  writer.release();
-  const Lock holder = outcome(two);
-  const std::string why = "3 permits, but its holders use 2";
-  EXPECT_ERROR_SAYING(invalid_argument, why, outcome(three));
-  EXPECT_ERROR_SAYING(invalid_argument, why, Lock::try_acquire(redis, Resource::permit("job", 3)));
-  wait_for_waiters(0);
-  EXPECT_TRUE(held(Lock::try_acquire(redis, one_of_two)));
+TEST_F(Permits, PassOverAFrozenWaiterWithASmallerCount) {
+  const Lock holder{redis, one_of_two, lasting};
+  support::Process first = queue_elsewhere(Resource::permit("job", 1), 1);
+  auto next = enqueue(connect(), one_of_two);
+  first.pause();
+  EXPECT_TRUE(held(outcome(next)));
 }
 
 TEST_F(Permits, DoNotMixWithReadersAndTakeNoFence) {

@@ -110,8 +110,8 @@ class Waiters {
     const auto found = blocked_.find(thread);
     if (found == blocked_.end() || found->second.claim->key != held.key) return false;
     auto& [claim, own] = found->second;
-    return own.insert(held.token).second &&
-           std::cmp_equal(own.size(), std::max(held.mode.permits, 1));
+    const int places = held.mode.permits > 0 ? std::max(claim->mode.permits, 1) : 1;
+    return own.insert(held.token).second && std::cmp_equal(own.size(), places);
   }
 
   /// The waiter is sending a request.

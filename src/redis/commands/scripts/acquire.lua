@@ -5,7 +5,7 @@
 -- Returns the fence, or {status, number, ticket, 1 if the entry was queued, 1 if the test failed,
 -- if busy: how many are ahead}.
 -- Status 1: granted, with the fence. 0: busy, with the PTTL. 2: the key has another type and no TTL.
--- 4: undecided, so ask again.
+-- 3: undecided, so ask again.
 --
 -- Every path writes, so that a replica refuses instead of saying busy, and WAIT has a write to cover.
 local key, queue, counter = KEYS[1], KEYS[2], KEYS[3]
@@ -29,7 +29,7 @@ elseif entry then
   if not held then drop_lapsed() end
   held = held or hand_over(entry) and read(key)
   if not (held or undecided) or ARGV[6] ~= 'stay' then redis.call('ZREM', queue, entry) end
-  if undecided then return {4, 0, ticket, queued, muted} end
+  if undecided then return {3, 0, ticket, queued, muted} end
   if queued == 1 and ARGV[6] ~= 'stay' then wake_next(held) end
 end
 

@@ -10,12 +10,13 @@ local value = ARGV[1]
 --#include parts/fence.lua
 --#include parts/queue.lua
 --#include parts/group.lua
+--#include parts/group_value.lua
 
 local held = read(key)
 local group = open_group(held)
 if held == value then
   local left = redis.call('PTTL', key)
-  local id = 'latchkey:shared ' .. string.match(value, '^%S*') .. ':' .. digits(now_us)
+  local id = group_value('shared', value, now_us)
   redis.call('DEL', holders)
   redis.call('ZADD', holders, digits(0 - mint(counter)), id)
   group = open_group(id)

@@ -3,6 +3,17 @@
 -- ARGV: value, [queue entry to remove or "", [the caller's client]]
 -- Returns 1 if this value was a holder, or 0. It also removes this value's placeholder.
 local key, holders, queue, value = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
+
+-- It is the last holder, and nobody waits. Its lease is running, since the key expires with that.
+-- This case comes first because defining the functions below takes time.
+if not queue or redis.pcall('EXISTS', queue) == 0 then
+  local members = redis.pcall('ZRANGE', holders, '0', '2')
+  if #members == 2 and members[2] == value and redis.pcall('GET', key) == members[1] then
+    redis.call('DEL', key, holders)
+    return 1
+  end
+end
+
 --#include parts/read.lua
 --#include parts/clock.lua
 --#include parts/queue.lua

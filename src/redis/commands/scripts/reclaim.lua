@@ -41,14 +41,18 @@ end
 --#include parts/clock.lua
 --#include parts/queue.lua
 --#include parts/group.lua
+--#include parts/group_value.lua
 --#include parts/placeholder.lua
 
 local group = open_group(held)
 if group and holds(placeholder(value)) then return 0 end
-local joins = group and group.kind == kind
+-- Permit holders come back in any order, so the highest count among them decides.
+local permits = group and group.permits and permits_of(kind)
+if permits and permits < group.permits then kind = group.kind end
+local joins = group and (permits or group.kind == kind)
 local was_holder = joins and holds(value)
 if barrier and not was_holder then return 3 end
-if held and not (was_holder or joins and size() < group.capacity) then
+if held and not (was_holder or joins and fits(group, kind)) then
   local others = group and redis.call('ZRANGEBYSCORE', holders, '(0', '+inf', 'LIMIT', '0', '1000') or {held}
   for _, other in ipairs(others) do
     if not has_grace_mark(other) then return 0 end
@@ -63,7 +67,8 @@ if kind == 'exclusive' then
   redis.call('SET', key, value, 'PX', ttl)
   return 2
 end
-if not joins then held = 'latchkey:' .. kind .. ' ' .. string.match(value, '^%S*') .. ':' .. digits(now_us) end
+if joins and not was_holder then set_kind(group, kind) end
+held = joins and group.value or group_value(kind, value, now_us)
 redis.call('ZADD', holders, 'LT', digits(0 - fence), held)
 hold_for(value, ttl)
 seal({value = held})

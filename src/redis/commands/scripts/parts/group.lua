@@ -9,8 +9,12 @@ local function delete_holders()
   if size <= 1000 or redis.pcall('UNLINK', holders) ~= 1 then redis.call('DEL', holders) end
 end
 
--- The group that `held` names: its value, kind and capacity. Nil if it is none of ours. It removes
--- expired holders, but only some 500 at a time.
+local function permits_of(kind)
+  return tonumber(string.match(kind, '^permits:(%d+)$'))
+end
+
+-- The group that `held` names: its value, its kind, and its count if it is of permits. Nil if it is
+-- none of ours. It removes expired holders, but only some 500 at a time.
 local function open_group(held)
   local kind = type(held) == 'string' and string.match(held, '^latchkey:(%S+) ')
   if not kind or not redis.call('ZSCORE', holders, held) then return nil end
@@ -23,7 +27,7 @@ local function open_group(held)
   end
   local last = redis.call('ZRANGEBYSCORE', holders, '(0', digits(now), 'WITHSCORES', 'LIMIT', '500', '1')[2]
   redis.call('ZREMRANGEBYSCORE', holders, '(0', last or digits(now))
-  return {value = held, kind = kind, capacity = tonumber(string.match(kind, '^permits:(%d+)$')) or math.huge}
+  return {value = held, kind = kind, permits = permits_of(kind)}
 end
 
 local function size()
@@ -44,26 +48,44 @@ local function hold_for(value, ms)
   redis.call('ZADD', holders, 'GT', digits(now + ms), value)
 end
 
--- Lets in waiters of the group's kind from the front of the queue. True if `me` is next, and fits.
--- A caller that is `asking` to enter doesn't stay behind a dead waiter of another kind.
+-- Whether a caller of this kind may hold beside the holders. For a permit, its own count decides.
+local function fits(group, kind)
+  local permits = group.permits and permits_of(kind)
+  if permits then return size() < permits end
+  return kind == group.kind
+end
+
+-- A group of permits shows the count of whoever entered last, so that is never below its size.
+local function set_kind(group, kind)
+  if kind == group.kind then return end
+  local value = 'latchkey:' .. kind .. string.match(group.value, ' .*')
+  redis.call('ZADD', holders, '0', value)
+  redis.call('SET', key, value, 'KEEPTTL')
+  redis.call('ZREM', holders, group.value)
+  group.value, group.kind, group.permits = value, kind, permits_of(kind)
+end
+
+-- Lets in waiters from the front of the queue, up to the first that doesn't fit. True if `me` is next,
+-- and its kind `asking` fits. Such a caller doesn't stay behind a waiter that is dead.
 -- While 200 offers are open it makes no more, or they would lapse before they could all be claimed.
 local function admit(group, me, asking)
   local room_for_offers
-  while size() < group.capacity do
-    local entry = ahead_of(me)
-    if not entry then return not undecided end
+  for entry in function() return ahead_of(me) end do
     local kind = parse(entry)
-    if not kind or kind == group.kind then
+    if not kind or fits(group, kind) then
       room_for_offers = room_for_offers or
         not redis.call('ZRANGEBYSCORE', queue, '-inf', '(' .. digits(-now), 'LIMIT', '199', '1')[1]
       if not room_for_offers then return false end
       local value, claim = offer(entry)
-      if value then hold_for(value, claim) end
-    elseif not asking or still_waits(entry) then
+      if value then
+        hold_for(value, claim)
+        set_kind(group, kind)
+      end
+    elseif not (asking and fits(group, asking)) or still_waits(entry) then
       return false
     end
   end
-  return false
+  return asking and not undecided and fits(group, asking)
 end
 
 -- Both keys last exactly as long as the longest lease. False if there is none, and they are gone.
