@@ -74,6 +74,9 @@ struct LATCHKEY_DETAIL_ABI_TAG ClientOptions {
   std::int64_t fence_base = 0;
   /// Grant locks on a Redis that is evicting keys, and so may evict them too.
   bool allow_eviction = false;
+  /// Wait in the store's queue. False: poll, so that other libraries which poll the same keys get
+  /// turns too. etcd and ZooKeeper throw `unsupported` for false; Redlock always polls.
+  bool queue = true;
 };
 
 /// Options for one acquisition.

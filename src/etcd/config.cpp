@@ -35,6 +35,10 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
     bad_url("etcd takes no path; write several endpoints as etcd://a:2379,b:2379");
   }
 
+  if (!options.queue) {
+    throw Error{Errc::unsupported, "queue = false is for Redis; etcd's waiters always queue"};
+  }
+
   Config config;
   config.endpoints = url.endpoints(2379);
   config.fence_base = take_fence_base(url, options.fence_base);

@@ -43,12 +43,13 @@ class MemoryBackend final : public Backend,
                             public Values,
                             public Transfers {
  public:
-  MemoryBackend(Loop& loop, Listener& listener, std::shared_ptr<State> state)
+  MemoryBackend(Loop& loop, Listener& listener, std::shared_ptr<State> state, bool queue)
       : Backend{"the test store"},
         Admin{loop},
         loop_{loop},
         listener_{listener},
-        state_{std::move(state)} {}
+        state_{std::move(state)},
+        queue_{queue} {}
 
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
     return std::make_shared<MemoryClaim>(MemoryClaim{std::move(claim), mailbox_});
@@ -61,7 +62,12 @@ class MemoryBackend final : public Backend,
     run(
         std::move(done),
         [&](State& state) {
-          return confirmed(state, claim->mode, state.locks.acquire(claim, attempt.wait));
+          Answer answer = state.locks.acquire(claim, attempt.wait && queue_);
+          if (!queue_) {
+            answer.probe_after = polling_interval;
+            answer.polling_round = foreign_polling_round;
+          }
+          return confirmed(state, claim->mode, answer);
         },
         std::move(fault));
   }
@@ -218,6 +224,7 @@ class MemoryBackend final : public Backend,
   Loop& loop_;
   Listener& listener_;
   const std::shared_ptr<State> state_;
+  const bool queue_;
   const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   Watch watch_{loop_, [this](int /*events*/) { collect_wake_ups(); }};
 };
@@ -235,9 +242,9 @@ bool deliver_wake_ups(Backend& backend) {
 }
 
 StoreFactory store_factory(std::shared_ptr<State> state) {
-  return [state = std::move(state)](Loop& loop, Listener& listener, const ClientOptions&) {
+  return [state = std::move(state)](Loop& loop, Listener& listener, const ClientOptions& options) {
     loop.skip(state->clock.skipped());
-    const auto store = std::make_shared<MemoryBackend>(loop, listener, state);
+    const auto store = std::make_shared<MemoryBackend>(loop, listener, state, options.queue);
     return Store{store, store, store, store, store};
   };
 }

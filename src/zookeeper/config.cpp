@@ -63,6 +63,10 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
                                : "the scheme is not for ZooKeeper; use zk, or zks for TLS");
   }
 
+  if (!options.queue) {
+    throw Error{Errc::unsupported, "queue = false is for Redis; ZooKeeper's waiters always queue"};
+  }
+
   Config config;
   config.endpoints = url.endpoints(2181);
   check_typed_chroot(trimmed(text));

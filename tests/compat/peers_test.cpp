@@ -1,5 +1,8 @@
 // Other libraries, and other versions of this one, on the same keys.
+#include <array>
+#include <atomic>
 #include <csignal>
+#include <thread>
 
 #include "compat/fixture.hpp"
 
@@ -59,6 +62,27 @@ TEST_F(Peers, RedisPyAndLatchkeyExcludeEachOther) {
   python.signal(SIGUSR1);
   EXPECT_TRUE(support::succeeds(python));
   EXPECT_TRUE(support::granted(waiter.get()));
+}
+
+TEST_F(Peers, RedisPyGetsTurnsBesideBusyThreadsThatDoNotQueue) {
+  support::EventRecorder events;
+  const latchkey::Client polling{server.url() + "?queue=false",
+                                 {.timeout = support::kPatience, .on_event = events.sink()}};
+  std::atomic<int> grants = 0;
+  const auto work = [&](const std::stop_token& stop, bool fencing) {
+    for (; !stop.stop_requested(); ++grants) {
+      Lock lock{polling, kKey, {.fencing = fencing}};
+      std::this_thread::sleep_for(5ms);
+      EXPECT_EQ(lock.release(), ReleaseResult::released);
+    }
+  };
+  const std::array threads{std::jthread{work, false}, std::jthread{work, false},
+                           std::jthread{work, true}, std::jthread{work, true}};
+  EXPECT_EVENTUALLY(grants > 10);
+  support::Process python{{PYTHON, REDIS_PY_CONTENDER, server.url(), kKey, "30"}};
+  EXPECT_TRUE(support::succeeds(python));
+  EXPECT_TRUE(events.of(latchkey::Event::Kind::polling).empty());
+  EXPECT_THAT(server.call({"PUBSUB", "CHANNELS"}).texts(), testing::IsEmpty());
 }
 
 TEST_F(Peers, AnotherSplitOfOneKeyIntoPrefixAndNameStillExcludes) {

@@ -158,6 +158,41 @@ TEST_P(Contract, ARollingChangeOfThePermitCountKeepsEachCallersBound) {
   }
 }
 
+TEST_P(Contract, AClientWithoutTheQueuePollsForEveryKindAndStillHandsOver) {
+  support::EventRecorder heard;
+  const ClientOptions options{.timeout = kPatience, .on_event = heard.sink(), .queue = false};
+  if (!features.groups) {
+    if (features.queue) {
+      EXPECT_ERROR(unsupported, connect(options));
+    } else {
+      EXPECT_TRUE(support::granted(Lock{connect(options), "job"}));
+    }
+    return;
+  }
+  const Client polling = connect(options);
+  for (const auto& [resource, fencing] : {std::pair{Resource{"job"}, false},
+                                          {Resource{"job"}, true},
+                                          {Resource::shared("job"), true},
+                                          {Resource::permit("job", 2), false}}) {
+    Lock holder{client, "job", {.ttl = kLong, .fencing = true}};
+    const std::int64_t fence = holder.fence();
+    auto waiter = std::async(std::launch::async, [&, wanted = resource, fenced = fencing] {
+      return Lock{polling, wanted, {.ttl = kLong, .fencing = fenced}};
+    });
+    EXPECT_EQ(waiter.wait_for(120ms), std::future_status::timeout);
+    EXPECT_EQ(latchkey::inspect(client, "job").waiters, 0U);
+    holder.release();
+    Lock lock = waiter.get();
+    EXPECT_TRUE(!fencing || lock.fence() > fence);
+
+    auto queued = wait_for("job", "job");
+    EXPECT_EQ(lock.release(), ReleaseResult::released);
+    EXPECT_FALSE(features.queue && support::granted(Lock::try_acquire(polling, "job")));
+    EXPECT_TRUE(support::granted(queued.get()));
+  }
+  EXPECT_TRUE(heard.of(Kind::polling).empty());
+}
+
 TEST_P(Contract, EachHolderOfAGroupHasItsOwnLease) {
   const Resource permit = Resource::permit("pool", 2);
   NEEDS(groups, permit);

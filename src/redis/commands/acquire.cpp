@@ -12,8 +12,12 @@ namespace {
 
 /// How long a waiter has to claim a lock that was handed to it.
 constexpr Millis claim_lease{1000};
-constexpr Millis polling_interval{50};
-constexpr Millis polling_round = polling_interval + Millis{10};
+
+/// As `Answer::polling_round`.
+Millis round_for(const ClientOptions& options, bool with_queue) {
+  if (!options.queue) return foreign_polling_round;
+  return with_queue ? Millis::zero() : polling_interval + Millis{10};
+}
 
 /// A lock that is handed to a polling waiter is idle until the next poll. So the pause starts at a
 /// millisecond for each place in the queue, and grows only while the queue stands still.
@@ -116,7 +120,8 @@ void RedisBackend::probe_briefly(const ClaimPtr& claim, Attempt attempt, Done<An
   using State = Subscription::State;
   const Slot slot = redis_claim(*claim).slot;
   attempt.probe = false;
-  const State subscription = side_keys_.stands(loop_) ? State::denied : wake_ups(slot);
+  const bool with_queue = !side_keys_.stands(loop_);
+  const State subscription = with_queue && options_.queue ? wake_ups(slot) : State::denied;
   const bool queued = subscription == State::live && claim->needs_cleanup;
   if (!queued && subscription != State::denied) return acquire(claim, attempt, std::move(done));
 
@@ -133,7 +138,7 @@ void RedisBackend::probe_briefly(const ClaimPtr& claim, Attempt attempt, Done<An
     }
     done(Answer{.queued = queued,
                 .probe_after = queued ? probe_interval : polling_interval,
-                .polling_round = side_keys_.stands(loop_) ? polling_round : Millis::zero()});
+                .polling_round = round_for(options_, with_queue)});
   };
   router_.send({{"GET", claim->key}, slot, std::move(on_reply)});
 }
@@ -142,7 +147,7 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
                                      Done<Answer> done, Batching batch) {
   using State = Subscription::State;
   RedisClaim& mine = redis_claim(*claim);
-  const bool as_waiter = with_queue && attempt.contended;
+  const bool as_waiter = with_queue && options_.queue && attempt.contended;
   // A release takes a waiter that isn't subscribed for dead, so joining has to come second.
   const State subscription = as_waiter && attempt.wait ? wake_ups(mine.slot) : State::down;
   const bool live = subscription == State::live;
@@ -198,7 +203,7 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
                                 ? next_poll(redis_claim(*claim), waiters_ahead(response.reply))
                                 : Millis::zero();
     }
-    if (!with_queue) answer->polling_round = polling_round;
+    answer->polling_round = round_for(options_, with_queue);
     done(*answer);
   };
   router_.send({.command = {mine.grouped() ? scripts::group_acquire : scripts::acquire,
@@ -232,7 +237,7 @@ Subscription::State RedisBackend::wake_ups(Slot slot) {
 }
 
 void RedisBackend::warn_of_polling(std::string_view action) {
-  if (std::exchange(warned_of_polling_, true)) return;
+  if (!options_.queue || std::exchange(warned_of_polling_, true)) return;
   listener_.report(
       {.kind = Event::Kind::polling,
        .message = router_.address() + " doesn't let this client " + std::string{action} +

@@ -27,7 +27,8 @@ void RedisBackend::release_by_script(const ClaimPtr& claim, bool with_queue, Don
   // The next local waiter's claim follows down the same connection, so a hand-over to it takes one
   // round trip. It is told that it is busy if another process is ahead.
   const bool frees_a_place = with_queue && !leave_queue && mine.mode.sharing != Sharing::shared;
-  const bool local_waiter = frees_a_place && listener_.wake_first_waiter(mine.key);
+  const bool local_waiter =
+      frees_a_place && options_.queue && listener_.wake_first_waiter(mine.key);
   const std::array<std::string_view, 3> arguments{mine.value(), entry, router_.client_id()};
   const std::size_t count = local_waiter || leave_queue ? 3 : 1;
   // A batch skips a lock that has a queue, and one that was waited for probably does.

@@ -244,9 +244,10 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
   config.timeout = take_timeout(url);
   config.restart_grace = take_restart_grace(url);
   config.allow_eviction = url.take_flag({"allow_eviction"}).value_or(false);
+  config.queue = url.take_flag({"queue"}).value_or(true);
   drop_tuning(url);
   url.expect_no_more(
-      std::string{"db, timeout, restart_grace, allow_eviction"}
+      std::string{"db, timeout, restart_grace, allow_eviction, queue"}
           .append(secure ? tls_parameters : "")
           .append(config.service.empty() ? "" : ", sentinel_username, sentinel_password")
           .append(", and other clients' parameters as in docs/deployments.md"));
@@ -256,6 +257,7 @@ Config Config::parse(std::string_view text, const ClientOptions& options) {
   if (options.timeout) config.timeout = options.timeout;
   if (options.restart_grace) config.restart_grace = options.restart_grace;
   if (options.allow_eviction) config.allow_eviction = true;
+  if (!options.queue) config.queue = false;
   return config;
 }
 
@@ -263,6 +265,7 @@ ClientOptions Config::added_to(ClientOptions options) const {
   options.timeout = std::max(options.timeout, timeout);  // Of Redlock's URLs, the longest counts.
   options.restart_grace = restart_grace;
   options.allow_eviction = allow_eviction;
+  options.queue = queue;
   return options;
 }
 

@@ -22,10 +22,11 @@ struct Config {
   bool declines_tls = false;  ///< It says `ssl=false`, or is a Unix socket.
   std::string service;
   std::optional<Credentials> sentinel_credentials;
-  // These three are the options', or where those are unset, the URL's.
+  // These four are the options', or where those are unset, the URL's.
   std::optional<Millis> timeout;
   std::optional<Millis> restart_grace;
   bool allow_eviction = false;
+  bool queue = true;
   std::shared_ptr<const TlsContext> tls_context;  ///< Set by `prepare`.
 
   /// Throws `invalid_argument` or `unsupported`. Opens no file and no socket.

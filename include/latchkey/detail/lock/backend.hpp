@@ -28,6 +28,11 @@ struct Attempt {
 /// How often the first local waiter for a key asks again, unless the back end says otherwise.
 inline constexpr Millis probe_interval{200};
 
+/// How often it asks if nothing can wake it.
+inline constexpr Millis polling_interval{50};
+/// `Answer::polling_round` without `ClientOptions::queue`. Other libraries poll every 100 ms.
+inline constexpr Millis foreign_polling_round{110};
+
 /// The store's answer to an Attempt.
 struct Answer {
   bool granted = false;
