@@ -59,6 +59,13 @@ TEST(Precedence, OfTimesAndEviction) {
   }
 }
 
+TEST(Precedence, EitherTheUrlOrTheOptionTurnsTheQueueOff) {
+  EXPECT_TRUE(options_of(Client{"redis://db"}).queue);
+  EXPECT_FALSE(options_of(Client{"redis://db?queue=false"}).queue);
+  EXPECT_FALSE(options_of(Client{"redis://db?queue=true", {.queue = false}}).queue);
+  EXPECT_ERROR_SAYING(invalid_argument, "queue", Client{"redis://db?queue=maybe"});
+}
+
 TEST(Precedence, AParameterThatLosesIsStillChecked) {
   for (const char* grace : {"5", "-1s", "-0", "1s-1s", "366d", "soon"}) {
     EXPECT_ERROR_SAYING(

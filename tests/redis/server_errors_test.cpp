@@ -145,7 +145,12 @@ class WithoutCommand : public testing::TestWithParam<Needed> {
     const std::map<std::string, std::function<void(const Client&)>> uses{
         {"plain", cycle("plain", kLong)},
         {"fenced", cycle("fenced", kFenced)},
-        {"reader", cycle(Resource::shared("reader"), kLong)},
+        {"sharing",
+         [&](const Client& client) {
+           cycle(Resource::shared("page"), kLong)(client);
+           const Lock first{client, Resource::permit("pool", 2), kLong};  // Alone, it needs less.
+           cycle(Resource::permit("pool", 2), kLong)(client);
+         }},
         {"waiter",
          [](const Client& client) {
            const Lock brief{client, "waiter", {.ttl = 200ms, .watchdog = false}};
@@ -188,22 +193,22 @@ TEST_P(WithoutCommand, TheRestWorksAndErrorsNameIt) {
 
 INSTANTIATE_TEST_SUITE_P(Commands, WithoutCommand,
                          testing::ValuesIn(std::vector<Needed>{
-                             {"SET", "fenced plain reader waiter"},
-                             {"EVAL", "fenced inspect plain reader value waiter"},
-                             {"EVALSHA", "fenced inspect plain reader value waiter"},
-                             {"GET", "fenced inspect plain reader waiter"},
-                             {"DEL", "fenced plain reader waiter"},
-                             {"PTTL", "fenced inspect plain reader waiter"},
+                             {"SET", "fenced plain sharing waiter"},
+                             {"EVAL", "fenced inspect plain sharing value waiter"},
+                             {"EVALSHA", "fenced inspect plain sharing value waiter"},
+                             {"GET", "fenced inspect plain sharing waiter"},
+                             {"DEL", "fenced plain sharing waiter"},
+                             {"PTTL", "fenced inspect plain sharing waiter"},
                              {"PEXPIRE", "fenced plain"},
-                             {"TIME", "fenced reader"},
-                             {"PEXPIREAT", "reader"},
-                             {"ZADD", "reader"},
-                             {"ZREM", "reader"},
-                             {"ZCARD", "reader"},
-                             {"ZSCORE", "reader"},
-                             {"ZRANGE", "reader"},
-                             {"ZRANGEBYSCORE", "reader"},
-                             {"ZREMRANGEBYSCORE", "reader"},
+                             {"TIME", "fenced sharing"},
+                             {"PEXPIREAT", "sharing"},
+                             {"ZADD", "sharing"},
+                             {"ZREM", "sharing"},
+                             {"ZCARD", "sharing"},
+                             {"ZSCORE", "sharing"},
+                             {"ZRANGE", "sharing"},
+                             {"ZRANGEBYSCORE", "sharing"},
+                             {"ZREMRANGEBYSCORE", "sharing"},
                              {"HMGET", "value"},
                              {"HSET", "value"},
                              {"EXISTS", ""},
