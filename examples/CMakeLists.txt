@@ -58,6 +58,7 @@ foreach(source IN LISTS sources)
   latchkey_add_example(${source})
 endforeach()
 
+add_subdirectory(service)
 if(TARGET latchkey::c)
   add_subdirectory(c)
 endif()

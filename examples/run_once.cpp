@@ -25,6 +25,11 @@ int main() {
     latchkey::run_once(redis, "hourly-report", 1h, send_report);
   }
 
+  const auto last = latchkey::last_run(redis, "hourly-report");
+  if (last && last->result == latchkey::RunOnceResult::failed) {
+    latchkey::reset_period(redis, "hourly-report");
+  }
+
   int attempts = 0;
   int orders = 0;
   const auto place_order = [&] {

@@ -8,6 +8,7 @@
 
 #include <latchkey/detail/client/client_state.hpp>
 #include <latchkey/error.hpp>
+#include <latchkey/health.hpp>
 #include <latchkey/options.hpp>
 #include <latchkey/resource.hpp>
 #include <latchkey/string_view.hpp>
@@ -33,8 +34,14 @@ class Client {
   /// The last copy waits for work in the background, for at most the timeout.
   ~Client() = default;
 
-  /// Throws unless the store answers. For failing early at start-up.
+  /// Throws unless a lock could be taken: the store answers, and is not full, read-only or
+  /// evicting. For failing early at start-up.
   void ping() const { handle_->state->ping(); }
+
+  /// How the last acquisition or ping ended, for a readiness probe; before the first,
+  /// `unavailable`. No I/O, so it returns at once. To keep the answer current, the client pings in
+  /// the background once a second, until nobody has asked for five minutes.
+  [[nodiscard]] Health health() const { return handle_->state->health(); }
 
  private:
   friend struct detail::Access;

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include <latchkey/client.hpp>
+#include <latchkey/detail/client/lock_access.hpp>
 #include <latchkey/detail/recipes/outage.hpp>
 #include <latchkey/detail/store/placeholder.hpp>
 #include <latchkey/error.hpp>
@@ -36,8 +37,10 @@ struct Leader {
 /// that name, whose owner is its value.
 ///
 /// - It is a copyable, thread-safe handle with no state and no thread of its own.
-/// - `campaign` and `observe` block until they are stopped, through any outage, also at start-up.
-///   Errors that waiting won't cure, such as `denied`, are thrown.
+/// - `campaign` and `observe` block until they are stopped, through any outage, also at start-up,
+/// and
+///   while the server is full or can't save. Errors that waiting won't cure, such as `denied`, are
+///   thrown.
 /// - Candidates lead in order of arrival: at once after a resignation, and within the TTL of a
 ///   crash.
 /// - It is not reentrant: a leader that campaigns again queues behind itself.
@@ -58,10 +61,12 @@ class Election {
   CampaignResult campaign(StringView value, std::stop_token stop = {}) const {
     LockOptions options = options_;
     options.owner = value;
+    auto arguments = detail::Access::arguments(client_, name_, std::move(options), detail::forever);
+    arguments.policy.long_lived = true;
     do {
       Lock lock;
       detail::unless_outage(
-          [&] { lock = Lock::try_acquire_for(client_, name_, detail::forever, options, stop); });
+          [&] { lock = detail::LockAccess::acquire(client_, arguments, stop, false); });
       if (lock) return CampaignResult{Leadership{std::move(lock), stop}};
     } while (pause(retry_pause, stop));
     return {};

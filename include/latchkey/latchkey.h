@@ -34,7 +34,8 @@ typedef enum latchkey_status {
   LATCHKEY_REFUSED = 7,           ///< The server answered no: it is out of memory, say.
   LATCHKEY_UNSUPPORTED = 8,       ///< The server or this library can't honour an option.
   LATCHKEY_NOT_REPLICATED = 9,    ///< Too few replicas confirmed in time.
-  LATCHKEY_SYSTEM_ERROR = 10      ///< Anything else, such as this process being out of memory.
+  LATCHKEY_SYSTEM_ERROR = 10,     ///< Anything else, such as this process being out of memory.
+  LATCHKEY_CANCELLED = 11         ///< The wait was ended through its `latchkey_stop`.
 } latchkey_status;
 
 /// Where a call explains its status. It needs no initialising and no freeing.
@@ -49,6 +50,9 @@ typedef struct latchkey_client latchkey_client;
 /// One acquisition of a lock. It may outlive its client. In a forked child it is not held.
 typedef struct latchkey_lock latchkey_lock;
 
+/// A request to stop waiting, which any number of `latchkey_acquire` calls may share.
+typedef struct latchkey_stop latchkey_stop;
+
 /// For `latchkey_client_options::flags`: grant locks on a server that is evicting keys.
 #define LATCHKEY_ALLOW_EVICTION UINT64_C(1)
 /// For `latchkey_client_options::flags`: grant locks at once after a restart or a promotion.
@@ -57,6 +61,11 @@ typedef struct latchkey_lock latchkey_lock;
 #define LATCHKEY_NO_WATCHDOG UINT64_C(4)
 /// For `latchkey_lock_options::flags`: don't wait for any replica to confirm the lock.
 #define LATCHKEY_NO_REPLICAS UINT64_C(8)
+/// For `latchkey_lock_options::flags`: take a read lock, which excludes only other kinds of lock.
+#define LATCHKEY_SHARED UINT64_C(16)
+/// For `latchkey_client_options::flags`: `latchkey_lock_free` sends the release and doesn't wait
+/// for the reply. Other clients may find the lock busy until it has arrived.
+#define LATCHKEY_BACKGROUND_RELEASE UINT64_C(32)
 
 /// Options for `latchkey_client_new`. Set `size`; in any other field, zero or null is the default.
 typedef struct latchkey_client_options {
@@ -69,7 +78,7 @@ typedef struct latchkey_client_options {
   bool tls_skip_verify;         ///< Don't check the server's certificate or name.
   int64_t timeout_ms;           ///< Bounds each call, apart from its wait; by default, 2 s.
   int64_t restart_grace_ms;  ///< For holders to take locks back after a restart; by default, 1 s.
-  uint64_t flags;            ///< `LATCHKEY_ALLOW_EVICTION`, `LATCHKEY_NO_RESTART_GRACE`.
+  uint64_t flags;            ///< Any of those above that are for a client.
 } latchkey_client_options;
 
 /// Options for `latchkey_acquire`. Set `size`; in any other field, zero or null is the default.
@@ -82,7 +91,9 @@ typedef struct latchkey_lock_options {
   int64_t ttl_ms;       ///< From 10 ms to 365 days; by default 30 s, or 60 s with replicas.
   int64_t max_hold_ms;  ///< The lease never runs past this, whatever renews it.
   int64_t margin_ms;    ///< Treat the lease as over this much early, to leave time for stopping.
-  uint64_t flags;       ///< `LATCHKEY_NO_WATCHDOG`, `LATCHKEY_NO_REPLICAS`.
+  uint64_t flags;       ///< `LATCHKEY_NO_WATCHDOG`, `LATCHKEY_NO_REPLICAS`, `LATCHKEY_SHARED`.
+  size_t permits;       ///< Take a permit, as soon as fewer than this many are held.
+  const latchkey_stop* stop;  ///< Ends the wait, with `LATCHKEY_CANCELLED`.
 } latchkey_lock_options;
 
 /// Initialises a `latchkey_client_options` to the defaults.
@@ -91,12 +102,12 @@ typedef struct latchkey_lock_options {
 
 /// Initialises a `latchkey_lock_options` to the defaults.
 #define LATCHKEY_LOCK_OPTIONS_INIT \
-  { sizeof(latchkey_lock_options), NULL, false, false, 0, 0, 0, 0, 0 }
+  { sizeof(latchkey_lock_options), NULL, false, false, 0, 0, 0, 0, 0, 0, NULL }
 
 /// A `wait_ms` without a limit.
 #define LATCHKEY_WAIT_FOREVER INT64_MAX
 
-/// The version of the library that is running, such as "0.1.0".
+/// The version of the library that is running, such as "0.2.0".
 const char* latchkey_version(void);
 
 /// Makes a client for a `redis://`, `rediss://`, `unix://` or `redis+sentinel://` URL, or for
@@ -104,11 +115,20 @@ const char* latchkey_version(void);
 latchkey_status latchkey_client_new(const char* url, const latchkey_client_options* options,
                                     latchkey_client** client, latchkey_error* error);
 
-/// Fails unless the server answers. For failing early at start-up.
+/// Fails unless a lock could be taken. For failing early at start-up.
 latchkey_status latchkey_ping(const latchkey_client* client, latchkey_error* error);
 
 /// Frees a client, after waiting up to its timeout for unfinished releases. Null is ignored.
 void latchkey_client_free(latchkey_client* client);
+
+/// Makes a stop that has not been requested. After a failure `*stop` is null.
+latchkey_status latchkey_stop_new(latchkey_stop** stop, latchkey_error* error);
+
+/// Ends every wait that has this stop, now and later. Not from a signal handler. Null is ignored.
+void latchkey_stop_request(latchkey_stop* stop);
+
+/// Frees a stop that no call is using. Null is ignored.
+void latchkey_stop_free(latchkey_stop* stop);
 
 /// Takes the lock `name`, waiting its turn for up to `wait_ms`: 0 for not at all, or
 /// `LATCHKEY_WAIT_FOREVER`. A negative wait is an invalid argument. `options` may be null. The lock

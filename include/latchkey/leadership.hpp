@@ -32,6 +32,12 @@ class [[nodiscard]] Leadership {
     return term_->over.get_token();
   }
 
+  /// Fires only if the term is lost or runs out, as `Lock::lost()` does. A leader that is winding
+  /// its work down after `stop_token()` must stop at once when this fires.
+  [[nodiscard]] std::stop_token lost() const {
+    return term_ ? term_->lock.lost() : std::stop_token{};
+  }
+
   /// Fires `stop_token()`, and then hands over to the next candidate, as `Lock::release()` does.
   ReleaseResult resign() noexcept {
     if (!term_) return ReleaseResult::not_held;

@@ -88,13 +88,15 @@ class [[nodiscard]] Lock {
     return *this;
   }
 
-  /// As `release()`; but for a lock that was acquired asynchronously, without waiting. If the lock
+  /// As `release()`; but without waiting if it was acquired asynchronously, or with
+  /// `ClientOptions::background_release`. If the lock
   /// was lost, no member has told of that, and the client has no `on_event`, it writes one line to
   /// standard error.
   ~Lock() {
     if (!ours()) return;
-    asynchronous_ ? client_->release_in_background(lease_)
-                  : static_cast<void>(client_->release(lease_));
+    asynchronous_ || client_->options().background_release
+        ? client_->release_in_background(lease_)
+        : static_cast<void>(client_->release(lease_));
   }
 
   /// Whether nothing was acquired, or this Lock was moved from. One that was released or lost is

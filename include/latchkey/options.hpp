@@ -77,6 +77,12 @@ struct LATCHKEY_DETAIL_ABI_TAG ClientOptions {
   /// Wait in the store's queue. False: poll, so that other libraries which poll the same keys get
   /// turns too. etcd and ZooKeeper throw `unsupported` for false; Redlock always polls.
   bool queue = true;
+
+  /// A Lock's destructor sends the release and doesn't wait for the reply, which saves one of a
+  /// lock's two round trips. Other clients may then find the lock busy for that long after its
+  /// scope has ended; this client never does. `release()` still waits, and so does the process's
+  /// exit.
+  bool background_release = false;
 };
 
 /// Options for one acquisition.

@@ -6,20 +6,21 @@
 #include <chrono>
 #include <concepts>
 #include <optional>
-#include <string_view>
+#include <string>
 #include <utility>
 
 #include <latchkey/client.hpp>
 #include <latchkey/detail/recipes/periodic_run.hpp>
 #include <latchkey/lock.hpp>
 #include <latchkey/options.hpp>
+#include <latchkey/run_once_result.hpp>
 
 namespace latchkey {
 
 /// Options for `run_once` and `try_run_once`.
 struct RunOnceOptions {
-  /// How much sooner than a whole period after one run the next may start; unset: a tenth of the
-  /// period. Zero makes the period an exact window, for refusing duplicates.
+  /// How long before it is due a run may start; unset: a tenth of the period. Zero makes the period
+  /// an exact window from each run's start, for refusing duplicates.
   std::optional<std::chrono::milliseconds> tolerance = {};
   /// For the Lock that is held while the job runs. It is always renewed.
   LockOptions lock = {};
@@ -27,29 +28,14 @@ struct RunOnceOptions {
   bool give_back_on_throw = false;
 };
 
-/// What `try_run_once` did, or found.
-enum class RunOnceResult {
-  ran,      ///< This call ran the job.
-  running,  ///< Another run is starting or under way. It may yet throw and give the period back.
-  done,     ///< The period's run has returned, with its lock held.
-  failed,   ///< The period's run threw, lost its lock, or its host died. The period is spent.
-};
-
-/// The enumerator's name, such as "running".
-constexpr std::string_view to_string(RunOnceResult result) noexcept {
-  if (result == RunOnceResult::ran) return "ran";
-  if (result == RunOnceResult::running) return "running";
-  return result == RunOnceResult::done ? "done" : "failed";
-}
-
-/// Runs `job` on this thread and returns true, unless a run of `name` began anywhere within the
-/// last `period` less the tolerance, or is still going. The job may take the `Lock&` that is held
-/// on `name` meanwhile, for its fence and for news of its loss.
+/// Runs `job` on this thread and returns true, unless the present period has had its run of `name`
+/// anywhere, or a run is still going. The job may take the `Lock&` that is held on `name`
+/// meanwhile, for its fence and for news of its loss.
 ///
-/// - It is no scheduler: every host calls it once a period. Time is the store's, counted from the
-///   last run, so there is no boundary to fall on either side of. No period runs twice while its
-///   calls are less than `period - tolerance` apart, and none is skipped while one of its calls is
-///   at most `tolerance` earlier in its period than the last run was in its own.
+/// - It is no scheduler: every host calls it, once a period or as often as it likes.
+/// - Runs are due a whole period apart by the store's clock, counted from the first. So an early or
+///   a late run doesn't move the next. After a period without a run, the count starts again.
+/// - A new period applies at once, counted from the last run.
 /// - At most once: if the job throws, which passes through, or its host dies, the period is spent;
 ///   but see `give_back_on_throw`. A dead host also keeps `name` locked for up to `lock.ttl`.
 /// - Thread-safe. It never waits for another run, and the first caller wins. A call from inside the
@@ -62,8 +48,8 @@ requires std::invocable<Job> || std::invocable<Job, Lock&>
 bool run_once(const Client& client, StringView name, std::chrono::milliseconds period, Job&& job,
               RunOnceOptions options = {}) {
   static_assert(!detail::coroutine_job<Job>, "run_once can't await a coroutine");
-  detail::PeriodicRun run{client, name, period, options.tolerance, std::move(options.lock)};
-  if (!run.start()) return false;
+  detail::PeriodicRun run{client, name, {name, period, options.tolerance}, std::move(options.lock)};
+  if (run.start(false) != RunOnceResult::ran) return false;
   run.run(std::forward<Job>(job), options.give_back_on_throw);
   return true;
 }
@@ -77,14 +63,48 @@ requires std::invocable<Job> || std::invocable<Job, Lock&>
                                          std::chrono::milliseconds period, Job&& job,
                                          RunOnceOptions options = {}) {
   static_assert(!detail::coroutine_job<Job>, "try_run_once can't await a coroutine");
-  using Start = detail::PeriodicRun::Start;
-  detail::PeriodicRun run{client, name, period, options.tolerance, std::move(options.lock)};
-  if (const Start start = run.start_or_explain(); start != Start::started) {
-    if (start == Start::running) return RunOnceResult::running;
-    return start == Start::done ? RunOnceResult::done : RunOnceResult::failed;
+  detail::PeriodicRun run{client, name, {name, period, options.tolerance}, std::move(options.lock)};
+  const RunOnceResult result = run.start(true);
+  if (result == RunOnceResult::ran) run.run(std::forward<Job>(job), options.give_back_on_throw);
+  return result;
+}
+
+/// What `last_run` found.
+struct LastRun {
+  RunOnceResult result = RunOnceResult::done;  ///< Never `ran`.
+  /// How long ago it started, by the store's clock. Empty for a run by latchkey 0.1.
+  std::optional<std::chrono::milliseconds> age = {};
+  std::chrono::milliseconds due_in = {};  ///< Until the next run may start; 0 if it may now.
+  std::string owner = {};                 ///< Its `LockOptions::owner`.
+};
+
+/// The last run of `name` by `run_once` or `try_run_once`. A run is remembered for ten periods, or
+/// with no tolerance for one; after that, and before the first, the result is empty.
+[[nodiscard]] inline std::optional<LastRun> last_run(const Client& client, StringView name) {
+  const detail::PeriodKeys keys{client, name};
+  for (detail::PeriodState state = keys.search(); !state.run().empty(); state = keys.search()) {
+    const std::optional<RunOnceResult> result = keys.result_of(state);
+    if (!result) continue;
+    LastRun last{*result};
+    if (state.marker) {
+      last.due_in = state.marker->holder.remaining.value_or(detail::Millis::max());
+      last.owner = state.marker->holder.owner;
+    }
+    if (state.record && state.recorded()) {
+      last.age = state.age;
+      last.owner = state.record->owner;
+    }
+    return last;
   }
-  run.run(std::forward<Job>(job), options.give_back_on_throw);
-  return RunOnceResult::ran;
+  return std::nullopt;
+}
+
+/// Lets the next call for `name` run its job, although this period has had its run. Later runs are
+/// due when they would have been. False: a run was due already.
+inline bool reset_period(const Client& client, StringView name) {
+  const detail::PeriodState state = detail::PeriodKeys{client, name}.search();
+  if (state.marker) detail::remove_holder(*detail::Access::state(client), *state.marker);
+  return state.marker.has_value();
 }
 
 }  // namespace latchkey

@@ -26,8 +26,8 @@ struct SingleFlightOptions {
   /// For the Lock that is held while building. It is always renewed. The others take over from a
   /// dead builder after `ttl`, and from a hung one after `max_hold`.
   LockOptions lock = {.ttl = std::chrono::seconds{10}};
-  /// In place of throwing `unavailable` or `not_replicated`, build without the store and return the
-  /// value. Every caller then builds, so the source must be able to bear that.
+  /// In place of throwing while the store is down or full, build without it and return the value.
+  /// Every caller then builds, so the source must be able to bear that.
   bool build_in_outage = false;
 };
 
@@ -50,7 +50,7 @@ requires std::constructible_from<std::string, std::invoke_result_t<Build>>
                                                        std::stop_token stop = {}) {
   detail::check_duration("the entry's TTL", name, ttl);
   const detail::Duration wait = detail::checked_wait(options.wait);
-  const detail::Flight flight{client, name, std::move(options.lock), stop};
+  detail::Flight flight{client, name, std::move(options.lock), stop};
 
   Lock builder;
   std::optional<std::string> value;
@@ -61,14 +61,15 @@ requires std::constructible_from<std::string, std::invoke_result_t<Build>>
   value.emplace(std::invoke(std::forward<Build>(build)));
   detail::check_value(name, *value);
   if (!builder.empty()) {
-    detail::try_store(options.build_in_outage, [&] { flight.store(builder, *value, ttl); });
+    detail::try_store(options.build_in_outage,
+                      [&] { flight.store(std::move(builder), *value, ttl); });
   }
   return value;
 }
 
 /// Deletes the cache entry `name`, so that a call which starts afterwards gets a value whose build
-/// also started afterwards. A build that is under way loses its lock, with a `lost` event: its own
-/// caller still gets its value, but that is not stored. Call it after changing the source.
+/// also started afterwards. A build that is under way is not stored: only its own caller, and those
+/// who called before it began, get its value. Call it after changing the source.
 inline void single_flight_invalidate(const Client& client, StringView name) {
   detail::Flight{client, name, {}, {}}.invalidate();
 }

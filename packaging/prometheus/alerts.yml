@@ -30,10 +30,10 @@ groups:
         annotations:
           summary: Over 5% of attempts in {{ $labels.group }} end in an error. Run latchkey doctor.
 
-      # An election's leader holds for good while the others wait, so give elections this group.
+      # These two gauges leave out an Election's leader and candidates.
       - alert: LatchkeyLockStuck
         expr: >
-          max by (job, group) (latchkey_oldest_hold_seconds{group!="election"}) > 900
+          max by (job, group) (latchkey_oldest_hold_seconds) > 900
           and sum by (job, group) (latchkey_waiters) > 0
         for: 5m
         labels: {severity: warning}

@@ -58,15 +58,13 @@ tests:
             exp_annotations:
               summary: Over 5% of attempts in bad end in an error. Run latchkey doctor.
 
-  - name: an old hold fires if any process waits, unless it is an election's
+  - name: an old hold fires if any process waits
     interval: 1m
     input_series:
       - {series: 'latchkey_oldest_hold_seconds{group="order",instance="a"}', values: 0+60x30}
       - {series: 'latchkey_waiters{group="order",instance="b"}', values: 2x30}
       - {series: 'latchkey_oldest_hold_seconds{group="alone",instance="a"}', values: 0+60x30}
       - {series: 'latchkey_waiters{group="alone",instance="a"}', values: 0x30}
-      - {series: 'latchkey_oldest_hold_seconds{group="election",instance="a"}', values: 0+60x30}
-      - {series: 'latchkey_waiters{group="election",instance="b"}', values: 1x30}
     alert_rule_test:
       - {eval_time: 15m, alertname: LatchkeyLockStuck}
       - eval_time: 25m

@@ -42,7 +42,7 @@ LAYERS = {
     "zookeeper": Layer("zookeeper", ("interfaces", "net")),
     "testing": Layer("testing", ("interfaces", "net")),
     "redis": Layer("redis", ("redis admin",)),
-    "redis admin": Layer("redis/admin redis/values", ("redis commands", "redis deployments")),
+    "redis admin": Layer("redis/admin redis/recipes", ("redis commands", "redis deployments")),
     "redis commands": Layer("redis/commands", ("redis topology",)),
     "redis deployments": Layer("redis/cluster redis/sentinel", ("redis topology",)),
     "redis topology": Layer("redis/topology", ("redis wire",)),
@@ -57,7 +57,8 @@ LAYERS = {
     "platform": Layer("platform", ("base",)),
     "base": Layer("base <detail/base>", ("values",)),
     "values": Layer(
-        "<error.hpp> <event.hpp> <options.hpp> <resource.hpp> <lock_info.hpp> "
+        "<error.hpp> <event.hpp> <options.hpp> <resource.hpp> <lock_info.hpp> <health.hpp> "
+        "<run_once_result.hpp> "
         "<release_result.hpp> <string_view.hpp> <version.hpp> <detail/base/requirements.hpp>"
     ),
 }

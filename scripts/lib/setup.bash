@@ -17,10 +17,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
     libsqlite3-dev mariadb-server-core mariadb-client-core libmariadb-dev python3-redis nutcracker
     postgresql libpq-dev
   )
-  declare -ra slow_test_packages=("${test_packages[@]}" clang libboost1.81-dev zsh fish)
+  declare -ra slow_test_packages=("${test_packages[@]}" clang libboost1.81-dev zsh fish prometheus)
   declare -ra lint_packages=(
     "${slow_test_packages[@]}" libclang-rt-14-dev llvm-14 clang-format clang-tidy-22 shellcheck
-    python3 black pyflakes3 mypy prometheus
+    python3 black pyflakes3 mypy
   )
 }
 

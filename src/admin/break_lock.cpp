@@ -83,8 +83,6 @@ bool break_as_seen(ClientState& client, const std::string& key, const LockInfo& 
       "instead");
 }
 
-}  // namespace
-
 bool break_key(ClientState& client, const std::string& key, std::string_view token,
                BreakOptions options) {
   constexpr std::size_t few_holders = 32;
@@ -107,6 +105,12 @@ bool break_key(ClientState& client, const std::string& key, std::string_view tok
     runtime.loop().run([&] { seen_groups.remember(key, std::move(info), sent); });
   }
   return true;
+}
+
+}  // namespace
+
+void remove_holder(ClientState& client, const HeldKey& held) {
+  send_break(client, held.key, LockInfo::Kind::exclusive, held.holder, false);
 }
 
 }  // namespace detail

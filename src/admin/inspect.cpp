@@ -1,4 +1,5 @@
 #include <latchkey/detail/admin/keys.hpp>
+#include <latchkey/detail/base/gather.hpp>
 #include <latchkey/detail/client/access.hpp>
 #include <latchkey/inspect.hpp>
 
@@ -16,6 +17,25 @@ LockInfo detail::inspect_key(ClientState& client, const std::string& key, std::s
   Result<LockInfo> result = try_inspect_key(client, key);
   if (const Fault* fault = std::get_if<Fault>(&result)) throw client.error(action, key, *fault);
   return std::get<LockInfo>(std::move(result));
+}
+
+detail::Results<LockInfo> detail::try_inspect_keys(ClientState& client,
+                                                   const std::vector<std::string>& keys) {
+  Admin& admin = *client.store().admin;
+  auto all = client.try_ask<Results<LockInfo>>([&](Done<Results<LockInfo>> done) {
+    const auto send = [&](std::size_t index, Done<LockInfo> one) {
+      admin.inspect(keys[index], std::move(one));
+    };
+    gather<LockInfo>(keys.size(), send, [done = std::move(done)](Results<LockInfo> results) {
+      for (const Result<LockInfo>& result : results) {
+        const Fault* fault = std::get_if<Fault>(&result);
+        if (fault != nullptr && fault->transient) return done(*fault);  // So that all are retried.
+      }
+      done(std::move(results));
+    });
+  });
+  if (const Fault* fault = std::get_if<Fault>(&all)) return Results<LockInfo>(keys.size(), *fault);
+  return std::get<Results<LockInfo>>(std::move(all));
 }
 
 LockInfo inspect(const Client& client, StringView name) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include <latchkey/detail/admin/keys.hpp>
 #include <latchkey/detail/client/access.hpp>
 #include <latchkey/list.hpp>
 #include "store/admin.hpp"
@@ -70,15 +71,10 @@ std::span<const std::string> first_batch(std::span<const std::string> keys) {
 /// Those of `keys` that are still held.
 std::vector<ListedLock> held_among(ClientState& client, std::string_view subject,
                                    std::span<const std::string> keys) {
-  Admin& admin = *client.store().admin;
-  auto infos = client.ask<std::vector<LockInfo>>("cannot list", subject, [&](auto done) {
-    gather<LockInfo>(
-        keys.size(),
-        [&](std::size_t index, Done<LockInfo> one) { admin.inspect(keys[index], std::move(one)); },
-        [done = std::move(done)](Results<LockInfo> results) {
-          done(all_values(std::move(results)));
-        });
-  });
+  auto result = all_values(try_inspect_keys(client, {keys.begin(), keys.end()}));
+  if (const Fault* fault = std::get_if<Fault>(&result))
+    throw client.error("cannot list", subject, *fault);
+  auto& infos = std::get<std::vector<LockInfo>>(result);
   std::vector<ListedLock> locks;
   for (std::size_t index = 0; index < keys.size(); ++index) {
     if (infos[index].kind == LockInfo::Kind::free || !infos[index].looks_like_lock) continue;

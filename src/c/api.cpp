@@ -1,5 +1,6 @@
 #include <chrono>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <utility>
 
@@ -17,6 +18,10 @@ namespace c = latchkey::detail::c;
 
 struct latchkey_client {
   latchkey::Client client;
+};
+
+struct latchkey_stop {
+  std::stop_source source;
 };
 
 struct latchkey_lock {
@@ -57,6 +62,23 @@ void latchkey_client_free(latchkey_client* client) {
   delete client;
 }
 
+latchkey_status latchkey_stop_new(latchkey_stop** stop, latchkey_error* error) {
+  return c::catching(error, [&] {
+    *c::required(stop, "stop") = nullptr;
+    *stop = new latchkey_stop;
+    return LATCHKEY_OK;
+  });
+}
+
+void latchkey_stop_request(latchkey_stop* stop) {
+  // On a copy, because the woken waiter may free the stop before this returns.
+  if (stop != nullptr) std::stop_source{stop->source}.request_stop();
+}
+
+void latchkey_stop_free(latchkey_stop* stop) {
+  delete stop;
+}
+
 latchkey_status latchkey_acquire(const latchkey_client* client, const char* name, int64_t wait_ms,
                                  const latchkey_lock_options* options, latchkey_lock** lock,
                                  latchkey_error* error) {
@@ -69,10 +91,16 @@ latchkey_status latchkey_acquire(const latchkey_client* client, const char* name
       return c::report(LATCHKEY_INVALID_ARGUMENT,
                        "wait_ms is negative; pass 0 not to wait, or LATCHKEY_WAIT_FOREVER", error);
     }
-    std::unique_ptr<latchkey_lock> made{new latchkey_lock{
-        latchkey::Lock::try_acquire_for(client->client, name, std::chrono::milliseconds{wait_ms},
-                                        c::lock_options(options)),
-        name}};
+    const latchkey_lock_options given = c::read_lock_options(options);
+    const std::stop_token stop =
+        given.stop != nullptr ? given.stop->source.get_token() : std::stop_token{};
+    std::unique_ptr<latchkey_lock> made{
+        new latchkey_lock{latchkey::Lock::try_acquire_for(client->client, c::resource(name, given),
+                                                          std::chrono::milliseconds{wait_ms},
+                                                          c::lock_options(given), stop),
+                          name}};
+    if (made->lock.empty() && stop.stop_requested())
+      return made->report(LATCHKEY_CANCELLED, "was not acquired: the wait was stopped", error);
     if (made->lock.empty()) return made->report(LATCHKEY_BUSY, "is busy", error);
     *lock = made.release();
     return LATCHKEY_OK;

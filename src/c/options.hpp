@@ -4,12 +4,14 @@
 #include <chrono>
 #include <cstddef>
 #include <cstring>
+#include <limits>
 #include <string>
 #include <string_view>
 
 #include <latchkey/latchkey.h>
 #include <latchkey/error.hpp>
 #include <latchkey/options.hpp>
+#include <latchkey/resource.hpp>
 
 // Turns the C API's option structs into the C++ ones.
 //
@@ -49,7 +51,8 @@ inline std::string text_or_empty(const char* text) {
 
 inline void check_flags(uint64_t flags, uint64_t known, const char* type) {
   constexpr uint64_t all = LATCHKEY_ALLOW_EVICTION | LATCHKEY_NO_RESTART_GRACE |
-                           LATCHKEY_NO_WATCHDOG | LATCHKEY_NO_REPLICAS;
+                           LATCHKEY_NO_WATCHDOG | LATCHKEY_NO_REPLICAS | LATCHKEY_SHARED |
+                           LATCHKEY_BACKGROUND_RELEASE;
   if ((flags & ~all) != 0) {
     throw Error{Errc::unsupported,
                 std::string{type} + " has a flag set that is newer than this latchkey library"};
@@ -71,12 +74,15 @@ inline ClientOptions client_options(const latchkey_client_options* given) {
   using std::chrono::milliseconds;
   constexpr const char* type = "latchkey_client_options";
   const auto from = read_options(given, first_client_options_size, type);
-  check_flags(from.flags, LATCHKEY_ALLOW_EVICTION | LATCHKEY_NO_RESTART_GRACE, type);
+  check_flags(from.flags,
+              LATCHKEY_ALLOW_EVICTION | LATCHKEY_NO_RESTART_GRACE | LATCHKEY_BACKGROUND_RELEASE,
+              type);
   const bool no_grace =
       turned_off(from.flags, LATCHKEY_NO_RESTART_GRACE, from.restart_grace_ms != 0,
                  "give restart_grace_ms or LATCHKEY_NO_RESTART_GRACE, not both");
   ClientOptions options{.prefix = text_or_empty(from.prefix),
                         .allow_eviction = (from.flags & LATCHKEY_ALLOW_EVICTION) != 0};
+  options.background_release = (from.flags & LATCHKEY_BACKGROUND_RELEASE) != 0;
   if (no_grace || from.restart_grace_ms != 0) {
     options.restart_grace = milliseconds{from.restart_grace_ms};
   }
@@ -89,11 +95,24 @@ inline ClientOptions client_options(const latchkey_client_options* given) {
   return options;
 }
 
-inline LockOptions lock_options(const latchkey_lock_options* given) {
-  using std::chrono::milliseconds;
+inline latchkey_lock_options read_lock_options(const latchkey_lock_options* given) {
   constexpr const char* type = "latchkey_lock_options";
-  const auto from = read_options(given, first_lock_options_size, type);
-  check_flags(from.flags, LATCHKEY_NO_WATCHDOG | LATCHKEY_NO_REPLICAS, type);
+  const auto options = read_options(given, first_lock_options_size, type);
+  check_flags(options.flags, LATCHKEY_NO_WATCHDOG | LATCHKEY_NO_REPLICAS | LATCHKEY_SHARED, type);
+  return options;
+}
+
+inline Resource resource(const char* name, const latchkey_lock_options& from) {
+  const bool shared = (from.flags & LATCHKEY_SHARED) != 0;
+  if (from.permits == 0) return shared ? Resource::shared(name) : Resource{name};
+  if (shared) throw Error{Errc::invalid_argument, "give permits or LATCHKEY_SHARED, not both"};
+  if (from.permits > std::numeric_limits<int>::max())
+    throw Error{Errc::invalid_argument, "permits must be from 1 to 2147483647"};
+  return Resource::permit(name, static_cast<int>(from.permits));
+}
+
+inline LockOptions lock_options(const latchkey_lock_options& from) {
+  using std::chrono::milliseconds;
   const bool no_watchdog = turned_off(from.flags, LATCHKEY_NO_WATCHDOG, from.watchdog,
                                       "give watchdog or LATCHKEY_NO_WATCHDOG, not both");
   const bool no_replicas = turned_off(from.flags, LATCHKEY_NO_REPLICAS, from.replicas != 0,

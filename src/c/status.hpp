@@ -37,8 +37,9 @@ inline latchkey_status status_of(Errc code) noexcept {
       return LATCHKEY_UNSUPPORTED;
     case Errc::not_replicated:
       return LATCHKEY_NOT_REPLICATED;
-    case Errc::cancelled:  // The C API has no stop tokens and no fenced values.
-    case Errc::stale_fence:
+    case Errc::cancelled:
+      return LATCHKEY_CANCELLED;
+    case Errc::stale_fence:  // The C API has no fenced values.
       break;
   }
   return LATCHKEY_SYSTEM_ERROR;

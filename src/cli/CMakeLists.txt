@@ -19,7 +19,6 @@ add_executable(latchkey_cli
   lock_table.cpp
   main.cpp
   password_file.cpp
-  period.cpp
   report.cpp
   run.cpp
   secrets.cpp

@@ -26,6 +26,7 @@ using detail::Duration;
 using detail::DurationSyntax;
 using detail::errno_text;
 using detail::forever;
+using detail::is_uuid;
 using detail::lower_case;
 using detail::max_ttl;
 using detail::Millis;

@@ -2,13 +2,13 @@
 
 #include <latchkey/break_lock.hpp>
 #include <latchkey/inspect.hpp>
+#include <latchkey/run_once.hpp>
 
 #include "admin/admin.hpp"
 #include "cli/actions.hpp"
 #include "cli/base.hpp"
 #include "cli/duration.hpp"
 #include "cli/lock_report.hpp"
-#include "cli/period.hpp"
 #include "cli/store.hpp"
 
 namespace latchkey::cli {
@@ -60,13 +60,15 @@ void break_holder(const Client& client, const std::string& name, const BreakArgu
 
 /// False if there is none.
 bool break_period(const Client& client, const std::string& name) {
-  const auto period = find_period(client, name);
-  if (!period || !reset_period(client, *period)) {
+  const auto period = last_run(client, name);
+  if (!period || !reset_period(client, name)) {
     say(quote(name) + " has no period to reset; if its job has a prefix, give that too");
     return false;
   }
-  print("reset the period of " + quote(name) + ", which " + holder_name(period->run) +
-        " had used\n");
+  print("reset the period of " + quote(name) +
+        (period->owner.empty() ? ""
+                               : ", which " + holder_name({.owner = period->owner}) + " had used") +
+        '\n');
   return true;
 }
 

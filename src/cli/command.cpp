@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "cli/base.hpp"
+#include "cli/enclosing_runs.hpp"
 #include "cli/report.hpp"
 #include "cli/secrets.hpp"
 #include "cli/typed.hpp"
@@ -63,14 +64,17 @@ std::string locate(const std::string& program) {
                            : "");
 }
 
-std::vector<std::string> environment_with(std::optional<std::int64_t> fence) {
-  const std::string assignment = "LATCHKEY_FENCE=";
-  std::vector<std::string> entries;
+std::vector<std::string> environment_with(std::optional<std::int64_t> fence,
+                                          const std::string& held) {
+  const std::string fence_is = "LATCHKEY_FENCE=";
+  const std::string held_is = std::string{EnclosingRuns::variable} + '=';
+  std::vector<std::string> entries{held_is + held};
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    // Drop an inherited fence: it belongs to an outer `latchkey run`.
-    if (!std::string_view{*entry}.starts_with(assignment)) entries.emplace_back(*entry);
+    // An inherited fence belongs to an outer `latchkey run`.
+    const std::string_view text{*entry};
+    if (!text.starts_with(fence_is) && !text.starts_with(held_is)) entries.emplace_back(text);
   }
-  if (fence) entries.push_back(assignment + std::to_string(*fence));
+  if (fence) entries.push_back(fence_is + std::to_string(*fence));
   return entries;
 }
 
@@ -89,7 +93,7 @@ Command::Command(std::vector<std::string> words)
 
 void Command::start(std::optional<std::int64_t> fence,
                     const std::function<int(const Exec&)>& spawn) const {
-  const std::vector<std::string> environment = environment_with(fence);
+  const std::vector<std::string> environment = environment_with(fence, held_);
   std::vector<std::string> script{"/bin/sh", "--", path_};
   script.insert(script.end(), words_.begin() + 1, words_.end());
   const std::vector<char*> argv = pointers_to(words_);

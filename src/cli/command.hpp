@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace latchkey::cli {
@@ -20,9 +21,13 @@ class Command {
   /// `spawn` is to call its argument in a new process, and return that call's errno, or 0.
   void start(std::optional<std::int64_t> fence, const std::function<int(const Exec&)>& spawn) const;
 
+  /// The value of EnclosingRuns' variable for it.
+  void set_held(std::string held) { held_ = std::move(held); }
+
  private:
   std::vector<std::string> words_;
   std::string path_;
+  std::string held_;
 };
 
 }  // namespace latchkey::cli

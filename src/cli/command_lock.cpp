@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <utility>
 
 #include <latchkey/inspect.hpp>
 
@@ -87,14 +88,27 @@ Lock CommandLock::outlast_outage(const std::stop_token& stop) {
 }
 
 Lock CommandLock::announce_and_wait(const std::stop_token& stop) {
-  if (talkative()) {
+  if (talkative() || enclosing_.any()) {
     Lock lock = attempt(0ms, stop);
     if (!lock.token().empty() || stop.stop_requested()) return lock;
     const bool waits = time_left() > 0ms;
-    say(who_holds_it() + (waits ? "; waiting" : ""));
+    if (waits && enclosing_.any()) refuse_to_wait_for_itself();
+    if (talkative()) say(who_holds_it() + (waits ? "; waiting" : ""));
     if (!waits) return lock;
   }
   return attempt(time_left(), stop);
+}
+
+void CommandLock::refuse_to_wait_for_itself() const {
+  const LockInfo info = inspect(store_.client, name_);
+  const bool both_permits = arguments_.permits && info.kind == LockInfo::Kind::permits;
+  if (std::cmp_less(enclosing_.holds_of(info), both_permits ? *arguments_.permits : 1)) return;
+  throw Failure{
+      exit_code::usage,
+      quote(name_) +
+          " is held by a latchkey run that this command is inside of, so the wait would never end; "
+          "locks are not reentrant. To wait all the same, unset " +
+          EnclosingRuns::variable};
 }
 
 Lock CommandLock::attempt(Duration wait, const std::stop_token& stop) {

@@ -7,6 +7,7 @@
 
 #include "cli/arguments.hpp"
 #include "cli/base.hpp"
+#include "cli/enclosing_runs.hpp"
 #include "cli/store.hpp"
 
 namespace latchkey::cli {
@@ -30,6 +31,7 @@ class CommandLock {
  private:
   Lock outlast_outage(const std::stop_token& stop);
   Lock announce_and_wait(const std::stop_token& stop);
+  void refuse_to_wait_for_itself() const;
   Lock attempt(Duration wait, const std::stop_token& stop);
   bool adapt_to(const Error& error);
   [[nodiscard]] Lock ask(Duration wait, const std::stop_token& stop) const;
@@ -41,6 +43,7 @@ class CommandLock {
   const std::optional<std::string>& handoff_;
   const LockArguments& arguments_;
   LockOptions options_;
+  const EnclosingRuns enclosing_;
   Time start_{};
   bool fence_denied_ = false;
 };

@@ -25,10 +25,11 @@ class Run {
         command_lock_{store_, arguments, supervised(lock_.options)} {}
 
   int execute() {
-    const Command command{run_.command};
+    Command command{run_.command};
     Lock lock = acquire_if_due();
     if (lock.token().empty()) return lock_.busy_code;
 
+    command.set_held(EnclosingRuns{}.with(lock.token(), command_lock_.options().owner));
     const Time start = Clock::now();
     if (lock_.verbose) say("running " + quote(run_.command.front()));
     const CommandEnd ended = run_command(command, lock);
@@ -64,11 +65,12 @@ class Run {
   Lock acquire_if_due() {
     Cancellation cancellation{signals_};
     if (run_.once_per) {
-      period_.emplace(store_.client, name_, *run_.once_per, std::nullopt, command_lock_.options());
+      period_.emplace(store_.client, name_, detail::Schedule{name_, *run_.once_per, std::nullopt},
+                      command_lock_.options());
     }
 
     Lock lock;
-    if (!period_ || period_->taken()) {
+    if (!period_ || (period_->is_due() && period_->take())) {
       lock = command_lock_.acquire(cancellation.token());
     } else if (command_lock_.talkative()) {
       say(quote(name_) + " has had its run for this " + format_duration(*run_.once_per));

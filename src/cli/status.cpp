@@ -1,24 +1,24 @@
-#include <algorithm>
-
 #include <latchkey/inspect.hpp>
+#include <latchkey/run_once.hpp>
 
 #include "cli/actions.hpp"
 #include "cli/base.hpp"
 #include "cli/duration.hpp"
 #include "cli/json.hpp"
 #include "cli/lock_report.hpp"
-#include "cli/period.hpp"
 #include "cli/secrets.hpp"
 #include "cli/store.hpp"
 
 namespace latchkey::cli {
 namespace {
 
-using Period = std::optional<UsedPeriod>;
+using Period = std::optional<LastRun>;
 
+/// Empty if a run is due.
 Period period_of(const Client& client, const std::string& name) {
   try {
-    return find_period(client, name);
+    const Period last = last_run(client, name);
+    if (last && last->due_in.count() > 0) return last;
   } catch (const Error& error) {
     // A user without the side keys has no periods either, and `LockInfo::unknown` says so. Nor
     // has a store without them.
@@ -27,21 +27,13 @@ Period period_of(const Client& client, const std::string& name) {
   return std::nullopt;
 }
 
-/// A run that is under way has the lock, under the same owner.
-bool has_failed(const UsedPeriod& period, const LockInfo& info) {
-  const auto is_run = [&](const LockInfo::Holder& holder) {
-    return period.run.owner.empty() || holder.owner == period.run.owner;
-  };
-  return period.unfinished && std::none_of(info.holders.begin(), info.holders.end(), is_run);
-}
-
 std::string status_as_json(const std::string& name, const LockInfo& info, const Period& period) {
   nlohmann::ordered_json object = lock_as_json(without_password(name), info);
   object["period"] = nullptr;
   if (period) {
-    object["period"] = {{"owner", without_password(period->run.owner)},
-                        {"remaining_ms", millis_as_json(period->run.remaining)},
-                        {"failed", has_failed(*period, info)}};
+    object["period"] = {{"owner", without_password(period->owner)},
+                        {"remaining_ms", millis_as_json(period->due_in)},
+                        {"failed", period->result == RunOnceResult::failed}};
   }
   return json_line(object);
 }
@@ -72,9 +64,9 @@ std::string status_as_text(const std::string& name, const LockInfo& info, const 
   add_rest(info.first_waiters.size(), info.waiters, " more waiters");
   if (period) {
     add_line(std::string{"period has had its run, "} +
-                 (has_failed(*period, info) ? "which failed, and " : "and ") +
-                 expiry(period->run.remaining),
-             period->run.owner);
+                 (period->result == RunOnceResult::failed ? "which failed, and " : "and ") +
+                 expiry(period->due_in),
+             period->owner);
   }
   if (!info.unknown.empty()) add_line("unknown: " + info.unknown);
   return text;
@@ -85,7 +77,6 @@ std::string status_as_text(const std::string& name, const LockInfo& info, const 
 int status(const Arguments& arguments) {
   const Client client = open_store(arguments.store).client;
   const LockInfo info = inspect(client, arguments.name);
-  // Second, so that a run that ends meanwhile is not taken for a failed one.
   const Period period = period_of(client, arguments.name);
   print(arguments.json ? status_as_json(arguments.name, info, period)
                        : status_as_text(arguments.name, info, period));

@@ -16,7 +16,7 @@ class AcquireCall final : public Call {
     runtime_.loop().need_background();  // It renews the lease, and hears of a broken connection.
     if (!handler_) arguments_.policy.thread = this_thread_number();
     if (!counted_.fits) {
-      throw client.error("cannot acquire", arguments_.keys.front(),
+      throw client.error("cannot acquire", arguments_.shown_key(),
                          outage("this client has " + std::to_string(max_calls) +
                                 " calls waiting already, which is its limit"));
     }
@@ -27,15 +27,17 @@ class AcquireCall final : public Call {
   LeasePtr finish(bool must_hold) {
     on_stop_.reset();
     if (LeasePtr* lease = std::get_if<LeasePtr>(&result_)) {
+      const auto& custom = arguments_.mode.custom;
+      if (!*lease && custom && custom->declined) return nullptr;  // The ordinary way follows.
       emit(*lease ? Event::Kind::acquired : Event::Kind::busy);
       return std::move(*lease);
     }
     const Fault& fault = std::get<Fault>(result_);
-    const Error error = client_->error("cannot acquire", arguments_.keys.front(), fault);
+    const StoreError error = client_->error("cannot acquire", arguments_.shown_key(), fault);
     const bool cancelled = fault.code == Errc::cancelled;
     cancelled ? emit(Event::Kind::busy) : emit(Event::Kind::acquire_failed, error.what());
     if (cancelled && !must_hold) return nullptr;
-    throw Error{error};
+    throw StoreError{error};
   }
 
  private:
@@ -63,6 +65,7 @@ class AcquireCall final : public Call {
   void start() override {
     const auto done = [this](Result<LeasePtr> result) {
       running_ = nullptr;
+      runtime_.health().note(std::get_if<Fault>(&result));
       result_ = std::move(result);
       end();
     };
@@ -85,7 +88,7 @@ class AcquireCall final : public Call {
   void emit(Event::Kind kind, const char* message = "") const {
     if (!client_->options().on_event || arguments_.policy.silent) return;
     client_->emit({.kind = kind,
-                   .name = std::string{name_of(client_->options(), arguments_.keys.front())},
+                   .name = std::string{name_of(client_->options(), arguments_.shown_key())},
                    .message = message,
                    .waited = runtime_.loop().now() - began_});
   }

@@ -30,9 +30,16 @@ const std::string& ClientState::address() {
 
 void ClientState::ping() {
   const Result<bool> result = query([this](Done<bool> done) { backend().ping(std::move(done)); });
-  if (const Fault* fault = std::get_if<Fault>(&result)) {
-    throw Error{fault->code, "cannot use " + address(), fault->cause};
-  }
+  const Fault* fault = std::get_if<Fault>(&result);
+  runtime().loop().run([&] { runtime().health().note(fault); });
+  if (fault != nullptr) throw StoreError{"cannot use " + address(), *fault};
+}
+
+Health ClientState::health() {
+  ProcessRuntime& here = runtime();
+  Health health;
+  here.loop().run([&] { health = here.health().read(); });
+  return health;
 }
 
 Result<bool> ClientState::query(std::function<void(Done<bool>)> send) {
@@ -66,8 +73,8 @@ void ClientState::activity(const std::function<void(const Activity&)>& on_some) 
   }
 }
 
-Error ClientState::error(std::string_view action, std::string_view key, const Fault& fault) {
-  return {fault.code, runtime().engine().context(action, key), fault.cause};
+StoreError ClientState::error(std::string_view action, std::string_view key, const Fault& fault) {
+  return {runtime().engine().context(action, key), fault};
 }
 
 void ClientState::emit(const Event& event) const noexcept {

@@ -62,6 +62,27 @@ void ClientState::leave_to_expire(Lease& lease) {
   runtime().loop().run([&lease] { lease.leave_to_expire(); });
 }
 
+LeasePtr ClientState::leave_to_expire(ClaimPtr claim, Time sent) {
+  ProcessRuntime& here = runtime();
+  LeasePtr lease;
+  here.loop().run([&] {
+    const LeasePolicy policy{.ttl = claim->mode.ttl, .silent = true};
+    std::vector<Grant> grants{{std::move(claim)}};
+    grants.front().confirm(sent, {.ttl = policy.ttl}, never);
+    lease = here.engine().make<Lease>(policy, std::move(grants), sent);
+    lease->start();
+    lease->leave_to_expire();
+  });
+  return lease;
+}
+
+void ClientState::start_removing_marker(Lease& lease) noexcept {
+  runtime().loop().run_unhurried([&lease] {
+    lease.close();
+    lease.release(never, nullptr);
+  });
+}
+
 Result<bool> ClientState::remove_marker(Lease& lease) {
   ProcessRuntime& here = runtime();
   Result<bool> result;

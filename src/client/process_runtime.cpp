@@ -124,6 +124,14 @@ void ProcessRuntime::post_events() {
   }
 }
 
+void ProcessRuntime::warn(std::string line) {
+  loop_->begin_cleanup();
+  losses_.post([loop = loop_, line = std::move(line)] {
+    write_to_stderr(line);
+    loop->run([&loop] { loop->end_cleanup(); });
+  });
+}
+
 void ProcessRuntime::announce_loss(std::stop_source source) {
   losses_.post([source = std::move(source)]() mutable { source.request_stop(); });
 }

@@ -9,6 +9,7 @@
 #include <latchkey/detail/client/client_state.hpp>
 #include <latchkey/detail/lock/engine.hpp>
 
+#include "client/health_monitor.hpp"
 #include "loop/callback_pool.hpp"
 #include "loop/loop.hpp"
 
@@ -25,6 +26,7 @@ class ProcessRuntime final : private EventSink {
 
   [[nodiscard]] Loop& loop() const { return *loop_; }
   Engine& engine() { return engine_; }
+  HealthMonitor& health() { return health_; }
   CallbackPool& callbacks() { return callbacks_; }
   [[nodiscard]] const Store& store() const { return store_; }
   /// How many more acquisitions may begin. Any thread.
@@ -32,6 +34,9 @@ class ProcessRuntime final : private EventSink {
 
   /// As `Loop::run_until`, and then delivers the events that were raised while this thread led.
   void run_until(Completion& completion, FunctionRef step);
+  /// In the loop: has another thread write to standard error, which may block. Exiting waits for
+  /// it.
+  void warn(std::string line);
   /// Gives releases and callbacks that are under way a bounded time to finish.
   void drain() noexcept;
   /// The same for callbacks alone.
@@ -56,6 +61,7 @@ class ProcessRuntime final : private EventSink {
   std::atomic<std::ptrdiff_t> room_for_calls_{max_calls};
   std::uint64_t cleanups_waited_for_ = 0;
   Engine engine_{*loop_, *this, *options_};
+  HealthMonitor health_{engine_};
   Store store_;  // Last, so that nothing of it outlives the machines that it calls back.
 };
 

@@ -1,3 +1,5 @@
+#include <optional>
+
 #include <latchkey/detail/lock/lease.hpp>
 
 #include "client/call.hpp"
@@ -6,46 +8,70 @@
 namespace latchkey::detail {
 namespace {
 
+/// How one hold has ended, and who must hear of it.
+struct Ending {
+  /// In the loop. True if there is a release to send.
+  bool close(Time now) {
+    if (lease) closing = lease->close();
+    time = now;
+    return closing != Lease::Closing::closed_before;
+  }
+
+  [[nodiscard]] ReleaseResult result() const {
+    if (closing == Lease::Closing::closed_before) return ReleaseResult::not_held;
+    if (closing == Lease::Closing::lost) return ReleaseResult::lost;
+    if (std::holds_alternative<Fault>(answer)) return ReleaseResult::unknown;
+    return std::get<bool>(answer) || lease->policy().revocable ? ReleaseResult::released
+                                                               : ReleaseResult::lost;
+  }
+
+  /// A lease that was lost before the release has raised its own.
+  [[nodiscard]] std::optional<Event> event(const ClientOptions& options) const {
+    if (!options.on_event || closing != Lease::Closing::held || lease->policy().silent)
+      return std::nullopt;
+    if (const Fault* fault = std::get_if<Fault>(&answer)) {
+      return lease->event(Event::Kind::release_failed, "cannot confirm the release of",
+                          fault->cause, time);
+    }
+    if (result() == ReleaseResult::released)
+      return lease->event(Event::Kind::released, {}, {}, time);
+    return lease->event(Event::Kind::lost, "lost", "the store no longer had it at the release",
+                        time);
+  }
+
+  /// For standard error, if it was lost and its holder has no other way to hear of that.
+  [[nodiscard]] std::optional<std::string> warning() const {
+    if (result() != ReleaseResult::lost || !lease->unheeded()) return std::nullopt;
+    if (lease->policy().silent || lease->policy().revocable) return std::nullopt;
+    constexpr std::string_view why =
+        "its holder never noticed, and may have worked beside another; check held() or lost(), "
+        "or set on_event";
+    return "latchkey: " + lease->event(Event::Kind::lost, "lost", why, time).message + '\n';
+  }
+
+  LeasePtr lease;
+  Lease::Closing closing = Lease::Closing::closed_before;
+  Time time{};
+  Result<bool> answer = {};
+};
+
 class ReleaseCall final : public Call {
  public:
   ReleaseCall(ClientState& client, LeasePtr lease,
               std::unique_ptr<ReleaseHandler> handler = nullptr)
-      : Call{client}, lease_{std::move(lease)}, handler_{std::move(handler)} {}
+      : Call{client}, ending_{std::move(lease)}, handler_{std::move(handler)} {}
 
   ReleaseResult finish() {
-    if (closing_ == Lease::Closing::closed_before) return ReleaseResult::not_held;
-    if (closing_ == Lease::Closing::lost) return loss();  // The lease has raised the event.
-    if (const Fault* fault = std::get_if<Fault>(&result_)) {
-      emit(Event::Kind::release_failed, "cannot confirm the release of", fault->cause);
-      return ReleaseResult::unknown;
-    }
-    if (std::get<bool>(result_)) {
-      emit(Event::Kind::released, {}, {});
-      return ReleaseResult::released;
-    }
-    emit(Event::Kind::lost, "lost", "the store no longer had it at the release");
-    return loss();
+    if (const auto event = ending_.event(client_->options())) client_->emit(*event);
+    if (const auto warning = handler_ ? std::nullopt : ending_.warning()) write_to_stderr(*warning);
+    return ending_.result();
   }
 
  private:
-  [[nodiscard]] ReleaseResult loss() const {
-    if (!handler_ && lease_->unheeded() && !lease_->silent()) {
-      const Event event = lease_->event(
-          Event::Kind::lost, "lost",
-          "its holder never noticed, and may have worked beside another; check held() or lost(), "
-          "or set on_event",
-          ended_);
-      write_to_stderr("latchkey: " + event.message + '\n');
-    }
-    return ReleaseResult::lost;
-  }
-
   void start() override {
-    if (lease_) closing_ = lease_->close();
-    if (closing_ == Lease::Closing::closed_before) return end();
-    ended_ = runtime_.loop().now();
-    lease_->release(ended_ + engine_.timeout(), [this](Result<bool> result) {
-      result_ = std::move(result);
+    if (!ending_.close(runtime_.loop().now())) return end();
+    ending_.lease->release(ending_.time + engine_.timeout(), [this](Result<bool> answer) {
+      ending_.answer = std::move(answer);
       end();
     });
   }
@@ -55,16 +81,8 @@ class ReleaseCall final : public Call {
     if (handler_) (*handler_)(result);
   }
 
-  void emit(Event::Kind kind, std::string_view action, std::string_view why) const {
-    if (!client_->options().on_event || lease_->silent()) return;
-    client_->emit(lease_->event(kind, action, why, ended_));
-  }
-
-  LeasePtr lease_;
+  Ending ending_;
   std::unique_ptr<ReleaseHandler> handler_;
-  Lease::Closing closing_ = Lease::Closing::closed_before;
-  Time ended_{};
-  Result<bool> result_;
 };
 
 }  // namespace
@@ -82,8 +100,25 @@ void ClientState::async_release(LeasePtr lease, std::unique_ptr<ReleaseHandler> 
   Call::run_async(std::make_unique<ReleaseCall>(*this, std::move(lease), std::move(done)));
 }
 
+// Unlike a Call, it needs no callback thread unless there is something to report.
 void ClientState::release_in_background(const LeasePtr& lease) noexcept try {
-  if (!lease->closed()) async_release(lease, nullptr);
+  if (lease->closed()) return;
+  // The client's last owner waits for its releases, so a Call takes that place from this Lock.
+  if (weak_from_this().use_count() == 1) return async_release(lease, nullptr);
+  ProcessRuntime& here = runtime();
+  here.loop().run_unhurried([&] {
+    Ending ending{lease};
+    if (!ending.close(here.loop().now())) return;
+    lease->release(
+        ending.time + here.engine().timeout(),
+        [&here, ending](Result<bool> answer) mutable {
+          ending.answer = std::move(answer);
+          if (auto event = ending.event(here.engine().options()))
+            here.engine().report(std::move(*event));
+          if (auto warning = ending.warning()) here.warn(std::move(*warning));
+        },
+        Release::Caller::has_gone_on);
+  });
 } catch (const std::exception&) {
   release(lease);
 }

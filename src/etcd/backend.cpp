@@ -1,10 +1,12 @@
 #include "etcd/backend.hpp"
 
+#include <latchkey/detail/base/gather.hpp>
 #include <latchkey/detail/store/side_keys.hpp>
 
 #include <latchkey/detail/base/limits.hpp>
 #include "etcd/acquirer.hpp"
 #include "etcd/breaking.hpp"
+#include "etcd/errors.hpp"
 #include "etcd/inspect.hpp"
 #include "etcd/inventory.hpp"
 #include "etcd/renewer.hpp"
@@ -81,9 +83,18 @@ class EtcdBackend final : public Backend, public Admin, public SideKeys {
     return make_scan(gateway_, std::move(filter));
   }
 
+  // A cluster that is out of space still answers reads, so its alarms are asked for too.
   void ping(Done<bool> done) override {
-    const auto then = [](const Reply&, const Done<bool>& to) { to(true); };
-    gateway_.send(requests::ping(), {}, unless_failed<Reply>(std::move(done), then));
+    const auto send = [this](std::size_t index, Done<Reply> one) {
+      gateway_.send(index == 0 ? requests::ping() : requests::status(), {}, std::move(one));
+    };
+    gather<Reply>(2, send, [done = std::move(done)](const Results<Reply>& results) {
+      if (const Fault* fault = std::get_if<Fault>(&results.front())) return done(*fault);
+      const Reply* status = std::get_if<Reply>(&results.back());  // It may take the root role.
+      const bool full = status != nullptr &&
+                        fact(status->facts, "errors").find("NOSPACE") != std::string_view::npos;
+      full ? done(grpc_failure(0, "database space exceeded", {}).fault) : done(true);
+    });
   }
 
   void inspect(const std::string& key, Done<LockInfo> done) override {

@@ -26,6 +26,7 @@ struct KnownError {
   Errc code;  ///< With `unavailable`, it may pass.
   std::string_view remedy = {};
   bool may_have_run = false;
+  Reason reason = Reason::other;
 };
 
 /// From etcd's `rpctypes`. They go by their text, since some have changed their code between
@@ -51,7 +52,7 @@ constexpr auto known_errors = std::to_array<KnownError>({
     {"required revision is a future revision", Kind::request, Errc::unavailable},
     // The write that raises the alarm is applied, and reported as refused.
     {"database space exceeded", Kind::request, Errc::refused,
-     "compact and defragment etcd, and disarm its alarm", true},
+     "compact and defragment etcd, and disarm its alarm", true, Reason::full},
     {"corrupt cluster", Kind::request, Errc::refused,
      "repair the member that etcd's alarm names, and disarm it", true},
     {"request is too large", Kind::request, Errc::refused,
@@ -83,7 +84,8 @@ Failure grpc_failure(std::int64_t code, std::string_view message, std::string_vi
     std::string cause{known.text};
     if (!known.remedy.empty()) cause.append("; ").append(known.remedy);
     return {known.kind,
-            {known.code, std::move(cause), known.code == Errc::unavailable, known.may_have_run}};
+            {known.code, std::move(cause), known.code == Errc::unavailable, known.may_have_run,
+             known.reason}};
   }
   const std::string cause = "gRPC error " + std::to_string(code) + ' ' + shown(message, secret);
   switch (code) {

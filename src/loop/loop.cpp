@@ -14,6 +14,7 @@ namespace {
 constexpr int timers_per_turn = 512;
 constexpr Duration shortest_pause = Millis{500};
 constexpr Duration longest_write_delay = Millis{1};
+constexpr Duration longest_read_delay = Millis{4};
 /// How late a caller that leads may be before the background thread takes over.
 constexpr Duration takeover_delay = Millis{5};
 
@@ -23,6 +24,18 @@ void Loop::run(FunctionRef step) noexcept {
   const DeferCancellation deferred;
   Guard guard{mutex_};
   if (stopped_) return;
+  unhurried_until_ = {};
+  step();
+  leave(guard);
+}
+
+void Loop::run_unhurried(FunctionRef step) noexcept {
+  const DeferCancellation deferred;
+  Guard guard{mutex_};
+  if (stopped_) return;
+  // Not while asynchronous calls are under way, whose replies must not wait.
+  if (unhurried_until_ != Time{} || !expects_input() || leader_ != &background_poller_)
+    unhurried_until_ = now() + longest_read_delay;
   step();
   leave(guard);
 }
@@ -181,7 +194,7 @@ void Loop::unlock_and_wake(Guard& guard) {
 }
 
 void Loop::hand_to_background() {
-  const Time due = expects_input() ? Time{} : next_timer();
+  const Time due = expects_input() ? std::min(unhurried_until_, next_timer()) : next_timer();
   // If no thread can be had, the work waits for the next caller.
   if (!has_background_ && (due == never || !start_background())) return;
   set_alarm(idle_set_outdated_ ? Time{} : due);
@@ -213,7 +226,9 @@ void Loop::run_background() {
     }
     if (!caller_leads()) {
       leader_ = &background_poller_;
-      const auto must_stay = [this] { return expects_input() || caller_stalled_; };
+      const auto must_stay = [this] {
+        return (expects_input() && now() >= unhurried_until_) || caller_stalled_;
+      };
       do {
         turn(guard, background_poller_, must_stay(), Duration::zero());
       } while (!stopped_ && (must_stay() || next_timer() <= now()));

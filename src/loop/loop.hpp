@@ -68,6 +68,10 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
 
   /// Runs `step` in the loop. Whatever it starts goes on in the background.
   void run(FunctionRef step) noexcept;
+  /// The same, for a request whose reply nobody waits for. The next caller reads that along with
+  /// its own, which is much cheaper than waking the background thread. That one comes a little
+  /// later.
+  void run_unhurried(FunctionRef step) noexcept;
   /// Runs `step` in the loop and blocks until `completion` is raised, doing the I/O itself if no
   /// other thread is. Runs `on_exit` last if it is in the loop when its call ends, as a leader is.
   void run_until(Completion& completion, FunctionRef step, FunctionRef on_exit) noexcept;
@@ -80,6 +84,11 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   void skip(Duration duration) {
     clock_.skip(duration);
     poll_outdated_ = true;
+  }
+
+  /// Whether replies may lie unread for a while, because of `run_unhurried`.
+  [[nodiscard]] bool nobody_reads() const {
+    return leader_ == nullptr && followers_.empty() && waking_ == 0 && unhurried_until_ != Time{};
   }
 
   /// When the loop last ran so late that the process must have been paused.
@@ -171,6 +180,7 @@ class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
   std::thread background_;
   std::atomic<bool> has_background_{false};
   platform::Alarm alarm_;
+  Time unhurried_until_{};          // It leaves replies to the callers until then.
   bool idle_set_outdated_ = false;  // The sockets that it watches for hang-ups have changed.
 };
 

@@ -21,7 +21,8 @@ Client connect(std::string_view url, ClientOptions options) {
                  .admin = {redis, &redis->admin},
                  .side_keys = {redis, &redis->side_keys},
                  .values = {redis, &redis->values},
-                 .transfers = {redis, &redis->backend}};
+                 .transfers = {redis, &redis->backend},
+                 .shortcuts = {redis, &redis->shortcuts}};
   };
   return Access::make_client(std::move(options), std::move(factory));
 }

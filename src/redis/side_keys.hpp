@@ -20,6 +20,11 @@ class RedisSideKeys final : public SideKeys {
     return side_key(prefix_, slot_of(key), kind, key);
   }
 
+  [[nodiscard]] std::string key_with_prefix(std::string_view kind, std::string_view key,
+                                            std::size_t prefix_size) const override {
+    return side_key(key.substr(0, prefix_size), slot_of(key), kind, key);
+  }
+
   [[nodiscard]] std::vector<std::string> possible_keys(std::string_view kind,
                                                        std::string_view key) const override {
     std::vector<std::string> keys;

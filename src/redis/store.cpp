@@ -39,6 +39,7 @@ RedisStore::RedisStore(Loop& loop, Listener& listener, const ClientOptions& opti
     : router{loop, listener, options, std::move(config), std::move(connect), make_topology},
       backend{loop, listener, options, router},
       side_keys{options.prefix},
+      shortcuts{{loop, options, side_keys, router, backend}},
       admin{loop, options, router, backend, side_keys} {}
 
 }  // namespace latchkey::detail::redis

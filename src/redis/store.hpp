@@ -4,8 +4,9 @@
 
 #include "redis/admin/admin.hpp"
 #include "redis/commands/backend.hpp"
+#include "redis/recipes/shortcuts.hpp"
+#include "redis/recipes/values.hpp"
 #include "redis/side_keys.hpp"
-#include "redis/values/values.hpp"
 
 namespace latchkey::detail::redis {
 
@@ -28,6 +29,7 @@ struct RedisStore {
   RedisBackend backend;
   RedisSideKeys side_keys;
   RedisValues values{side_keys, router};
+  RedisShortcuts shortcuts;
   RedisAdmin admin;
 };
 

@@ -58,6 +58,7 @@ Fault QuorumVote::failure() const {
     if (each->transient) continue;
     ++lasting;
     lasting_code = each->code;
+    all.reason = each->reason;
   }
   all.transient = lasting <= spare();
   // While a retry could still reach a majority, a minority's lasting faults don't decide the code.

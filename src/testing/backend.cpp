@@ -162,19 +162,22 @@ class MemoryBackend final : public Backend,
   }
 
   void get(const std::string& key, Done<Value> done) override {
-    run(std::move(done), [&](State& state) {
-      const auto found = state.cache.find(key);
-      const bool fresh = found != state.cache.end() && state.clock.now() < found->second.expiry;
-      return fresh ? Value{found->second.value} : std::nullopt;
-    });
+    run(std::move(done), [&](State& state) { return state.cache.get(key, state.clock.now()); });
   }
 
-  void set_if_held(const Claim& holder, const std::string& key, const std::string& value,
-                   Millis ttl, Done<bool> done) override {
+  void look_again(const std::string& key, const BuildMark& since, bool builder,
+                  Done<Lookup> done) override {
+    run(std::move(done),
+        [&](State& state) { return state.cache.look_again(key, since, builder, state.clock.now()); });
+  }
+
+  void set_if_held(const Claim& holder, const BuildMark& mark, const std::string& key,
+                   const std::string& value, Millis ttl, Done<bool> done) override {
     run(std::move(done), [&](State& state) {
-      if (state.locks.writer(holder.key).get() != &holder) return false;
-      state.cache[key] = {value, state.clock.now() + ttl};
-      return true;
+      const bool held = state.locks.writer(holder.key).get() == &holder;
+      held ? state.cache.set(key, value, state.clock.now() + ttl)
+           : state.cache.keep_spare(key, {value, mark});
+      return held;
     });
   }
 

@@ -9,6 +9,7 @@
 #include <latchkey/detail/store/store.hpp>
 #include <latchkey/detail/store/values.hpp>
 
+#include "testing/cache.hpp"
 #include "testing/lock_table.hpp"
 
 namespace latchkey::detail {
@@ -30,10 +31,6 @@ struct State {
     std::int64_t stamp = 0;
     Value value;
   };
-  struct CacheEntry {
-    std::string value;
-    Time expiry{};
-  };
 
   /// Held throughout `advance`, and to make a client. It is taken before any loop is entered.
   std::mutex advancing;
@@ -45,7 +42,7 @@ struct State {
   int replicas = 0;
   LockTable locks{clock, wake};
   std::map<std::string, FencedValue> fenced_values;
-  std::map<std::string, CacheEntry> cache;
+  Cache cache;
   std::vector<std::weak_ptr<ClientState>> clients;
 };
 

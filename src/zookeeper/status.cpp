@@ -96,8 +96,10 @@ Fault fault_of(Status status, std::string_view path) {
   if (kind == Kind::passing || kind == Kind::bad_server) {
     return outage(std::move(text), kind == Kind::bad_server);
   }
+  const bool over_quota = code == -125;
   const bool denied = kind == Kind::denied || kind == Kind::bad_login;
-  return {denied ? Errc::denied : Errc::refused, std::move(text), false, kind == Kind::unknown};
+  return {denied ? Errc::denied : Errc::refused, std::move(text), false, kind == Kind::unknown,
+          over_quota ? Reason::full : Reason::other};
 }
 
 bool ends_connection(Status status) {

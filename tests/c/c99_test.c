@@ -332,6 +332,49 @@ static void option_structs_can_grow(void) {
   }
 }
 
+static void readers_and_permit_holders_share(void) {
+  const latchkey_lock_options reader = {.size = sizeof reader, .flags = LATCHKEY_SHARED};
+  const latchkey_lock_options permit = {.size = sizeof permit, .permits = 2};
+  latchkey_lock* rival;
+  for (int permits = 0; permits < 2; ++permits) {
+    latchkey_lock* first = take("group", permits ? &permit : &reader);
+    latchkey_lock* second = take("group", permits ? &permit : &reader);
+    CHECK(latchkey_held(first) && latchkey_held(second));
+    CHECK(latchkey_acquire(client, "group", 0, permits ? &permit : NULL, &rival, NULL) ==
+          LATCHKEY_BUSY);
+    latchkey_lock_free(first);
+    latchkey_lock_free(second);
+  }
+  const latchkey_lock_options both = {.size = sizeof both, .flags = LATCHKEY_SHARED, .permits = 2};
+  CHECK_INVALID(latchkey_acquire(client, "group", 0, &both, &rival, &error), "not both");
+  const latchkey_lock_options negative = {.size = sizeof negative, .permits = (size_t)-1};
+  CHECK_INVALID(latchkey_acquire(client, "group", 0, &negative, &rival, &error), "permits");
+}
+
+static void* request_stop(void* stop) {
+  sleep_ms(20);  // The wait ends the same way if this comes first.
+  latchkey_stop_request(stop);
+  return NULL;
+}
+
+static void a_stop_ends_a_wait(void) {
+  latchkey_stop* stop;
+  CHECK_OK(latchkey_stop_new(&stop, &error));
+  const latchkey_lock_options options = {.size = sizeof options, .stop = stop};
+  latchkey_lock* lock = take("stopped", &options);
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, request_stop, stop) == 0);
+  latchkey_lock* rival;
+  CHECK_FAILS(latchkey_acquire(client, "stopped", LATCHKEY_WAIT_FOREVER, &options, &rival, &error),
+              LATCHKEY_CANCELLED, "\"stopped\"");
+  CHECK(rival == NULL && latchkey_held(lock));
+  latchkey_stop_free(stop);
+  CHECK(pthread_join(thread, NULL) == 0);
+  latchkey_lock_free(lock);
+  latchkey_stop_request(NULL);
+  latchkey_stop_free(NULL);
+}
+
 int main(void) {
   CHECK(pipe(reports) == 0);
   const latchkey_client_options options = {.size = sizeof options, .timeout_ms = 20000};
@@ -341,6 +384,8 @@ int main(void) {
   a_child_does_not_release_its_parents_lock();
   excludes_until_released();
   threads_take_turns_with_rising_fences();
+  readers_and_permit_holders_share();
+  a_stop_ends_a_wait();
   calls_back_on_loss_only();
   freeing_waits_for_the_callback();
   freeing_waits_for_a_callback_that_runs_as_it_is_set();

@@ -236,6 +236,26 @@ TEST_F(CliRun, AShortJobFiresOnThreeHostsAndRunsOncePerPeriod) {
   EXPECT_EVENTUALLY(latchkey(job).status == 0);
 }
 
+TEST_F(CliRun, ARunInsideARunOfTheSameLockSaysSoAndDoesNotWait) {
+  const auto nested = [this](const Words& outer, const Words& inner) {
+    return latchkey(Words{"run"} + outer + Words{"--", LATCHKEY_PROGRAM, "run"} + inner +
+                    Words{"--", "true"});
+  };
+  EXPECT_TRUE(ended(nested({"job"}, {"job"}), 64, "not reentrant"));
+  EXPECT_TRUE(
+      ended(nested({"--prefix=a:", "job"}, {"-w", "1h", "-s", "a:job"}), 64, "not reentrant"));
+  EXPECT_TRUE(ended(nested({"-s", "job"}, {"job"}), 64, "not reentrant"));
+  EXPECT_TRUE(ended(nested({"--permits=1", "job"}, {"--permits=1", "job"}), 64, "not reentrant"));
+  EXPECT_TRUE(ended(nested({"job", "--", LATCHKEY_PROGRAM, "run", "between"}, {"job"}), 64,
+                    "not reentrant"));
+  EXPECT_EQ(nested({"job"}, {"-n", "job"}).status, 1);
+  EXPECT_EQ(nested({"job"}, {"other"}).status, 0);
+  EXPECT_EQ(nested({"-s", "job"}, {"-s", "job"}).status, 0);
+  EXPECT_EQ(nested({"--permits=2", "job"}, {"--permits=2", "job"}).status, 0);
+  redis.call({"SET", "other", "a stranger"});
+  EXPECT_EQ(nested({"job"}, {"-w", "100ms", "other"}).status, 1);
+}
+
 TEST_F(CliRun, APeriodIsSpentOnlyByACommandThatStarts) {
   const Words once{"run", "--once-per", "1h", "-E", "9", "job", "--"};
   EXPECT_EQ(latchkey(once + Words{"no-such-program"}).status, 127);

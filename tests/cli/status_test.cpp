@@ -126,7 +126,6 @@ TEST_F(CliBreak, AFailedNightlyJobsPeriodIsShownAndReset) {
 
   EXPECT_TRUE(ended(latchkey({"break", "job", "--period"}), 0, "reset the period"));
   EXPECT_TRUE(ended(latchkey({"break", "job", "--period"}), 1, "no period"));
-  EXPECT_THAT(redis.keys("*:unfinished:*"), testing::IsEmpty());
   EXPECT_TRUE(ended(latchkey(nightly + Words{LATCHKEY_PROGRAM, "status", "--json", "job"}), 0,
                     R"("failed":false)"));
   EXPECT_TRUE(ended(latchkey({"status", "job"}), 0, "has had its run, and expires"));

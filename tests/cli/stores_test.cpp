@@ -12,6 +12,9 @@ class CliStores : public Program {
   /// `store` is what each command line needs besides LATCHKEY_URL.
   void expect_run_status_and_break(const Words& store) {
     EXPECT_EQ(latchkey(store + Words{"run", "job"} + shell("exit 7")).status, 7);
+    const Words run_job = store + Words{"run", "job", "--"};
+    EXPECT_TRUE(ended(latchkey(run_job + Words{LATCHKEY_PROGRAM} + run_job + Words{"true"}), 64,
+                      "not reentrant"));
     Process holder = hold(store + Words{"--ttl", "4s", "job"});
     EXPECT_EQ(latchkey(store + Words{"run", "-n", "job", "--", "true"}).status, 1);
     EXPECT_TRUE(

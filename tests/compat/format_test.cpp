@@ -182,20 +182,23 @@ TEST_F(Stored, SeveralNamesAreOrdinaryLocksWithOneValue) {
 TEST_F(Stored, APeriodsMarkerIsALockOnASideKey) {
   EXPECT_TRUE(latchkey::run_once(client, "job", 1000s, [] {}));
   const std::string marker = "app:latchkey:{239}:once:app:job";
-  const std::string shared = "app:job:latchkey:{239}:once";
-  EXPECT_THAT(server.keys(), ElementsAre(shared, marker));
+  const std::string record = "app:job:latchkey:{239}:run";
+  EXPECT_THAT(server.keys(), ElementsAre(record, marker));
   const std::string token = server.call({"GET", marker}).text;
   EXPECT_THAT(token, MatchesRegex(kUuid));
-  EXPECT_THAT(server.call({"GET", shared}).text, MatchesRegex(kUuid + (' ' + token) + " 4"));
+  EXPECT_THAT(server.call({"GET", record}).text,
+              MatchesRegex(kUuid + (' ' + token) + " 4 1000000 100[0-9]{5} 900000 0 [0-9]{13} "));
   EXPECT_THAT(pttl(marker), between(870'000, 900'000));
-  EXPECT_THAT(pttl(shared), between(870'000, 900'000));
+  EXPECT_THAT(pttl(record), between(9'970'000, 10'000'000));
 }
 
 TEST_F(Stored, ARunThatFailedLeavesAKeyWithItsMarkersToken) {
   EXPECT_THROW(latchkey::run_once(client, "job", 1000s, [] { throw std::logic_error{"job"}; }),
                std::logic_error);
   const std::string token = server.call({"GET", "app:latchkey:{239}:once:app:job"}).text;
-  EXPECT_THAT(pttl("app:job:latchkey:{239}:unfinished:" + token), between(870'000, 900'000));
+  const std::string key = "app:job:latchkey:{239}:unfinished";
+  EXPECT_THAT(server.call({"GET", key}).text, MatchesRegex(kUuid + (' ' + token)));
+  EXPECT_THAT(pttl(key), between(9'970'000, 10'000'000));
 }
 
 TEST_F(Stored, TheGraceIsRecordedUnderTheServersRunAndSecondReplicationIds) {
@@ -225,7 +228,7 @@ TEST_F(Stored, ACacheEntryIsAStringBuiltUnderALockOnASideKey) {
     return "page";
   };
   EXPECT_EQ(latchkey::single_flight(client, "job", 1min, build), "page");
-  EXPECT_THAT(server.keys(), ElementsAre(kKey));
+  EXPECT_EVENTUALLY(server.keys() == std::vector<std::string>{kKey});
   EXPECT_EQ(server.call({"GET", kKey}), "page");
   EXPECT_THAT(pttl(kKey), between(30'000, 60'000));
 }

@@ -1,6 +1,6 @@
 # The suite is compiled once, as one file, and linked into a program for each store.
 add_library(latchkey_contract OBJECT
-  async_test.cpp fence_test.cpp kinds_test.cpp lease_test.cpp list_test.cpp liveness_test.cpp
+  async_test.cpp background_release_test.cpp fence_test.cpp kinds_test.cpp lease_test.cpp list_test.cpp liveness_test.cpp
   lock_test.cpp many_test.cpp observe_test.cpp run_once_test.cpp suite.cpp transfer_test.cpp)
 target_link_libraries(latchkey_contract
   PRIVATE latchkey::latchkey latchkey_support latchkey_test_main)

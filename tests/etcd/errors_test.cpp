@@ -1,5 +1,6 @@
 // Each error that etcd's `rpctypes` has for our requests, at the login and afterwards.
 
+#include <latchkey/election.hpp>
 #include "fixture.hpp"
 #include "gateway_proxy.hpp"
 
@@ -139,6 +140,19 @@ TEST(EtcdSecrets, AReplyThatEchoesThePasswordOrTheTokenIsNotRepeated) {
                   testing::Not(testing::AnyOf(HasSubstr("hunt"), HasSubstr("Tok3"))));
     }
   }
+}
+
+TEST(EtcdOutOfSpace, PingFailsAndACandidateWaits) {
+  const support::EtcdCluster full{{.args = {"--quota-backend-bytes=1"}}};
+  support::EventRecorder log;
+  const Client client =
+      latchkey::etcd::connect(full.url(), {.timeout = kPatience, .on_event = log.sink()});
+  const std::jthread candidate{[&](const std::stop_token& stop) {
+    const auto won = latchkey::Election{client, "leader"}.campaign("me", stop);
+    EXPECT_FALSE(won);
+  }};
+  EXPECT_EVENTUALLY(log.of(latchkey::Event::Kind::acquire_failed).size() > 1);
+  EXPECT_ERROR_SAYING(refused, "space exceeded", client.ping());
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <future>
 
 #include "recipes/fixture.hpp"
+#include "recipes/troubles.hpp"
 
 namespace recipes {
 namespace {
@@ -140,6 +141,53 @@ TEST_F(ElectionTest, WhatWaitingCannotCureIsThrown) {
   const Election denied{Client{"redis://nobody:wrong@" + server.address()}, "e"};
   EXPECT_ERROR(denied, denied.campaign("me"));
   EXPECT_ERROR(denied, denied.observe([](auto&&) {}, {}));
+}
+
+TEST_F(ElectionTest, ACandidateWaitsWhileTheServerIsFullEvictingOrCannotSave) {
+  for (const Trouble& trouble : troubles) {
+    const Client watched{server.url(), {.timeout = 20s, .on_event = log.sink()}};
+    SCOPED_TRACE(trouble.cause);
+    trouble.begin(server);
+    EXPECT_ERROR_SAYING(refused, trouble.cause, watched.ping());
+    const std::size_t before = log.of(Kind::acquire_failed).size();
+    auto candidate = std::async(std::launch::async, [&] {
+      return Election{watched, "e"}.campaign("me");
+    });
+    EXPECT_EVENTUALLY(log.of(Kind::acquire_failed).size() > before + 1);
+    trouble.end(server);
+    const CampaignResult won = candidate.get();
+    EXPECT_TRUE(won && won->held());
+  }
+}
+
+TEST_F(ElectionTest, ADrainingLeaderHearsOfALoss) {
+  std::stop_source stop;
+  const auto leadership = Election{client, "e"}.campaign("me", stop.get_token());
+  ASSERT_TRUE(leadership);
+  stop.request_stop();
+  EXPECT_TRUE(leadership->stop_token().stop_requested());
+  const std::stop_token lost = leadership->lost();
+  EXPECT_FALSE(lost.stop_requested());
+  server.call({"DEL", "e"});
+  EXPECT_EVENTUALLY(lost.stop_requested());
+}
+
+TEST_F(ElectionTest, ALongTermIsNeitherALongHoldNorAStuckLock) {
+  const Metrics metrics;
+  const Client watched{server.url(), {.timeout = 20s, .on_event = log.sink(), .long_hold = 20ms}};
+  metrics.track(watched);
+  const Election own{watched, "e"};
+  const auto leadership = own.campaign("me");
+  const std::jthread rival{
+      [&](const std::stop_token& stop) { const auto won = own.campaign("rival", stop); }};
+  await_waiters("e", 1);
+  EXPECT_THAT(metrics.text(),
+              testing::AllOf(HasSubstr("latchkey_holds{group=\"all\"} 1\n"),
+                             HasSubstr("latchkey_waiters{group=\"all\"} 0\n"),
+                             HasSubstr("latchkey_oldest_hold_seconds{group=\"all\"} 0\n")));
+  const Lock later{watched, "ordinary"};
+  ASSERT_EVENTUALLY(!log.of(Kind::long_hold).empty());
+  EXPECT_THAT(log.of(Kind::long_hold), testing::Each(testing::Field(&Event::name, "ordinary")));
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ TEST_F(SingleFlightTest, TheEntryIsAPlainStringWithATtlAndAHitIsOneRequest) {
   EXPECT_EQ(single_flight(prefixed, "page", 1h, [&] { return std::string_view{value}; }), value);
   EXPECT_EQ(server.call({"GET", "app:page"}), value);
   EXPECT_GT(server.call({"TTL", "app:page"}).integer, 3500);
-  EXPECT_THAT(server.keys(), testing::ElementsAre("app:page"));
+  EXPECT_EVENTUALLY(server.keys() == std::vector<std::string>{"app:page"});
 
   server.call({"CONFIG", "RESETSTAT"});
   EXPECT_EQ(single_flight(prefixed, "page", 1h, [] { return "again"; }), value);
@@ -182,7 +182,7 @@ TEST_F(SingleFlightTest, AValueThatLooksLikeALockIsCachedAndInvalidatedLikeAnyOt
     EXPECT_EQ(fetch("other"), value);
     EXPECT_EQ(server.call({"GET", "page"}), value);
     single_flight_invalidate(client, "page");
-    EXPECT_THAT(server.keys(), testing::IsEmpty());
+    EXPECT_EVENTUALLY(server.keys().empty());
   }
 }
 
@@ -208,6 +208,63 @@ TEST_F(SingleFlightTest, ThoseWhoWaitForAnInvalidatedBuildGetANewOne) {
   await_queue(1);
   single_flight_invalidate(client, "page");
   EXPECT_EQ(waiter.get(), "fresh");
+}
+
+TEST_F(SingleFlightTest, InAStormOfInvalidationsEachCallerGetsAFreshValueAndNothingIsLost) {
+  const Client watched{server.url(), {.timeout = 20s, .on_event = log.sink()}};
+  std::atomic<int> version = 0;  // Of the source, once its invalidation has returned.
+  std::atomic<int> source = 0;
+  const std::jthread storm{[&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      const int changed = ++source;
+      single_flight_invalidate(client, "page");
+      version = changed;
+      std::this_thread::sleep_for(20ms);
+    }
+  }};
+  const auto build = [&] {  // No build ends before it has been invalidated.
+    const int read = source;
+    ++progress->builds;
+    wait_until("an invalidation", [&] { return version > read + 1; });
+    return std::to_string(read);
+  };
+  in_threads(200, [&] {
+    const int at_call = version;
+    EXPECT_GE(std::stoi(single_flight(watched, "page", 1h, build).value_or("-1")), at_call);
+  });
+  EXPECT_LT(progress->builds, 100);
+  EXPECT_THAT(log.of(Kind::lost), testing::IsEmpty());
+  EXPECT_THAT(log.of(Kind::acquired), testing::Each(testing::Field(&Event::name, "page")));
+}
+
+TEST_F(SingleFlightTest, AnInvalidatedBuildServesNobodyWhoCalledAfterItBegan) {
+  const Process first = slow_builder({.ttl = 1h});
+  std::promise<void> building;
+  std::promise<void> finish;
+  auto second = std::async(std::launch::async, [&] {
+    return single_flight(client, "page", 1h, [&] {
+      building.set_value();
+      finish.get_future().wait();
+      return "second";
+    });
+  });
+  await_queue(1);
+  single_flight_invalidate(client, "page");
+  building.get_future().wait();
+  auto late = std::async(std::launch::async, [&] { return fetch("late"); });
+  await_queue(1);
+  server.call({"SET", server.keys("latchkey:{*}:flight:page").at(0), "a third builder"});
+  finish.set_value();
+  EXPECT_EQ(second.get(), "second");
+  single_flight_invalidate(client, "page");
+  EXPECT_EQ(late.get(), "late");
+}
+
+TEST_F(SingleFlightTest, OnAFullServerThatOptionBuildsToo) {
+  client.ping();
+  server.call({"CONFIG", "SET", "maxmemory", "1"});
+  EXPECT_ERROR_SAYING(refused, "\"page\"", fetch("x"));
+  EXPECT_EQ(fetch("built", {.build_in_outage = true}), "built");
 }
 
 TEST_F(SingleFlightTest, AnOptionBuildsWithoutTheStoreInAnOutage) {

@@ -88,12 +88,12 @@ TEST(Redlock, TakesHalfOfAnEvenNumberForNoMajority) {
 
 TEST(Redlock, PassesOnARefusalThatAMajorityShares) {
   Nodes nodes{3};
+  const Client client = nodes.warm_client();
   nodes[0].call({"CONFIG", "SET", "maxmemory", "1"});
   nodes[1].call({"CONFIG", "SET", "maxmemory", "1"});
-  const Client client = nodes.warm_client();
   EXPECT_ERROR_SAYING(refused, "OOM", Lock::try_acquire(client, "job", {.ttl = kLongTtl}));
-  client.ping();
-  EXPECT_EQ(nodes.having("job"), 0);
+  EXPECT_ERROR_SAYING(refused, "OOM", client.ping());
+  EXPECT_EVENTUALLY(nodes.having("job") == 0);
 }
 
 TEST(Redlock, RestoresAMinorityOnRenewalButNeverAMajority) {

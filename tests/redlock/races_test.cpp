@@ -41,7 +41,7 @@ TEST(RedlockSplitVote, GoesToTheCallerThatHasTheFirstNode) {
   nodes[2].call({"SET", "job", "another-contenders-token", "PX", "600000"});
   auto taken = std::async(std::launch::async,
                           [&] { return Lock::try_acquire(client, "job", {.ttl = kLongTtl}); });
-  ASSERT_EVENTUALLY(nodes[0].calls("set") > 2);
+  ASSERT_EVENTUALLY(nodes[0].calls("set") > 3);  // One is the first call's ping.
   nodes[2].call({"DEL", "job"});
   EXPECT_TRUE(support::granted(taken.get()));
 }
@@ -52,6 +52,7 @@ TEST(RedlockSplitVote, IsNotAwaitedOnceSomeoneHasAMajority) {
   for (const std::size_t node : {1U, 2U}) {
     nodes[node].call({"SET", "job", "the-holders-own-token", "PX", "600000"});
   }
+  client.ping();
   const auto before = nodes[0].calls("set");
   EXPECT_FALSE(support::granted(Lock::try_acquire(client, "job", {.ttl = kLongTtl})));
   EXPECT_EVENTUALLY(nodes[0].calls("set") == before + 1 && nodes.having("job") == 2);

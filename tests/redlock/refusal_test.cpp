@@ -5,6 +5,7 @@
 #include "redlock/nodes.hpp"
 #include "support/redis_cluster.hpp"
 #include "support/replica_set.hpp"
+#include "support/request_log.hpp"
 
 namespace redlock_test {
 namespace {
@@ -51,9 +52,10 @@ TEST(Redlock, TakesTheLongestTimeoutInItsUrls) {
 TEST(RedlockRefuses, OneServerUnderTwoAddresses) {
   Nodes nodes{2};
   const std::string socket = nodes[0].unix_socket();
+  support::RequestLog requests{nodes[1]};
   expect_refused({nodes[0].url(), nodes[1].url(), "unix://" + socket + "?db=1"},
                  {"the same server as", nodes[0].address(), "redis.sock"});
-  EXPECT_EQ(nodes[0].calls("set") + nodes[1].calls("set"), 0);
+  EXPECT_THAT(requests.take(), testing::Each(testing::Not(testing::Contains("NX"))));
 }
 
 TEST(RedlockRefuses, AReplica) {

@@ -6,15 +6,6 @@
 
 namespace latchkey::detail::redis {
 
-std::optional<Fault> write_refusal(const ServerError& error) {
-  using Kind = ServerError::Kind;
-  const bool about_the_key = error.kind != Kind::other && error.kind != Kind::wrong_type &&
-                             error.kind != Kind::read_only && error.kind != Kind::full;
-  // The syntax error that is expected is no known refusal, and so counts as `may_have_run`.
-  if (about_the_key || error.fault.may_have_run) return std::nullopt;
-  return error.fault;
-}
-
 void read_info(Reply reply, NodeReport& report) {
   report.facts = parse_info(reply.text().value_or(""));
   ServerStatus status;

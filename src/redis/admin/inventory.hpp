@@ -17,9 +17,6 @@
 
 namespace latchkey::detail::redis {
 
-/// The refusal in the reply to a `trial_write`, if it would stop a lock too.
-std::optional<Fault> write_refusal(const ServerError& error);
-
 /// Fills in what the reply to INFO says.
 void read_info(Reply reply, NodeReport& report);
 

@@ -36,6 +36,7 @@ ClaimPtr RedisBackend::make_claim(Claim claim) const {
 
 void RedisBackend::acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) {
   if (attempt.replaces) return change_token(claim, std::move(attempt), std::move(done));
+  if (claim->mode.custom) return claim->mode.custom->acquire(claim, std::move(done));
   if (claim->mode.predecessor) return adopt(claim, std::move(done));
   const bool may_hold = std::exchange(redis_claim(*claim).may_hold, true);
   const bool first_try = !may_hold && !attempt.contended && !redis_claim(*claim).grouped();

@@ -44,6 +44,10 @@ class RedisBackend final : public Backend, public Transfers {
     return router_.can_fail_over() ? std::chrono::seconds{60} : Backend::default_ttl();
   }
 
+  /// For a reply that grants `claim`: passes `answer` on once the replicas have the key.
+  void on_granted(const ClaimPtr& claim, const Response& response, Answer answer,
+                  const Done<Answer>& done);
+
   // transfers.cpp
   void downgrade(const ClaimPtr& claim, Done<Answer> done) override;
   /// Gives a holder's place, with the time that it has left, to another value.
@@ -76,8 +80,6 @@ class RedisBackend final : public Backend, public Transfers {
                          Batching batch = {});
   void adopt(const ClaimPtr& claim, Done<Answer> done);
   void on_transfer(const ClaimPtr& claim, const Response& response, const Done<Answer>& done);
-  void on_granted(const ClaimPtr& claim, const Response& response, Answer answer,
-                  const Done<Answer>& done);
   void check(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done);
   void extend(const ClaimPtr& claim, Renewal renewal, bool may_reclaim, Done<Renewed> done);
   void on_extension(const ClaimPtr& claim, const Renewal& renewal, bool as_group, bool may_reclaim,

@@ -39,7 +39,7 @@ void RedisBackend::send_reclaim(const ClaimPtr& claim, Renewal renewal, const st
     const bool unanswered = response.error && response.error->fault.may_have_run;
     if (unanswered && reclaimed.granted_by == granted_by) reclaimed.may_be_reclaimed = true;
     if (!barrier && !unanswered) --reclaimed.open_reclaims;
-    if (barrier && !response.error && !response.too_late) reclaimed.has_barrier = true;
+    if (barrier && !response.error && !response.held_back) reclaimed.has_barrier = true;
     if (reclaimed.open_reclaims == 0 && std::exchange(reclaimed.has_barrier, false)) {
       router_.send({{"DEL", barrier_key}, reclaimed.slot, [](const Response&) {}});
     }
@@ -69,7 +69,7 @@ void RedisBackend::on_reclaim(const ClaimPtr& claim, const Renewal& renewal,
   RedisClaim& mine = redis_claim(*claim);
   if (response.error) return done(response.error->fault);
   // The grace is over, or another request has reclaimed it. Only the key can tell which.
-  if (response.too_late) return extend(claim, renewal, false, done);
+  if (response.held_back) return extend(claim, renewal, false, done);
 
   const Time now = loop_.now();
   const RestartGrace& grace = response.node->grace();
@@ -98,7 +98,7 @@ void RedisBackend::release_forgotten(const RedisClaim& claim, Done<bool> done) {
   auto on_reply = [this, granted_by = claim.granted_by,
                    done = std::move(done)](const Response& response) {
     if (response.error) return done(response.error->fault);
-    done(!response.too_late && response.node->grace().may_reclaim(granted_by, loop_.now()));
+    done(!response.held_back && response.node->grace().may_reclaim(granted_by, loop_.now()));
   };
   router_.send({.command = {"EXISTS", claim.key},
                 .slot = claim.slot,

@@ -13,6 +13,7 @@ Command load_release_script() {
 }
 
 void RedisBackend::release(const ClaimPtr& claim, Done<bool> done) {
+  if (claim->mode.custom) claim->mode.custom->before_release(*claim);
   redis_claim(*claim).released = true;
   if (std::exchange(redis_claim(*claim).may_have_age, false)) {
     delete_age(claim->key, side_key("age", claim->key), claim->token);

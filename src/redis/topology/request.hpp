@@ -15,7 +15,7 @@ struct Response {
   Node* node = nullptr;  ///< Where the reply came from.
   DataConnection* connection = nullptr;
   std::optional<ServerError> error = {};
-  bool too_late = false;  ///< A reclaim that was not sent, since it is outside the grace.
+  bool held_back = false;  ///< It was not sent: see `Request::reclaims` and `Request::direct_only`.
 
   /// Only without an error.
   [[nodiscard]] const ServerStatus& status() const { return connection->server().status; }
@@ -42,6 +42,7 @@ struct Request {
   bool needs_fresh_status = false;  ///< On a server that can evict, no recent status will do.
   /// If set, it is sent only while a lock that this incarnation granted may be reclaimed.
   Incarnation reclaims = 0;
+  bool direct_only = false;  ///< It is not sent to a proxy, which may keep its keys apart.
   bool keeps_order = false;  ///< Later requests must not pass it while it is resent after NOSCRIPT.
   Batching batch = {};       ///< Router fills in its slot.
   Node* node = nullptr;      ///< Where it goes. Null: to the primary that has the slot.

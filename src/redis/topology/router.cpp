@@ -131,6 +131,8 @@ void Router::write(Ref flight) {
       fault != nullptr ? on_not_connected(flight, *fault) : write(flight);
     });
   }
+  if (request.direct_only && connection.server().mode == ServerInfo::Mode::unknown)
+    return hold_back(flight);
   if (!passes_safeguards(flight)) return;
   if (connection.server().scripts_ignore_min_replicas) ask_for_min_replicas(flight);
   if (flight->asking) connection.send({"ASKING"}, [](const Result<Reply>&) {});
@@ -146,11 +148,18 @@ void Router::write(Ref flight) {
             : Batching{request.batch.script, request.batch.fenced_acquire, request.slot});
 }
 
+void Router::hold_back(Ref flight) {
+  loop_.defer([this, flight] {
+    finish(flight, {.node = flight->node, .connection = flight->connection, .held_back = true});
+  });
+}
+
 // False if the request has ended, or will be written again.
 bool Router::passes_safeguards(Ref flight) {
   const Request& request = flight->request;
   const bool renews = request.traffic.kind == Traffic::Kind::renewals && request.command.script();
-  if (!request.takes_lock && request.reclaims == 0 && !renews) return true;
+  if (!request.takes_lock && request.reclaims == 0 && !renews && !request.needs_fresh_status)
+    return true;
 
   Connection& connection = *flight->connection;
   const ServerStatus& status = connection.server().status;
@@ -158,7 +167,8 @@ bool Router::passes_safeguards(Ref flight) {
   const bool can_evict = !status.eviction_policy.empty();
   if (connection.server().replica || (can_evict && request.needs_fresh_status)) {
     connection.refresh_status(Duration::zero());
-  } else if (can_evict || can_fail_over_ || !grace.knows(status.incarnation)) {
+  } else if (can_evict || can_fail_over_ || request.needs_fresh_status ||
+             !grace.knows(status.incarnation)) {
     connection.refresh_status(status_age);
   }
   if (!request.takes_lock && request.reclaims == 0) return true;
@@ -169,9 +179,7 @@ bool Router::passes_safeguards(Ref flight) {
 
   if (request.reclaims != 0) {
     if (status.incarnation != 0 && grace.may_reclaim(request.reclaims, loop_.now())) return true;
-    loop_.defer([this, flight] {
-      finish(flight, {.node = flight->node, .connection = flight->connection, .too_late = true});
-    });
+    hold_back(flight);
     return false;
   }
   auto refusal = safeguards_.refusal(*flight->node, status);

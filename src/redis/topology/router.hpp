@@ -69,6 +69,7 @@ class Router final : private Topology::Owner {
   void choose_again(Ref flight);
   void choose_connection(Ref flight);
   void write(Ref flight);
+  void hold_back(Ref flight);
   bool passes_safeguards(Ref flight);
   void ask_for_grace(Ref flight, std::optional<Slot> slot);
   void on_grace_error(Ref flight, std::string_view text, bool own_slot);

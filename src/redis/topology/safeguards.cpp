@@ -4,14 +4,19 @@
 
 namespace latchkey::detail::redis {
 
+std::optional<Fault> Safeguards::eviction_refusal(const ServerStatus& status) const {
+  if (!status.evicting || options_.allow_eviction) return std::nullopt;
+  return Fault{.code = Errc::refused,
+               .cause = "the server is nearly full and has maxmemory-policy " +
+                        printable(status.eviction_policy) +
+                        ", so it could evict the lock; keep locks on a server of their own with "
+                        "noeviction, or set allow_eviction",
+               .reason = Reason::full};
+}
+
 std::optional<ServerError> Safeguards::refusal(const Node& node, const ServerStatus& status) {
-  if (status.evicting && !options_.allow_eviction) {
-    return ServerError{ServerError::Kind::full,
-                       {Errc::refused, "the server is nearly full and has maxmemory-policy " +
-                                           printable(status.eviction_policy) +
-                                           ", so it could evict the lock; keep locks on a server "
-                                           "of their own with noeviction, or set allow_eviction"}};
-  }
+  if (auto fault = eviction_refusal(status))
+    return ServerError{ServerError::Kind::full, std::move(*fault)};
   const Time now = clock_.now();
   const Time end = node.grace().grants_from();
   if (now >= end) return std::nullopt;

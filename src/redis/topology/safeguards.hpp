@@ -20,6 +20,9 @@ class Safeguards {
   /// Why `node` must grant nothing for now: it is in its restart grace, or is evicting keys.
   [[nodiscard]] std::optional<ServerError> refusal(const Node& node, const ServerStatus& status);
 
+  /// The second of those reasons alone.
+  [[nodiscard]] std::optional<Fault> eviction_refusal(const ServerStatus& status) const;
+
   /// A connection has read the server's status.
   void on_status(const Node& node, const ServerStatus& status);
   /// The server denies the key that records its grace. A fault, if the grace was asked for by name.

@@ -36,7 +36,8 @@ void Connection::send(const Command& command, Handler handler, Batching batching
 // when the next reply is read, which saves system calls on both ends. On a long link that wait
 // would cost too much.
 void Connection::write(const Command& command, Time now, Handler handler, Batching batching) {
-  const bool hold_back = !idle() && round_trip_ < short_round_trip && options_.batch_writes;
+  const bool hold_back =
+      !idle() && round_trip_ < short_round_trip && options_.batch_writes && !loop_.nobody_reads();
   if (idle()) expect_progress(now);
   last_request_ = now;
   batcher_.add(command, std::move(handler), batching);

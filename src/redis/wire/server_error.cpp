@@ -136,6 +136,7 @@ ServerError ServerError::parse(std::string_view text, std::string_view script) {
                              text.find("permissions to access") != std::string_view::npos;
     const Kind kind = about_a_key ? Kind::no_key_permission : rule.kind;
     Fault fault{rule.code, std::move(cause), rule.code == Errc::unavailable, may_have_run};
+    if (rule.kind == Kind::full) fault.reason = Reason::full;
     if (rule.kind == Kind::no_permission)
       fault.reason = about_a_key ? Reason::key_denied : Reason::command_denied;
     return {kind, std::move(fault)};
@@ -143,6 +144,15 @@ ServerError ServerError::parse(std::string_view text, std::string_view script) {
   // A script that failed half-way is not rolled back.
   if (lacks_command(text)) return {Kind::no_command, {Errc::unsupported, cause, false, true}};
   return {Kind::other, {Errc::refused, std::move(cause), false, true}};
+}
+
+std::optional<Fault> write_refusal(const ServerError& error) {
+  using Kind = ServerError::Kind;
+  const bool about_the_key = error.kind != Kind::other && error.kind != Kind::wrong_type &&
+                             error.kind != Kind::read_only && error.kind != Kind::full;
+  // The syntax error that is expected is no known refusal, and so counts as `may_have_run`.
+  if (about_the_key || error.fault.may_have_run) return std::nullopt;
+  return error.fault;
 }
 
 }  // namespace latchkey::detail::redis

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include <latchkey/detail/base/fault.hpp>
@@ -36,5 +37,8 @@ struct ServerError {
   /// `script` is the source of the script that was called, if any.
   static ServerError parse(std::string_view text, std::string_view script = {});
 };
+
+/// The refusal in the reply to a `trial_write`, if it would stop a lock too.
+std::optional<Fault> write_refusal(const ServerError& error);
 
 }  // namespace latchkey::detail::redis

@@ -1,5 +1,5 @@
 latchkey_add_test(faults_test
-  SOURCES fence_test.cpp fork_test.cpp guest_test.cpp lost_message_test.cpp server_test.cpp
+  SOURCES background_release_test.cpp fence_test.cpp fork_test.cpp guest_test.cpp lost_message_test.cpp server_test.cpp
           time_test.cpp watchdog_test.cpp
   LIBRARIES ${CMAKE_DL_LIBS})
 set_target_properties(faults_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

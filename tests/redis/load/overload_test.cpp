@@ -236,8 +236,8 @@ TEST_F(Overload, CallsThatAreCancelledInABacklogAreNeverSent) {
   proxy().restore();
   client.ping();
   support::wait_until("the clean-up", [&] { return server.keys().empty(); });
-  // One window, which had no round trip to grow by.
-  EXPECT_EQ(server.calls("set"), 512);
+  // One window, which had no round trip to grow by, and the two pings.
+  EXPECT_EQ(server.calls("set"), 512 + 2);
 }
 
 TEST_F(Overload, ACallPastTheLimitIsRefusedAtOnceAndNothingIsLost) {

@@ -19,6 +19,7 @@ enum class Reason : std::uint8_t {
   other,
   command_denied,  ///< By an ACL.
   key_denied,      ///< By an ACL.
+  full,            ///< The server is out of memory or space, is evicting, or can't save.
   replica,         ///< The server is one.
 };
 
@@ -30,6 +31,15 @@ struct Fault {
   bool may_have_run = false;  ///< The store may have acted on it.
   Reason reason = Reason::other;
   Time grace_end = {};  ///< If set: the store grants nothing until its restart grace ends.
+};
+
+/// An Error that was a Fault, so that a recipe can tell its Reason.
+class LATCHKEY_DETAIL_VISIBLE StoreError : public Error {
+ public:
+  StoreError(const std::string& context, const Fault& fault)
+      : Error{fault.code, context, fault.cause}, reason{fault.reason} {}
+
+  Reason reason;
 };
 
 inline Fault outage(std::string cause, bool may_have_run = false) {

@@ -15,6 +15,7 @@
 #include <latchkey/detail/base/per_process.hpp>
 #include <latchkey/detail/lock/arguments.hpp>
 #include <latchkey/detail/store/store.hpp>
+#include <latchkey/health.hpp>
 #include <latchkey/options.hpp>
 #include <latchkey/release_result.hpp>
 
@@ -76,6 +77,8 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
   const std::string& address();
   /// As `Client::ping`.
   void ping();
+  /// As `Client::health`.
+  Health health();
 
   /// Null: busy, or cancelled and not `must_hold`.
   LeasePtr acquire(AcquireArguments arguments, std::stop_token stop, bool must_hold);
@@ -85,6 +88,7 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
   void async_acquire(AcquireArguments arguments, std::stop_token stop,
                      std::unique_ptr<AcquireHandler> done);
   void async_release(LeasePtr lease, std::unique_ptr<ReleaseHandler> done);
+  /// Sends the release, and returns. Its result goes to the events.
   void release_in_background(const LeasePtr& lease) noexcept;
   /// Whether the lease is held. Throws if it is, and the store hasn't confirmed the extension.
   bool extend(LeasePtr lease, Millis ttl);
@@ -95,8 +99,12 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
   std::stop_token watch(Lease* lease);
   /// As `Lease::leave_to_expire`.
   void leave_to_expire(Lease& lease);
+  /// The same for a key that a CustomAcquire has set, at `sent` or later.
+  LeasePtr leave_to_expire(ClaimPtr claim, Time sent);
   /// Releases what was left to expire, also if this client has stopped keeping it.
   Result<bool> remove_marker(Lease& lease);
+  /// The same, but it only sends the request.
+  void start_removing_marker(Lease& lease) noexcept;
 
   /// Passes on this process's holds and waits, a few at a time and outside the loop. No I/O.
   void activity(const std::function<void(const Activity&)>& on_some);
@@ -128,7 +136,7 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
     return std::move(std::get<T>(result));
   }
 
-  Error error(std::string_view action, std::string_view key, const Fault& fault);
+  StoreError error(std::string_view action, std::string_view key, const Fault& fault);
   /// Calls `on_event` on this thread.
   void emit(const Event& event) const noexcept;
   /// Gives this process's releases and callbacks that are under way a bounded time to finish.

@@ -47,6 +47,10 @@ struct LockAccess {
     return lock.ours() ? lock.client_->release(lock.lease_) : ReleaseResult::not_held;
   }
 
+  static void release_in_background(const Lock& lock) noexcept {
+    if (lock.ours()) lock.client_->release_in_background(lock.lease_);
+  }
+
   static void abandon(const Lock& lock, std::string_view why) noexcept {
     if (lock.ours()) lock.client_->abandon(*lock.lease_, why);
   }

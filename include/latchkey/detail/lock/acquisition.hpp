@@ -70,8 +70,10 @@ class Acquisition final : public Operation {
   }
 
   void add_to(Activity& activity) const override {
-    if (state_ != State::acquiring || arguments_.wait == Duration::zero()) return;
-    activity.add_wait(name_of(engine().options(), arguments_.keys.front()));
+    if (state_ != State::acquiring || arguments_.wait == Duration::zero() ||
+        arguments_.policy.long_lived)
+      return;
+    activity.add_wait(name_of(engine().options(), arguments_.shown_key()));
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,8 +28,17 @@ struct LeasePolicy {
   Duration max_hold = forever;
   Duration margin{};
   bool watchdog = false;
-  bool silent = false;       ///< Raises no events, because no user holds it.
+  bool silent = false;  ///< Raises no events, because no user holds it.
+  bool revocable =
+      false;  ///< Others may take it away, so that is no loss: its event is `released`.
+  bool long_lived = false;   ///< It is meant to be held, and waited for, without end.
   std::uint32_t thread = 0;  ///< The number of the thread that took it, if the call blocked.
+  /// For a lock on a side key: the user's key, which events and messages name in its place.
+  std::shared_ptr<const std::string> shown_key = {};
+
+  [[nodiscard]] const std::string& shown(const std::string& key) const {
+    return shown_key ? *shown_key : key;
+  }
 };
 
 struct AcquireArguments {
@@ -38,6 +48,9 @@ struct AcquireArguments {
   LeasePolicy policy;
   Duration wait{};
   bool default_ttl = false;  ///< The TTL is the store's default, which may have risen since.
+
+  /// The key that events and messages name.
+  [[nodiscard]] const std::string& shown_key() const { return policy.shown(keys.front()); }
 };
 
 inline std::string_view name_of(const ClientOptions& client, std::string_view key) {

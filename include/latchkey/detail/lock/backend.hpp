@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -72,6 +73,21 @@ struct Renewed {
   bool held = false;
   /// The store promises the lease only until then, even if it had promised more before.
   Time limit = never;
+};
+
+/// For `Mode::custom`: an acquire that does more in the same request. It never waits, and only the
+/// store that made it knows what it does.
+class CustomAcquire {
+ public:
+  virtual ~CustomAcquire() = default;
+
+  /// As `Backend::acquire`.
+  virtual void acquire(const ClaimPtr& claim, Done<Answer> done) = 0;
+  /// The claim's release is about to be sent.
+  virtual void before_release(const Claim& /*claim*/) {}
+
+  /// It said busy without having tried, so the caller must go the ordinary way.
+  std::atomic<bool> declined = false;
 };
 
 /// How much one client may ask of one server. The defaults suit Redis.

@@ -8,6 +8,8 @@
 
 namespace latchkey::detail {
 
+class CustomAcquire;
+
 /// For `Mode::replicas`: as many as the server has.
 inline constexpr int every_replica = -1;
 
@@ -17,6 +19,8 @@ struct Mode {
   /// For `Lock::adopt`: the token whose hold this one is to take over. It gets the key no other
   /// way.
   std::shared_ptr<const std::string> predecessor = {};
+  /// If set, the store sends this in place of its own acquire.
+  std::shared_ptr<CustomAcquire> custom = {};
   int permits = 0;
   int replicas = 0;  ///< That must confirm a grant or a renewal; or `every_replica`.
   Sharing sharing = Sharing::exclusive;

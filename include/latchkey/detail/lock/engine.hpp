@@ -150,6 +150,10 @@ class Engine final : public Listener {
   [[nodiscard]] Duration timeout() const { return timeout_of(options_); }
   Waiters& waiters() { return waiters_; }
 
+  using Keys = std::multiset<std::string_view>;
+  /// The keys that are being released in the background, which this client must not call busy.
+  Keys& releasing() { return releasing_; }
+
   [[nodiscard]] std::size_t operations() const { return live_.size(); }
 
   /// A visit to every operation, in steps between which the loop goes on. It meets each one that
@@ -240,6 +244,7 @@ class Engine final : public Listener {
   EventSink& events_;
   const ClientOptions& options_;
   Waiters waiters_;
+  Keys releasing_;
   std::map<std::pair<const void*, int>, Admission> admissions_;  // By server and replicas.
   Admission::Rank last_rank_ = 0;
   std::vector<std::shared_ptr<Operation>> live_;

@@ -21,6 +21,7 @@ namespace latchkey::detail {
 ///   in_flight    granted, after an unanswered request       queued: changes its token
 ///   in_flight    busy, with time to wait                    waiting
 ///   in_flight    busy without, or granted too late          releasing, or ended if nothing is left
+///   in_flight    busy, behind this client's own release     retrying
 ///   in_flight    undecided                                  queued
 ///   in_flight    a transient fault, or a restart grace      retrying
 ///   in_flight    wake()                                     woken: if busy, it asks again at once
@@ -123,6 +124,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
                 .replaces = former_};
     priority_ = Priority::join;  // Of the next request, unless something more urgent comes.
     Waiters::note_request(*this);
+    follows_release_ = engine().releasing().contains(claim_->key);
     const auto done = [this](detail::Result<Answer> result) {
       leave_admission();
       Fault* fault = std::get_if<Fault>(&result);
@@ -173,11 +175,19 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     if (is_first()) queue()->probe_at = engine().probe_time(time, answer.probe_after);
     if (answer.granted) return answer.needs_new_token ? change_token() : on_granted(time);
     if (is_first()) queue()->polling_round = answer.polling_round;
+    if (!attempt_.wait && follows_release_) return ask_again_soon();
     if (!attempt_.wait) return answer.undecided ? ask(priority_) : release_then({Outcome::busy});
     limits_.answer_by = limits_.wait_until + engine().timeout();
     const bool at_once =
         before == State::woken || answer.undecided || answer.probe_after == Duration::zero();
     at_once && !answer.needs_new_token ? ask(priority_) : wait();
+  }
+
+  /// The request may have passed this client's own release of the key, as when that is sent again.
+  void ask_again_soon() {
+    state_ = State::retrying;
+    priority_ = Priority::new_call;
+    set_timer(std::min(limits_.answer_by, now() + Millis{2}));
   }
 
   /// A request that was never answered may land after the key has been deleted, and set it again.
@@ -311,7 +321,8 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   State state_ = State::queued;
   Priority priority_ = Priority::new_call;
   Admission::Rank arrival_ = engine().next_rank();
-  bool was_queued_ = false;  // It has had to wait for admission.
+  bool follows_release_ = false;  // The last request left while the key was being released.
+  bool was_queued_ = false;       // It has had to wait for admission.
   Time sent_{};
   Attempt attempt_;  // The last one,
   Answer answer_;    // and the last answer.

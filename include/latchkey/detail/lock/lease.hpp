@@ -56,7 +56,8 @@ class Lease final : public Operation {
     plan_renewal(since_);
     plan_attempt(since_);
     const ClientOptions& options = engine().options();
-    will_warn_ = options.on_event && options.long_hold > Millis::zero() && !policy_.silent;
+    will_warn_ = options.on_event && options.long_hold > Millis::zero() && !policy_.silent &&
+                 !policy_.long_lived;
     update_timer();
   }
 
@@ -66,13 +67,13 @@ class Lease final : public Operation {
   [[nodiscard]] bool closed() const noexcept { return state_ >= State::closed; }
   [[nodiscard]] const std::vector<Grant>& grants() const { return grants_; }
   [[nodiscard]] std::string_view name_of(const Grant& grant) const {
-    return detail::name_of(engine().options(), grant.claim->key);
+    return detail::name_of(engine().options(), policy_.shown(grant.claim->key));
   }
 
   /// An event about this hold at `time`. It has a message unless `action` is empty.
   [[nodiscard]] Event event(Event::Kind kind, std::string_view action, std::string_view why,
                             Time time) const {
-    const std::string& key = grants_.front().claim->key;
+    const std::string& key = policy_.shown(grants_.front().claim->key);
     return {.kind = kind,
             .name = std::string{name_of(grants_.front())},
             .message = action.empty() ? "" : engine().message(action, key, why),
@@ -85,7 +86,7 @@ class Lease final : public Operation {
   [[nodiscard]] bool unheeded() const noexcept {
     return !asked_.load(std::memory_order_relaxed) && !engine().options().on_event;
   }
-  [[nodiscard]] bool silent() const { return policy_.silent; }
+  [[nodiscard]] const LeasePolicy& policy() const { return policy_; }
   /// From any thread. Unlike `!held()`, it is false after a release in good time.
   [[nodiscard]] bool was_lost() const noexcept { return !held() && state_ != State::closed; }
 
@@ -169,7 +170,8 @@ class Lease final : public Operation {
 
   void add_to(Activity& activity) const override {
     if (policy_.silent || !held()) return;
-    activity.add_hold(name_of(grants_.front()), now() - since_);
+    activity.add_hold(name_of(grants_.front()),
+                      policy_.long_lived ? Duration::zero() : now() - since_);
   }
 
   /// One renewal stands for the watchdog's. It stops short of `max_hold`, since the allowance for
@@ -209,8 +211,8 @@ class Lease final : public Operation {
   }
 
   /// Removes the keys from the store. `done` is as for Release.
-  void release(Time report_by, Done<bool> done) {
-    release_all(engine(), grants_, now() + longest_ttl_, report_by, std::move(done));
+  void release(Time report_by, Done<bool> done, Release::Caller caller = Release::Caller::waits) {
+    release_all(engine(), grants_, now() + longest_ttl_, report_by, std::move(done), caller);
   }
 
  private:
@@ -271,6 +273,7 @@ class Lease final : public Operation {
   }
 
   void on_answer(Grant& grant, Time sent, const Renewal& renewal, const Renewed& renewed) {
+    if (!renewed.held && policy_.revocable) return end_hold(Event::Kind::released, {}, {});
     if (!renewed.held) {
       return lose(
           "the store no longer has it: it was broken, deleted or evicted, or was not taken back "
@@ -441,13 +444,15 @@ class Lease final : public Operation {
                        : "the lease ran out before it was renewed or released");
   }
 
-  void lose(const std::string& why) override {
+  void lose(const std::string& why) override { end_hold(Event::Kind::lost, "lost", why); }
+
+  void end_hold(Event::Kind kind, std::string_view action, const std::string& why) {
     if (state_ != State::held) return;
     state_ = State::lost;
     deadline_.end();
     leave_admission();
     if (on_loss_.stop_possible()) engine().events().announce_loss(on_loss_);
-    report(Event::Kind::lost, "lost", why);
+    report(kind, action, why);
     set_timer(is_marker_ ? now() : expiry_);
   }
 

@@ -48,6 +48,8 @@ class Query : public Operation {
   [[nodiscard]] virtual Admission::Rank rank() const { return engine().next_rank(); }
   [[nodiscard]] virtual bool may_pass(const Fault& fault) const { return fault.transient; }
   virtual Result<T> on_answer(Result<T> answer) { return answer; }
+  /// It sends nothing more.
+  virtual void on_end() {}
 
  private:
   enum class State { queued, in_flight, backing_off };
@@ -82,7 +84,7 @@ class Query : public Operation {
       report(std::move(fault));
     }
     if (state_ == State::in_flight) return;
-    if (!wanted()) return retire();
+    if (!wanted()) return finish(Fault{});
     if (state_ == State::backing_off && now() >= retry_at_) return start();
     set_next_timer();
   }
@@ -98,6 +100,7 @@ class Query : public Operation {
   }
 
   void finish(Result<T> result) {
+    on_end();
     retire();
     report(std::move(result));
   }

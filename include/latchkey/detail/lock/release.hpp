@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -15,13 +16,18 @@ namespace latchkey::detail {
 /// are those of Query.
 class Release final : public Query<bool> {
  public:
+  /// Whether the holder's thread may take the lock again before this has ended.
+  enum class Caller { waits, has_gone_on };
+
   /// `done` may be empty. It gets true if the claim held the key until this release, false if it
   /// did not, and a fault if that is unknown.
-  Release(Engine& engine, ClaimPtr claim, Time expiry, Time report_by, Done<bool> done)
+  Release(Engine& engine, ClaimPtr claim, Time expiry, Time report_by, Done<bool> done,
+          Caller caller = Caller::waits)
       : Query{engine, [this](Done<bool> answered) { send(std::move(answered)); }, report_by,
               std::move(done), expiry + engine.timeout()},
         claim_{std::move(claim)} {
     finish_before_shutdown();
+    if (caller == Caller::has_gone_on) releasing_ = engine.releasing().insert(claim_->key);
   }
 
  private:
@@ -42,15 +48,21 @@ class Release final : public Query<bool> {
     return outage("a reply was lost and the key is gone now; the first request probably freed it");
   }
 
+  void on_end() override {
+    if (releasing_) engine().releasing().erase(*releasing_);
+  }
+
   ClaimPtr claim_;
+  std::optional<Engine::Keys::iterator> releasing_;
 };
 
 /// Starts a Release for each grant. `done` may be empty, and gets their results joined by
 /// `all_true`.
 inline void release_all(Engine& engine, const std::vector<Grant>& grants, Time expiry,
-                        Time report_by, Done<bool> done) {
+                        Time report_by, Done<bool> done,
+                        Release::Caller caller = Release::Caller::waits) {
   const auto start = [&](std::size_t index, Done<bool> one) {
-    engine.make<Release>(grants[index].claim, expiry, report_by, std::move(one))->start();
+    engine.make<Release>(grants[index].claim, expiry, report_by, std::move(one), caller)->start();
   };
   if (!done) {
     for (std::size_t index = 0; index < grants.size(); ++index) start(index, nullptr);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <latchkey/error.hpp>
+#include <latchkey/detail/base/fault.hpp>
 
 namespace latchkey::detail {
 
@@ -10,8 +10,10 @@ bool unless_outage(const Call& call) {
   try {
     call();
     return true;
-  } catch (const Error& error) {
-    if (error.code() != Errc::unavailable && error.code() != Errc::not_replicated) throw;
+  } catch (const StoreError& error) {
+    const bool may_pass = error.code() == Errc::unavailable ||
+                          error.code() == Errc::not_replicated || error.reason == Reason::full;
+    if (!may_pass) throw;
     return false;
   }
 }

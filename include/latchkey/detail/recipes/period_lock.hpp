@@ -1,180 +1,180 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
-#include <latchkey/client.hpp>
-#include <latchkey/detail/admin/keys.hpp>
-#include <latchkey/detail/client/access.hpp>
 #include <latchkey/detail/client/lock_access.hpp>
-#include <latchkey/detail/lock/arguments.hpp>
-#include <latchkey/detail/store/side_keys.hpp>
-#include <latchkey/lock.hpp>
+#include <latchkey/detail/recipes/period_keys.hpp>
+#include <latchkey/detail/recipes/schedule.hpp>
+#include <latchkey/detail/store/shortcuts.hpp>
 
 namespace latchkey::detail {
 
-/// Records that a period has had its run, in locks on side keys that are left to expire shortly
-/// before the next period. Unless it is kept, destroying it gives the period back.
-///
-/// - The *marker* is taken first, and decides which caller runs the job.
-/// - The *shared marker* does the same among clients that split the key differently into prefix and
-///   name, and so have different markers. Its owner is the marker's token and the size of the
-///   prefix. It says nothing to clients with that prefix, so deleting their marker makes a run due.
-/// - The *unfinished* key has that token in its name, and is released when the run has succeeded.
+/// The right to run a job in the present period. The caller takes this, then the job's lock, and
+/// then calls `keep`. Until then, destroying it gives the period back.
 class PeriodLock {
  public:
-  static constexpr std::string_view side_key_kind = "once";
-
-  /// Doesn't wait. Of `options`, only `owner` and `replicas` apply. No tolerance means a tenth of
-  /// the period.
-  PeriodLock(const Client& client, std::string_view name, Millis period,
-             std::optional<Millis> tolerance, const LockOptions& options)
+  /// No I/O. Of `options`, only `owner` and `replicas` apply. Throws if the arguments are bad, or
+  /// the store can't honour them.
+  PeriodLock(const Client& client, std::string_view name, Schedule schedule,
+             const LockOptions& options)
       : client_{client},
-        arguments_{Access::arguments(client, name,
-                                     {.ttl = length(state(), name, period, tolerance),
-                                      .watchdog = false,
-                                      .owner = options.owner,
-                                      .replicas = options.replicas},
-                                     {})},
-        key_{arguments_.keys.front()} {
-    arguments_.keys.front() = key_of(state(), key_);
-    arguments_.mode.marker = true;
-    lock_ = LockAccess::acquire(client, arguments_, {}, false);
+        schedule_{schedule},
+        job_{Access::arguments(client, name, {.owner = options.owner, .replicas = options.replicas},
+                               {})},
+        keys_{client, name} {
+    const Millis longest = state().store().side_keys->longest_life(schedule.window());
+    if (longest <= schedule.window() || longest < schedule.period) return;
+    throw Error{Errc::unsupported,
+                schedule.subject(name) + ": " + state().address() + " may keep a lease of " +
+                    in_millis(schedule.window()) + " for " + in_millis(longest) +
+                    ", which would skip the next period; raise the period or the tolerance"};
   }
 
-  /// False: the period is someone else's.
-  [[nodiscard]] bool taken() const noexcept { return marker_ || !lock_.empty(); }
+  [[nodiscard]] const PeriodKeys& keys() const { return keys_; }
+  /// As `is_due` found it.
+  [[nodiscard]] const PeriodState& last() const { return last_; }
 
-  /// Marks the period as used, by a run that has failed unless `succeed` follows. False: a client
-  /// with another prefix has used it. Only once, if it was taken, and with the job's lock held.
-  [[nodiscard]] bool keep() {
-    const std::string run{lock_.token()};
-    Lock unfinished = take(unfinished_key(state(), key_, run), {});
-    if (const std::string shared = shared_key(state(), key_); shared != arguments_.keys.front()) {
-      const std::string owner = run + ' ' + prefix_size(state());
-      Lock lock = take(shared, owner);
-      if (lock.empty() && remove_if_own(shared)) lock = take(shared, owner);
-      if (lock.empty()) return false;
-      shared_marker_ = LockAccess::leave_to_expire(std::move(lock));
+  /// Reads the store, and says whether a run may start.
+  [[nodiscard]] bool is_due() {
+    last_ = keys_.read();
+    if (!last_.record || !last_.recorded() || last_.record->period == schedule_.period)
+      return !last_.marker;
+    // The period has changed, so the marker's life says nothing, unless it was cut short.
+    const RunRecord& record = *last_.record;
+    const bool was_reset =
+        !last_.marker && last_.age < record.marker_life - drift(record.marker_life);
+    if (was_reset || last_.age >= schedule_.window()) return true;
+    if (!last_.marker) mark_rest_of_longer_period(record);
+    return false;
+  }
+
+  /// Takes the marker, once `is_due` has said yes. False: another caller was first.
+  [[nodiscard]] bool take() {
+    if (last_.marker) remove_holder(state(), *last_.marker);
+    started_ = state().now();
+    if (last_.record) {
+      const Millis age = last_.age + std::chrono::round<Millis>(started_ - last_.read_at);
+      const bool same_period = last_.record->period == schedule_.period;
+      late_ = schedule_.lateness(same_period ? age + last_.record->late : age);
     }
-    unfinished_ = LockAccess::leave_to_expire(std::move(unfinished));
-    const bool held = lock_.held();
-    marker_ = LockAccess::leave_to_expire(std::move(lock_));
-    // Every hold must end with an event. One that has run out has already raised `lost`.
-    if (held) state().emit({.kind = Event::Kind::released, .name = marker_name()});
-    return true;
+    lock_ = try_lock(keys_.marker(), job_.owner, schedule_.marker_life(late_), true);
+    return !lock_.empty();
+  }
+
+  /// Marks the period as used, by a run that has failed unless `succeed` follows. False: another
+  /// run has come in between. Only once, and with the job's lock held.
+  [[nodiscard]] bool keep() { return record_run(lock_, job_.owner); }
+
+  /// Null if the store has none. In the job lock's `Mode::custom`, it replaces `is_due` and `take`.
+  [[nodiscard]] std::shared_ptr<RunStart> shortcut() const {
+    Shortcuts* shortcuts = state().store().shortcuts.get();
+    if (shortcuts == nullptr) return nullptr;
+    return shortcuts->start_run({keys_.marker(), keys_.record(), keys_.unfinished(),
+                                 keys_.starting(), schedule_.period, schedule_.tolerance,
+                                 schedule_.record_life(), RunRecord::wall_clock()});
+  }
+
+  /// As `keep`, after the shortcut has granted the job's lock.
+  void keep(RunStart& start) {
+    marker_ = state().leave_to_expire(start.marker, start.sent);
+    state().leave_to_expire(start.record, start.sent);
+    unfinished_ = state().leave_to_expire(start.unfinished, start.sent);
+    start.kept = by_shortcut_ = true;
   }
 
   /// Records that the run has ended well. Before the job's lock is released.
-  void succeed() noexcept { remove(unfinished_, "cannot record the end of the run"); }
-
-  /// Undoes `keep`. A later run's marker is left alone. False, after a `release_failed` event, if
-  /// the store hasn't confirmed it within the timeout.
-  bool give_back() noexcept {
-    constexpr std::string_view action = "cannot give back the period";
-    if (!marker_) return false;
-    const bool shared_removed = remove(shared_marker_, action);
-    return remove(marker_, action) && shared_removed && remove(unfinished_, action);
+  void succeed() noexcept {
+    if (!by_shortcut_ || generation_ != fork_generation())
+      return remove(unfinished_, "cannot record the end of the run");
+    // Such a store answers in order, so the wait for the job's lock covers this too.
+    state().start_removing_marker(*unfinished_);
   }
 
-  static std::string shared_key(ClientState& state, std::string_view key) {
-    return state.store().side_keys->shared_key(side_key_kind, key);
-  }
+  /// Lets the next call run the job again. A later run's marker is left alone.
+  void give_back() noexcept { remove(marker_, "cannot give back the period"); }
 
-  /// The token of the marker that a shared marker stands for, unless that has this client's prefix.
-  static std::optional<std::string> foreign_run(const ClientState& state,
-                                                const LockInfo::Holder& shared) {
-    if (shared.owner.ends_with(' ' + prefix_size(state))) return std::nullopt;
-    return shared.owner.substr(0, token_size);
-  }
-
-  /// None if `key` is free.
-  static std::optional<LockInfo::Holder> holder_of(ClientState& state, const std::string& key) {
-    LockInfo info = inspect_key(state, key);
-    if (info.kind == LockInfo::Kind::free) return std::nullopt;
-    return info.holders.empty() ? LockInfo::Holder{} : std::move(info.holders.front());
-  }
-
-  /// `run` is the marker's token.
-  static std::string unfinished_key(ClientState& state, std::string_view key,
-                                    const std::string& run) {
-    return state.store().side_keys->shared_key("unfinished:" + run, key);
-  }
-
-  /// The marker's key, for the job whose lock is at `key`.
-  static std::string key_of(ClientState& state, std::string_view key) {
-    return state.store().side_keys->key(side_key_kind, key);
-  }
-
-  /// How long the marker lasts. Throws if the arguments are bad, or the store can't honour them.
-  static Millis length(ClientState& state, std::string_view name, Millis period,
-                       std::optional<Millis> given_tolerance) {
-    check_duration("the period", name, period);
-    const Millis tolerance = given_tolerance.value_or(period / 10);
-    const std::string subject = "cannot run " + quote(name) + " once per " + in_millis(period);
-    if (tolerance < Millis::zero() || tolerance > period - min_ttl) {
-      reject(subject + ": the tolerance must be from 0 to the period less 10 ms");
-    }
-    const Millis ttl = period - tolerance;
-    const Millis longest = state.store().side_keys->longest_life(ttl);
-    if (longest > ttl && longest >= period) {
-      throw Error{Errc::unsupported,
-                  subject + ": " + state.address() + " may keep a lease of " + in_millis(ttl) +
-                      " for " + in_millis(longest) +
-                      ", which would skip the next period; raise the period or the tolerance"};
-    }
-    return ttl;
+  /// A lock on one of the job's side keys. It raises no events, and is not renewed.
+  [[nodiscard]] Lock try_lock(std::string key, std::string owner, Millis ttl,
+                              bool marker = false) const {
+    AcquireArguments arguments{
+        {std::move(key)}, std::move(owner), job_.mode, {.ttl = ttl, .silent = true}};
+    arguments.mode.ttl = ttl;
+    arguments.mode.marker = marker;
+    arguments.policy.shown_key = std::make_shared<const std::string>(keys_.job());
+    return LockAccess::acquire(client_, std::move(arguments), {}, false);
   }
 
  private:
   [[nodiscard]] ClientState& state() const { return *Access::state(client_); }
 
-  [[nodiscard]] std::string marker_name() const {
-    return std::string{name_of(state().options(), arguments_.keys.front())};
+  static std::string_view run_of(const PeriodState& period) {
+    return period.record ? std::string_view{period.record->run} : std::string_view{};
   }
 
-  [[nodiscard]] Lock take(std::string key, std::string owner) const {
-    AcquireArguments arguments{
-        {std::move(key)}, std::move(owner), arguments_.mode, arguments_.policy};
-    arguments.mode.marker = false;
-    arguments.policy.silent = true;
-    return LockAccess::acquire(client_, std::move(arguments), {}, false);
+  [[nodiscard]] Lock replace(const std::optional<HeldKey>& old, std::string key, std::string owner,
+                             Millis ttl) const {
+    if (old) remove_holder(state(), *old);
+    return try_lock(std::move(key), std::move(owner), ttl);
   }
 
-  static std::string prefix_size(const ClientState& state) {
-    return std::to_string(state.options().prefix.size());
-  }
-
-  /// False if the shared marker is another prefix's.
-  [[nodiscard]] bool remove_if_own(const std::string& key) const {
-    const auto holder = holder_of(state(), key);
-    if (holder && foreign_run(state(), *holder)) return false;
-    if (holder) break_key(state(), key, holder->token, {.keep_out = false});
+  bool record_run(Lock& marker, const std::string& owner) {
+    const PeriodState present = keys_.read();
+    if (run_of(present) != run_of(last_)) return false;
+    const std::string run{marker.token()};
+    Lock unfinished = replace(present.unfinished, keys_.unfinished(), run, schedule_.record_life());
+    const Millis age = std::chrono::round<Millis>(state().now() - started_);
+    const RunRecord record{run,
+                           static_cast<std::int64_t>(state().options().prefix.size()),
+                           schedule_.period,
+                           schedule_.record_life() + age,
+                           schedule_.marker_life(late_),
+                           late_,
+                           RunRecord::wall_clock() - age,
+                           owner};
+    LockAccess::leave_to_expire(
+        replace(present.record_key, keys_.record(), record.text(), schedule_.record_life()));
+    unfinished_ = LockAccess::leave_to_expire(std::move(unfinished));
+    marker_ = LockAccess::leave_to_expire(std::move(marker));
     return true;
   }
 
-  bool remove(const LeasePtr& lease, std::string_view action) const noexcept {
-    if (!lease || generation_ != fork_generation()) return !lease;
+  /// Writes the last run's keys anew, as if it had had this period.
+  void mark_rest_of_longer_period(const RunRecord& record) {
+    started_ = last_.read_at - last_.age;
+    Lock marker = try_lock(keys_.marker(), record.owner,
+                           std::max(schedule_.window() - last_.age, min_ttl), true);
+    const Lock job = marker ? try_lock(keys_.job(), job_.owner, job_.mode.ttl) : Lock{};
+    const bool succeeded = !last_.unfinished || last_.unfinished->holder.owner != record.run;
+    if (job && record_run(marker, record.owner) && succeeded) succeed();
+  }
+
+  void remove(const LeasePtr& lease, std::string_view action) const noexcept {
+    if (!lease || generation_ != fork_generation()) return;
     const Result<bool> result = state().remove_marker(*lease);
-    const Fault* fault = std::get_if<Fault>(&result);
-    if (fault == nullptr) return true;
-    const Error error = state().error(action, key_, *fault);
-    state().emit({.kind = Event::Kind::release_failed,
-                  .name = marker_name(),
-                  .message = std::string{error.message()}});
-    return false;
+    if (const Fault* fault = std::get_if<Fault>(&result)) {
+      state().emit({.kind = Event::Kind::release_failed,
+                    .name = std::string{name_of(state().options(), keys_.job())},
+                    .message = std::string{state().error(action, keys_.job(), *fault).message()}});
+    }
   }
 
   Client client_;
-  AcquireArguments arguments_;  // For the marker.
-  std::string key_;             // The job's.
+  Schedule schedule_;
+  AcquireArguments job_;
+  PeriodKeys keys_;
   unsigned generation_ = fork_generation();
+  PeriodState last_;
+  Time started_{};
+  Millis late_{};
+  bool by_shortcut_ = false;
   Lock lock_;  // The marker, until it is kept.
   LeasePtr marker_;
-  LeasePtr shared_marker_;
   LeasePtr unfinished_;
 };
 

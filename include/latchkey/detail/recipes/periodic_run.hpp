@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,52 +24,26 @@ class PeriodicRun {
  public:
   /// No I/O. It checks everything, so that bad arguments fail on every host and not only on the one
   /// whose turn it is.
-  PeriodicRun(const Client& client, std::string_view name, Millis period,
-              std::optional<Millis> tolerance, LockOptions options)
-      : client_{client},
-        name_{name},
-        period_{period},
-        tolerance_{tolerance},
-        options_{std::move(options)} {
-    options_.watchdog = true;
-    arguments_ = Access::arguments(client, name, options_, {});
-    PeriodLock::length(state(), name, period, tolerance);
+  PeriodicRun(const Client& client, std::string_view name, Schedule schedule, LockOptions options)
+      : client_{client}, period_{client, name, schedule, options} {
+    options.watchdog = true;
+    arguments_ = Access::arguments(client, name, std::move(options), {});
   }
 
-  /// False if the period or the job's lock is someone else's.
-  bool start() {
-    PeriodLock marker{client_, name_, period_, tolerance_, options_};
-    if (!marker.taken()) return false;
-    lock_ = LockAccess::acquire(client_, arguments_, {}, false);
-    if (!lock_ || !marker.keep()) return false;
-    marker_.emplace(std::move(marker));
-    return true;
-  }
-
-  enum class Start { started, running, done, failed };
-
-  /// As `start`, but says why not.
-  ///
-  /// A marker without the job's lock may belong to a run that is done, or to one that is about to
-  /// take the lock. So a third lock is held from before the marker is taken until after the job's
-  /// lock is. The three are read in that order; if the same marker is still there afterwards, its
-  /// run has ended without giving it back.
-  Start start_or_explain() {
-    const std::string& key = arguments_.keys.front();
-    const std::string starting_key = state().store().side_keys->key("starting", key);
-
-    if (const std::optional<std::string> run = last_run()) {
-      if (holder_of(starting_key) || holder_of(key)) return Start::running;
-      const bool failed = holder_of(PeriodLock::unfinished_key(state(), key, *run)).has_value();
-      const std::optional<std::string> again = last_run();
-      if (again && again != run) return Start::running;
-      if (again) return failed ? Start::failed : Start::done;
+  /// `ran` if the job is to run now. Otherwise `running`, or with `explain` the true reason.
+  RunOnceResult start(bool explain) {
+    if (const std::shared_ptr<RunStart> shortcut = period_.shortcut()) {
+      AcquireArguments arguments = arguments_;
+      arguments.mode.custom = shortcut;
+      arguments.mode.marker = true;
+      lock_ = LockAccess::acquire(client_, std::move(arguments), {}, false);
+      if (lock_) {
+        period_.keep(*shortcut);
+        return RunOnceResult::ran;
+      }
+      if (!shortcut->declined) return shortcut->skipped;
     }
-    AcquireArguments arguments = arguments_;
-    arguments.keys.front() = starting_key;
-    arguments.mode.fencing = false;
-    const Lock starting = LockAccess::acquire(client_, std::move(arguments), {}, false);
-    return starting && start() ? Start::started : Start::running;
+    return start_in_steps(explain);
   }
 
   /// Only after a start.
@@ -82,35 +57,57 @@ class PeriodicRun {
       }
     } catch (...) {
       // While the job's lock is still held, so that nobody takes this run for done.
-      if (give_back_on_throw) marker_->give_back();
+      if (give_back_on_throw) period_.give_back();
       throw;
     }
-    if (!LockAccess::was_lost(lock_)) marker_->succeed();
+    if (!LockAccess::was_lost(lock_)) period_.succeed();
   }
 
  private:
   [[nodiscard]] ClientState& state() const { return *Access::state(client_); }
 
-  /// The token of the marker of this period's run; none if a run is due.
-  [[nodiscard]] std::optional<std::string> last_run() const {
-    const std::string own = PeriodLock::key_of(state(), arguments_.keys.front());
-    const std::string shared = PeriodLock::shared_key(state(), arguments_.keys.front());
-    if (const auto marker = holder_of(own)) return marker->token;
-    const auto marker = shared != own ? holder_of(shared) : std::nullopt;
-    return marker ? PeriodLock::foreign_run(state(), *marker) : std::nullopt;
+  RunOnceResult start_in_steps(bool explain) {
+    const Time began = state().now();
+    const auto emit = [&](Event::Kind kind, std::string message) {
+      if (!state().options().on_event) return;
+      state().emit({.kind = kind,
+                    .name = std::string{name_of(state().options(), period_.keys().job())},
+                    .message = std::move(message),
+                    .waited = state().now() - began});
+    };
+    try {
+      if (const auto skipped = take_period(explain)) {
+        emit(Event::Kind::busy, {});
+        return *skipped;
+      }
+    } catch (const Error& error) {
+      emit(Event::Kind::acquire_failed, error.what());
+      throw;
+    }
+    lock_ = LockAccess::acquire(client_, arguments_, {}, false);
+    if (!lock_ || !period_.keep()) return RunOnceResult::running;
+    starting_ = {};
+    return RunOnceResult::ran;
   }
 
-  [[nodiscard]] std::optional<LockInfo::Holder> holder_of(const std::string& key) const {
-    return PeriodLock::holder_of(state(), key);
+  /// None if this call has the period; otherwise why not.
+  std::optional<RunOnceResult> take_period(bool explain) {
+    while (!period_.is_due()) {
+      if (!explain) return RunOnceResult::running;
+      if (const auto result = period_.keys().result_of(period_.last())) return result;
+    }
+    if (explain) {
+      starting_ =
+          period_.try_lock(period_.keys().starting(), arguments_.owner, arguments_.mode.ttl);
+      if (!starting_) return RunOnceResult::running;
+    }
+    return period_.take() ? std::nullopt : std::optional{RunOnceResult::running};
   }
 
   const Client& client_;
-  std::string_view name_;
-  Millis period_;
-  std::optional<Millis> tolerance_;
-  LockOptions options_;
+  Lock starting_;  // Before the marker, so that it is released after one that is not kept.
+  PeriodLock period_;
   AcquireArguments arguments_;
-  std::optional<PeriodLock> marker_;
   Lock lock_;
 };
 

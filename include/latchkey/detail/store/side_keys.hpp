@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,7 +18,12 @@ class SideKeys {
   [[nodiscard]] virtual std::string key(std::string_view kind, std::string_view key) const {
     return std::string{key}.append(":").append(side_key_mark).append(kind).append("}");
   }
-  /// That key first, and then where clients with longer prefixes would keep the same state.
+  /// The same key for a client whose prefix is the first `prefix_size` bytes of `key`.
+  [[nodiscard]] virtual std::string key_with_prefix(std::string_view kind, std::string_view key,
+                                                    std::size_t /*prefix_size*/) const {
+    return this->key(kind, key);
+  }
+  /// `key` first, and then where clients with longer prefixes would keep the same state.
   [[nodiscard]] virtual std::vector<std::string> possible_keys(std::string_view kind,
                                                                std::string_view key) const {
     return {this->key(kind, key)};

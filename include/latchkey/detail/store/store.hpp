@@ -11,6 +11,7 @@ class Admin;
 class Backend;
 class Listener;
 class Loop;
+class Shortcuts;
 class SideKeys;
 class Transfers;
 class Values;
@@ -23,6 +24,7 @@ struct Store {
   std::shared_ptr<SideKeys> side_keys;
   std::shared_ptr<Values> values = {};        ///< Null if it keeps none.
   std::shared_ptr<Transfers> transfers = {};  ///< Null if it has none.
+  std::shared_ptr<Shortcuts> shortcuts = {};  ///< Null if it has none.
 };
 
 using StoreFactory = std::function<Store(Loop&, Listener&, const ClientOptions&)>;

@@ -1,6 +1,8 @@
-#include "redis/values/values.hpp"
+#include "redis/recipes/values.hpp"
 
-#include "redis/values/scripts.hpp"
+#include <array>
+
+#include "redis/recipes/scripts.hpp"
 
 #include <latchkey/detail/base/limits.hpp>
 
@@ -68,12 +70,33 @@ void RedisValues::get(const std::string& key, Done<Value> done) {
   });
 }
 
-void RedisValues::set_if_held(const Claim& holder, const std::string& key, const std::string& value,
-                              Millis ttl, Done<bool> done) {
-  send({scripts::entry_set,
-        {key, side_key_of(key), holder.key},
-        {redis_claim(holder).value(), value, std::to_string(ttl.count())}},
-       key, decoded(std::move(done), yes_or_no));
+void RedisValues::look_again(const std::string& key, const BuildMark& since, bool builder,
+                             Done<Lookup> done) {
+  send({scripts::entry_look,
+        {key, side_key_of(key), side_keys_.key("builds", key), side_keys_.key("spare", key)},
+        {since.series, std::to_string(since.builds), builder ? "builder" : random_uuid(),
+         std::to_string(build_memory.count())}},
+       key, decoded(std::move(done), [](Reply reply) -> Result<Lookup> {
+         if (const auto value = reply.text()) return Lookup{std::string{*value}};
+         const auto series = reply[0].text();
+         const auto builds = reply[1].integer();
+         if (!series || !builds) return unexpected_reply();
+         return Lookup{.mark = {std::string{*series}, *builds}};
+       }));
+}
+
+void RedisValues::set_if_held(const Claim& holder, const BuildMark& mark, const std::string& key,
+                              const std::string& value, Millis ttl, Done<bool> done) {
+  const std::string beside = side_key_of(key);
+  const std::string spare = side_keys_.key("spare", key);
+  const std::array<std::string_view, 4> keys{key, beside, holder.key, spare};
+  const std::string life = std::to_string(ttl.count());
+  const std::string marked = mark.series + ' ' + std::to_string(mark.builds) + ' ';
+  const std::string memory = std::to_string(build_memory.count());
+  const std::array<std::string_view, 5> arguments{redis_claim(holder).value(), value, life, marked,
+                                                  memory};
+  send({scripts::entry_set, std::span{keys}.first(mark.series.empty() ? 3 : 4), arguments}, key,
+       decoded(std::move(done), yes_or_no));
 }
 
 void RedisValues::invalidate(const std::string& key, const std::string& lock_key, Done<bool> done) {

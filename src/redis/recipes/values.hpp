@@ -17,8 +17,10 @@ class RedisValues final : public Values {
   void fenced_get(const std::string& key, std::int64_t fence, Done<Value> done) override;
   void fenced_set(const Write& write, Done<bool> done) override;
   void get(const std::string& key, Done<Value> done) override;
-  void set_if_held(const Claim& holder, const std::string& key, const std::string& value,
-                   Millis ttl, Done<bool> done) override;
+  void look_again(const std::string& key, const BuildMark& since, bool builder,
+                  Done<Lookup> done) override;
+  void set_if_held(const Claim& holder, const BuildMark& mark, const std::string& key,
+                   const std::string& value, Millis ttl, Done<bool> done) override;
   void invalidate(const std::string& key, const std::string& lock_key, Done<bool> done) override;
 
  private:
