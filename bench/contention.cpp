@@ -112,18 +112,27 @@ void one_name(benchmark::State& state) {
          });
 }
 
-// Threads of one client take turns with an empty section, over a long link.
+// Threads take turns with an empty section, over a long link: on one client, and then on a client
+// each, as processes would.
 void hand_over(benchmark::State& state) {
   const support::RedisServer server;
   support::FaultProxy link{server.port()};
   link.delay(5ms);
-  const latchkey::Client client{link.url()};
   Raw raw{link.url()};
-  const auto turn = [&](std::size_t) { const latchkey::Lock lock{client, "lock"}; };
-  const auto threads = static_cast<std::size_t>(state.range(0));
-  rate_of(threads, 500ms, turn);  // Subscribes.
   const double round_trips = rate_of(1, 1s, [&](std::size_t) { raw.call({"PING"}); });
-  state.counters["round_trips_per_grant"] = round_trips / rate_of(threads, 3s, turn);
+  const auto threads = static_cast<std::size_t>(state.range(0));
+  const auto measure = [&](const char* label, std::size_t count, bool fencing) {
+    std::vector<latchkey::Client> clients;
+    while (clients.size() < count) clients.emplace_back(link.url());
+    const auto turn = [&](std::size_t index) {
+      const latchkey::Lock lock{clients[index % count], "lock", {.fencing = fencing}};
+    };
+    rate_of(threads, 500ms, turn);  // Subscribes.
+    state.counters[std::string{label} + ".round_trips"] = round_trips / rate_of(threads, 3s, turn);
+  };
+  measure("one_client", 1, false);
+  measure("several_clients", threads, false);
+  measure("several_fenced", threads, true);
 }
 
 void idle_waiters(benchmark::State& state) {

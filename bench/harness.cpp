@@ -6,6 +6,7 @@
 #include <future>
 #include <iostream>
 #include <latch>
+#include <random>
 #include <stdexcept>
 #include <thread>
 
@@ -49,6 +50,37 @@ double Samples::percentile(double percent) {
   std::sort(values_.begin(), values_.end());
   return values_.at(
       static_cast<std::size_t>(percent / 100 * static_cast<double>(values_.size() - 1)));
+}
+
+void compare(benchmark::State& state, std::vector<Variant> variants, Clock::duration length,
+             int turn) {
+  std::vector<std::reference_wrapper<Variant>> order{variants.begin(), variants.end()};
+  std::mt19937 random{std::random_device{}()};
+  for (const auto end = Clock::now() + length; Clock::now() < end;) {
+    std::shuffle(order.begin(), order.end(), random);
+    for (Variant& variant : order) {
+      Samples{}.measure(1 + turn / 10, variant.cycle);
+      variant.samples.measure(turn, variant.cycle);
+    }
+  }
+  for (Variant& variant : variants) {
+    state.counters[variant.name + ".p50_us"] = variant.samples.percentile(50);
+    state.counters[variant.name + ".p99_us"] = variant.samples.percentile(99);
+    state.counters[variant.name + ".p99.9_us"] = variant.samples.percentile(99.9);
+    const auto named = std::ranges::find(variants, variant.baseline, &Variant::name);
+    Variant& baseline = named != variants.end() ? *named : variants.front();
+    if (&variant == &baseline) continue;
+    state.counters[variant.name + ".ratio"] =
+        variant.samples.percentile(50) / baseline.samples.percentile(50);
+  }
+}
+
+std::function<void()> cycle_of(const latchkey::Client& client, const latchkey::Resource& resource,
+                               const latchkey::LockOptions& options) {
+  return [=] {
+    latchkey::Lock lock{client, resource, options};
+    require(lock.release() == latchkey::ReleaseResult::released, "a release");
+  };
 }
 
 double median(std::vector<double> values) {

@@ -59,6 +59,24 @@ class Samples {
   std::vector<double> values_;
 };
 
+struct Variant {
+  std::string name;
+  std::function<void()> cycle;
+  /// The variant that it is measured against. Empty: the first.
+  std::string baseline = {};
+  Samples samples = {};
+};
+
+/// Times the variants in turns of `turn` cycles and in random order, so that all meet the same
+/// noise from the machine. Reports each one's percentiles, and its median as a ratio of its
+/// baseline's.
+void compare(benchmark::State& state, std::vector<Variant> variants, Clock::duration length,
+             int turn = 50);
+
+/// An acquire and a release.
+std::function<void()> cycle_of(const latchkey::Client& client, const latchkey::Resource& resource,
+                               const latchkey::LockOptions& options = {});
+
 double median(std::vector<double> values);
 
 /// Runs `work(index)` again and again on each of `threads` threads for `length`, and gives the

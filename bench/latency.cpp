@@ -1,7 +1,6 @@
 // One thread: how long one acquire and one release take.
 
-#include <algorithm>
-#include <random>
+#include <shared_mutex>
 
 #include "harness.hpp"
 #include "raw.hpp"
@@ -9,48 +8,12 @@
 namespace bench {
 namespace {
 
-struct Variant {
-  std::string name;
-  std::function<void()> cycle;
-  Samples samples = {};
-};
-
-std::function<void()> cycle_of(const latchkey::Client& client, const latchkey::Resource& resource,
-                               const latchkey::LockOptions& options = {}) {
-  return [=] {
-    latchkey::Lock lock{client, resource, options};
-    require(lock.release() == latchkey::ReleaseResult::released, "a release");
-  };
-}
-
-/// Short turns in random order, so that every variant meets the same noise from the machine. The
-/// first is the baseline.
-void compare(benchmark::State& state, std::vector<Variant> variants, Clock::duration length) {
-  constexpr int turn = 50;
-  std::vector<std::reference_wrapper<Variant>> order{variants.begin(), variants.end()};
-  std::mt19937 random{std::random_device{}()};
-  for (const auto end = Clock::now() + length; Clock::now() < end;) {
-    std::shuffle(order.begin(), order.end(), random);
-    for (Variant& variant : order) {
-      Samples{}.measure(turn / 10, variant.cycle);
-      variant.samples.measure(turn, variant.cycle);
-    }
-  }
-  for (Variant& variant : variants) {
-    state.counters[variant.name + ".p50_us"] = variant.samples.percentile(50);
-    state.counters[variant.name + ".p99_us"] = variant.samples.percentile(99);
-    state.counters[variant.name + ".p99.9_us"] = variant.samples.percentile(99.9);
-    if (&variant == &variants.front()) continue;
-    state.counters[variant.name + ".ratio"] =
-        variant.samples.percentile(50) / variants.front().samples.percentile(50);
-  }
-}
-
 void one_thread(benchmark::State& state) {
   Server server;
   server.will_fence("lock");
   Raw raw{server.url()};
   Raw::Name name{server.prefix(), "lock"};
+  latchkey::SharedMutex mutex{server.client(), "lock"};
   const auto listener = [](const latchkey::Event&) {};
   compare(state,
           {{"raw", [&] { raw.cycle(name); }},
@@ -58,6 +21,9 @@ void one_thread(benchmark::State& state) {
            {"listener", cycle_of(server.client({.on_event = listener}), "lock")},
            {"fixed_lease", cycle_of(server.client(), "lock", {.watchdog = false})},
            {"fenced", cycle_of(server.client(), "lock", {.fencing = true})},
+           {"permit", cycle_of(server.client(), latchkey::Resource::permit("lock", 4))},
+           {"reader", cycle_of(server.client(), latchkey::Resource::shared("lock"))},
+           {"shared_mutex", [&] { const std::shared_lock guard{mutex}; }},
            {"spin", cycle_of(server.client({.spin = 200us}), "lock")}},
           6s);
 }

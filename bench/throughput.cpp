@@ -6,6 +6,8 @@
 
 #include "harness.hpp"
 #include "raw.hpp"
+#include "support/fault_proxy.hpp"
+#include "support/replica_set.hpp"
 
 namespace bench {
 namespace {
@@ -37,23 +39,50 @@ void compare_rates(benchmark::State& state, const std::function<double()>& raw,
   state.counters["latchkey.ratio"] = median(ours) / median(theirs);
 }
 
-void many_threads(benchmark::State& state) {
-  const auto threads = static_cast<std::size_t>(state.range(0));
-  const Server server;
-  const latchkey::Client client = server.client();
-  auto keys = raw_names(server, threads);
-  const auto own_names = names(threads);
-  std::vector<Raw> raw;
-  while (raw.size() < threads) raw.emplace_back(server.url());
-
-  const auto raw_cycle = [&](std::size_t index) { raw[index].cycle(keys[index]); };
-  const auto cycle = [&](std::size_t index) {
-    latchkey::Lock lock{client, own_names[index]};
-    require(lock.release() == latchkey::ReleaseResult::released, "a release");
+/// A cycle for each thread, on a name of its own. The destructor releases.
+std::function<double()> lock_rate(const latchkey::Client& client, std::size_t threads) {
+  return [client, own = names(threads)] {
+    return rate_of(own.size(), turn_length, [&](std::size_t index) {
+      const auto lock = latchkey::Lock::try_acquire(client, own[index]);
+      require(lock.held(), "a free lock");
+    });
   };
+}
+
+void against_raw(benchmark::State& state, const Server& server, const std::string& url,
+                 bool background_release) {
+  const auto threads = static_cast<std::size_t>(state.range(0));
+  const latchkey::Client client{
+      url, {.prefix = server.prefix() + "ours:", .background_release = background_release}};
+  auto keys = raw_names(server, threads);
+  std::vector<Raw> raw;
+  while (raw.size() < threads) raw.emplace_back(url);
+  const auto raw_cycle = [&](std::size_t index) { raw[index].cycle(keys[index]); };
   compare_rates(
-      state, [&] { return rate_of(threads, turn_length, raw_cycle); },
-      [&] { return rate_of(threads, turn_length, cycle); });
+      state, [&] { return rate_of(threads, turn_length, raw_cycle); }, lock_rate(client, threads));
+}
+
+void many_threads(benchmark::State& state) {
+  const Server server;
+  against_raw(state, server, server.url(), false);
+}
+
+void background_release(benchmark::State& state) {
+  const Server server;
+  if (state.range(1) == 0) return against_raw(state, server, server.url(), true);
+  require(server.own() != nullptr, "a server of its own, for the slow link");
+  support::FaultProxy link{server.own()->port()};
+  link.delay(std::chrono::microseconds{state.range(1)} / 2);
+  against_raw(state, server, link.url(), true);
+}
+
+/// The baseline here is latchkey on a server without a replica.
+void one_replica(benchmark::State& state) {
+  const auto threads = static_cast<std::size_t>(state.range(0));
+  const support::RedisServer alone;
+  support::ReplicaSet set;
+  compare_rates(state, lock_rate(latchkey::Client{alone.url()}, threads),
+                lock_rate(latchkey::Client{set.primary().url()}, threads));
 }
 
 /// Chains of acquire and release, each started by the completion before it.
@@ -114,7 +143,11 @@ void asynchronous(benchmark::State& state) {
       });
 }
 
-const auto* const many_threads_case = add_case("threads", many_threads) -> Arg(8) -> Arg(64);
+const auto* const many_threads_case =
+    add_case("threads", many_threads) -> Arg(1) -> Arg(8) -> Arg(64);
+const auto* const background_case = add_case("background_release", background_release)
+                                        -> ArgsProduct({{1, 8, 64}, {0}}) -> Args({1, 1000});
+const auto* const replica_case = add_case("one_replica", one_replica) -> Arg(64);
 const auto* const asynchronous_case = add_case("asynchronous", asynchronous) -> Arg(256);
 
 }  // namespace

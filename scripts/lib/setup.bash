@@ -10,10 +10,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
   declare -ra bench_packages=(
     "${core_packages[@]}" pkg-config libbenchmark-dev libssl-dev openssl
     libcurl4-openssl-dev nlohmann-json3-dev etcd-server etcd-client
-    zookeeper libzookeeper-st-dev
+    zookeeper libzookeeper-st-dev libasio-dev libcli11-dev
   )
   declare -ra test_packages=(
-    "${bench_packages[@]}" git lld libgtest-dev libgmock-dev libasio-dev libcli11-dev
+    "${bench_packages[@]}" git lld libgtest-dev libgmock-dev
     libsqlite3-dev mariadb-server-core mariadb-client-core libmariadb-dev python3-redis nutcracker
     postgresql libpq-dev
   )

@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <utility>
 
 #include "net/buffer.hpp"
 #include "platform/close_on_fork.hpp"
@@ -89,15 +90,25 @@ void Stream::on_ready(int events) {
   if ((events & ~POLLOUT) != 0 && connected_) read();
 }
 
+// A large reply is read in several pieces, with no poll in between.
 void Stream::read() {
+  constexpr int most_pieces = 16;
   std::array<char, 16384> buffer;  // NOLINT(*-member-init): written before it is read.
-  const ssize_t count = recv(socket_->fd.get(), buffer.data(), buffer.size(), 0);
-  if (count == 0) return owner_.on_failure(outage("the server closed the connection"));
-  if (count < 0) {
-    if (errno == EAGAIN || errno == EINTR) return;
-    return owner_.on_failure(outage("the connection broke: " + errno_text(errno)));
+  const std::shared_ptr<Socket> socket =
+      socket_;  // The owner may close the stream, or open another.
+  for (int piece = 0; piece < most_pieces && socket == socket_; ++piece) {
+    const ssize_t count = recv(socket->fd.get(), buffer.data(), buffer.size(), 0);
+    if (count == 0) return owner_.on_failure(outage("the server closed the connection"));
+    if (count < 0) {
+      if (errno == EAGAIN || errno == EINTR) return;
+      return owner_.on_failure(outage("the connection broke: " + errno_text(errno)));
+    }
+    deliver({buffer.data(), static_cast<std::size_t>(count)});
+    if (std::cmp_less(count, buffer.size())) return;
   }
-  const std::string_view bytes{buffer.data(), static_cast<std::size_t>(count)};
+}
+
+void Stream::deliver(std::string_view bytes) {
   if (!tls_) return owner_.on_bytes(bytes);
 
   std::string plain;

@@ -47,6 +47,7 @@ class Stream {
 
   void on_ready(int events);
   void read();
+  void deliver(std::string_view bytes);
 
   Loop& loop_;
   Owner& owner_;

@@ -38,6 +38,10 @@ std::string detach(ClientState* client, const LeasePtr& lease) {
   const Claim& claim = *lease->grants().front().claim;
   transfers_of(*client, action, claim.key);
 
+  // A lock that has just been handed over has only a second left, until its first renewal.
+  bool is_short = false;
+  client->runtime().loop().run([&] { is_short = lease->needs_top_up(); });
+  if (is_short) client->extend(lease, lease->policy().ttl);
   bool exclusive = false;
   Lease::Closing closing = Lease::Closing::closed_before;
   client->runtime().loop().run([&] {

@@ -38,6 +38,10 @@ void RedisBackend::acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> 
   if (attempt.replaces) return change_token(claim, std::move(attempt), std::move(done));
   if (claim->mode.custom) return claim->mode.custom->acquire(claim, std::move(done));
   if (claim->mode.predecessor) return adopt(claim, std::move(done));
+  if (const auto grant =
+          attempt.contended ? grant_by_message(redis_claim(*claim), attempt) : std::nullopt) {
+    return loop_.defer([done = std::move(done), answer = *grant] { done(answer); });
+  }
   const bool may_hold = std::exchange(redis_claim(*claim).may_hold, true);
   const bool first_try = !may_hold && !attempt.contended && !redis_claim(*claim).grouped();
   if (first_try && !claim->mode.fencing) return acquire_by_set(claim, std::move(done));
@@ -98,6 +102,34 @@ void RedisBackend::on_granted(const ClaimPtr& claim, const Response& response, A
   mine.fence = answer.fence;
   mine.granted_by = response.status().incarnation;
   replication_.confirm(response, mine.mode, mine.mode.ttl, answer, done);
+}
+
+// A release has set the key to this waiter's value for the claim time, and has said so. That came
+// after `waited_at`, however late the message is, so the lease counts from then. Replicas would
+// have to confirm it first, and a lock without a watchdog is owed its whole TTL.
+std::optional<Answer> RedisBackend::grant_by_message(RedisClaim& claim, const Attempt& attempt) {
+  Node* node = router_.topology().last_known(claim.slot);
+  Subscription* subscription = node != nullptr ? node->subscription() : nullptr;
+  const auto fence = subscription != nullptr
+                         ? subscription->take_grant(claim.token, claim.waited_at)
+                         : std::nullopt;
+  if (!fence || (claim.mode.fencing && *fence == 0) || claim.waited_at == never || claim.in_doubt)
+    return std::nullopt;
+  const Connection* connection = node->ready_connection();
+  if (!claim.mode.renewed || claim.mode.replicas > 0 || router_.can_fail_over() ||
+      connection == nullptr)
+    return std::nullopt;
+  const Duration lease = std::min(claim.mode.ttl, claim_lease);
+  const Time limit = claim.waited_at + lease - drift(lease);
+  if (limit - attempt.margin - loop_.now() < claim_lease / 2) return std::nullopt;
+
+  router_.send({{"ZREM", side_key("queue", claim.key), queue_entry(claim)},
+                claim.slot,
+                [](const Response&) {}});
+  claim.needs_cleanup = false;
+  claim.fence = claim.mode.fencing ? *fence : 0;
+  claim.granted_by = connection->server().status.incarnation;
+  return Answer{.granted = true, .provisional = true, .fence = claim.fence, .limit = limit};
 }
 
 // With waiters for very many keys, most probes are brief. A full one still keeps each queue alive.
@@ -169,7 +201,8 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
   const std::size_t count = test_publish ? 7 : as_waiter ? 6 : mine.grouped() ? 3 : 2;
 
   const bool needed_cleanup = std::exchange(claim->needs_cleanup, claim->needs_cleanup || stay);
-  auto on_reply = [=, this, done = std::move(done)](const Response& response) {
+  auto on_reply = [=, this, sent = as_waiter ? loop_.now() : Time{},
+                   done = std::move(done)](const Response& response) {
     if (response.error && !response.error->fault.may_have_run)
       claim->needs_cleanup = needed_cleanup;
     if (response.error && response.error->fault.may_have_run && !response.side_key_refused())
@@ -197,6 +230,10 @@ void RedisBackend::acquire_by_script(const ClaimPtr& claim, Attempt attempt, boo
       warn_of_polling("publish from a script (+publish)");
     }
     if (answer->granted) return on_granted(claim, response, *answer, done);
+    Time& waited_at = redis_claim(*claim).waited_at;
+    const bool maybe_offered =
+        missed_an_offer(response.reply) || (had_ticket && !was_queued(response.reply));
+    waited_at = maybe_offered ? never : std::max(waited_at, sent);
     const bool polls = redis_claim(*claim).polls || publishing_.stands(loop_);
     answer->queued = stay && !polls;
     if (!live || polls) {

@@ -21,6 +21,10 @@ inline bool publish_failed(Reply reply) {
   return reply[4].integer() == 1;
 }
 
+/// The waiter had been offered the lock, but the key is no longer its own.
+inline bool missed_an_offer(Reply reply) {
+  return reply[6].integer() == 1;
+}
 /// For a waiter that polls: how many are ahead of it in the queue, up to 50.
 inline std::uint8_t waiters_ahead(Reply reply) {
   return static_cast<std::uint8_t>(std::clamp<std::int64_t>(reply[5].integer().value_or(0), 0, 50));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -73,6 +74,7 @@ class RedisBackend final : public Backend, public Transfers {
   }
 
   void change_token(const ClaimPtr& claim, Attempt attempt, Done<Answer> done);
+  std::optional<Answer> grant_by_message(RedisClaim& claim, const Attempt& attempt);
   bool may_be_brief(RedisClaim& claim);
   void acquire_by_set(const ClaimPtr& claim, Done<Answer> done);
   void probe_briefly(const ClaimPtr& claim, Attempt attempt, Done<Answer> done);

@@ -38,8 +38,11 @@ struct RedisClaim : Claim {
   std::uint16_t last_reclaim = 0;  ///< Its reclaims are numbered.
   std::uint16_t open_reclaims = 0;  ///< Those that are unanswered, and may land at any time.
   Slot slot;
-  int downgrades = 0;       ///< How many requests for one may have run.
-  Time age_expiry{};        ///< Of its age key, if the last write of that worked.
+  int downgrades = 0;  ///< How many requests for one may have run.
+  Time age_expiry{};   ///< Of its age key, if the last write of that worked.
+  /// When the last request left that found it still waiting, so any offer came later. `never`: an
+  /// earlier offer's message may still arrive, so no message counts as a grant.
+  Time waited_at{};
   Time full_probe_at{};     ///< Until then, a probe may be brief.
   std::int64_t ticket = 0;  ///< Its place in the order of arrival; 0: none yet.
   std::int64_t fence = 0;

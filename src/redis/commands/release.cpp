@@ -34,6 +34,7 @@ void RedisBackend::release_by_script(const ClaimPtr& claim, bool with_queue, Don
   const std::size_t count = local_waiter || leave_queue ? 3 : 1;
   // A batch skips a lock that has a queue, and one that was waited for probably does.
   const bool simple = with_queue && count == 1 && !mine.grouped() && mine.ticket == 0;
+  const bool fences_the_next = with_queue && !simple && !mine.grouped() && mine.mode.fencing;
   auto on_reply = [this, claim = claim, with_queue,
                    done = std::move(done)](const Response& response) {
     if (with_queue && response.side_key_refused()) {
@@ -46,11 +47,12 @@ void RedisBackend::release_by_script(const ClaimPtr& claim, bool with_queue, Don
     }
     done(yes_or_no(response.reply));
   };
-  router_.send({.command = {mine.grouped() ? scripts::group_release : scripts::release,
-                            keys_.of(mine, with_queue, false), std::span{arguments}.first(count)},
-                .slot = mine.slot,
-                .done = std::move(on_reply),
-                .batch = {simple ? &scripts::batch_release : nullptr}});
+  router_.send(
+      {.command = {mine.grouped() ? scripts::group_release : scripts::release,
+                   keys_.of(mine, with_queue, fences_the_next), std::span{arguments}.first(count)},
+       .slot = mine.slot,
+       .done = std::move(on_reply),
+       .batch = {simple ? &scripts::batch_release : nullptr}});
 }
 
 }  // namespace latchkey::detail::redis

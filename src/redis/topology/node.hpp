@@ -68,6 +68,9 @@ class Node {
   /// Keeps this client subscribed to `channel` here.
   Subscription::State subscribe(const std::string& channel);
 
+  /// Null until `subscribe` has made it.
+  Subscription* subscription() { return subscription_ ? &*subscription_ : nullptr; }
+
   /// Drops every connection, so that the next request finds whatever now answers at this address.
   /// The held locks are checked.
   void disconnect(const Fault& fault);

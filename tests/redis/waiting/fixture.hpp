@@ -66,7 +66,7 @@ inline bool held(const Lock& lock) {
   return lock.held();
 }
 
-/// Counts the messages that tell a waiter of its turn.
+/// Counts the messages that tell a waiter of its turn, not those that follow with its fence.
 class WakeUps {
  public:
   explicit WakeUps(const support::RedisServer& server) : listener_{server.connect()} {
@@ -76,7 +76,7 @@ class WakeUps {
   int count() {
     for (auto message = listener_.call({"PING"}); message[0] != "pong";
          message = listener_.receive()) {
-      if (message[3] != "") ++count_;
+      if (message[3] != "" && message[3].text.find(' ') == std::string::npos) ++count_;
     }
     return count_;
   }

@@ -141,6 +141,7 @@ class Acquisition final : public Operation {
     }
     if (result.outcome == Outcome::granted) {
       grants_.push_back(std::move(result.grant));
+      provisional_ = provisional_ || result.provisional;
     } else if (result.outcome == Outcome::failed) {
       worst_outcome_ = Outcome::failed;
       fault_ = std::move(result.fault);
@@ -220,7 +221,8 @@ class Acquisition final : public Operation {
     LeasePtr lease = engine().make<Lease>(policy, std::move(grants), since);
     lease->start();
     // The default TTL rises when the first connection shows that the server can fail over.
-    if (kept || lease->grants().front().claim->mode.ttl < first_ttl()) lease->top_up();
+    if (kept || provisional_ || lease->grants().front().claim->mode.ttl < first_ttl())
+      lease->top_up();
     retire();
     report(std::move(lease));
   }
@@ -265,6 +267,7 @@ class Acquisition final : public Operation {
   Time answer_by_{};
   Time end_by_{};  // The wait and the timeout, and any restart grace that it has met.
   int late_grants_ = 0;
+  bool provisional_ = false;  // One of the grants was.
   std::size_t round_ = 0;
   std::set<std::size_t> contested_;  // Indexes of keys.
 

@@ -39,6 +39,8 @@ struct Answer {
   bool granted = false;
   /// Not known yet: the store did a bounded part of the work, and the next request goes on.
   bool undecided = false;
+  /// If granted: only until `limit`, so it must be renewed at once. Only with `Mode::renewed`.
+  bool provisional = false;
   std::int64_t fence = 0;
   /// If granted: the store promises the lease only until then, should that be less than the TTL.
   Time limit = never;

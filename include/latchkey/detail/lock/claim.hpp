@@ -25,7 +25,8 @@ struct Mode {
   int replicas = 0;  ///< That must confirm a grant or a renewal; or `every_replica`.
   Sharing sharing = Sharing::exclusive;
   bool fencing = false;
-  bool marker = false;  ///< It will be left to expire, so nobody would hear of its eviction.
+  bool renewed = false;  ///< It has a watchdog.
+  bool marker = false;   ///< It will be left to expire, so nobody would hear of its eviction.
 };
 
 /// One token's interest in one key, from the first attempt to the release. Once a release has been

@@ -47,8 +47,9 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     Outcome outcome = Outcome::busy;
     Grant grant = {};
     Fault fault = {};
-    bool waited = false;  ///< Granted after having been busy.
-    Time answer_by{};     ///< Its limit at the end, which a restart grace may have put off.
+    bool waited = false;       ///< Granted after having been busy.
+    bool provisional = false;  ///< As in Answer.
+    Time answer_by{};          ///< Its limit at the end, which a restart grace may have put off.
   };
 
   struct Limits {
@@ -164,7 +165,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
 
   void on_answer(const Answer& answer) {
     const Time time = now();
-    admission()->note_answer(sent_, time);
+    if (!answer.provisional) admission()->note_answer(sent_, time);  // That took no round trip.
     const State before = std::exchange(state_, State::waiting);
     answer_ = answer;
     retry_ = {};
@@ -212,7 +213,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     if (grant.end - limits_.margin <= time) return release_then({Outcome::late});
     stop_waiting();
     end();
-    report({Outcome::granted, std::move(grant), {}, attempt_.contended});
+    report({Outcome::granted, std::move(grant), {}, attempt_.contended, answer_.provisional});
   }
 
   void on_fault(Fault fault) {

@@ -102,6 +102,8 @@ class Lease final : public Operation {
     update_timer();
   }
 
+  [[nodiscard]] bool needs_top_up() const { return needs_top_up_; }
+
   /// A token that is stopped on loss; none if that has already happened.
   std::optional<std::stop_token> watch() {
     expire_if_due();

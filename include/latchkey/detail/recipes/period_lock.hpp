@@ -105,6 +105,7 @@ class PeriodLock {
     AcquireArguments arguments{
         {std::move(key)}, std::move(owner), job_.mode, {.ttl = ttl, .silent = true}};
     arguments.mode.ttl = ttl;
+    arguments.mode.renewed = false;
     arguments.mode.marker = marker;
     arguments.policy.shown_key = std::make_shared<const std::string>(keys_.job());
     return LockAccess::acquire(client_, std::move(arguments), {}, false);

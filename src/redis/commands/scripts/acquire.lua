@@ -3,7 +3,7 @@
 -- ARGV: value, ttl ms, [kind, queue entry, ticket or 0, "stay" in the queue or "leave" it if busy,
 --       ["test" whether a script may publish]]
 -- Returns the fence, or {status, number, ticket, 1 if the entry was queued, 1 if the test failed,
--- if busy: how many are ahead}.
+-- if busy: how many are ahead, and 1 if an offer to the entry had lapsed}.
 -- Status 1: granted, with the fence. 0: busy, with the PTTL. 2: the key has another type and no TTL.
 -- 3: undecided, so ask again.
 --
@@ -21,10 +21,11 @@ end
 --#include parts/read.lua
 --#include parts/queue.lua
 local muted = ARGV[7] and not pattern_listeners() and 1 or 0
-local held, queued = read(key), 0
+local held, queued, was_offered = read(key), 0, false
 if entry and held == value then
   queued = leave_with_grant(entry)
 elseif entry then
+  was_offered = ticket > 0 and (tonumber(redis.call('ZSCORE', queue, entry)) or 0) < 0
   ticket, queued = join(entry, ticket)
   if not held then drop_lapsed() end
   held = held or hand_over(entry) and read(key)
@@ -35,7 +36,8 @@ end
 
 local left = redis.call('PTTL', key)
 if held and held ~= value then
-  return {held == true and left == -1 and 2 or 0, left, ticket, queued, muted, count_ahead(entry, ticket)}
+  local status = held == true and left == -1 and 2 or 0
+  return {status, left, ticket, queued, muted, count_ahead(entry, ticket), was_offered}
 end
 local fence = mint(counter)
 redis.call('SET', key, value, 'PX', digits(math.max(left, tonumber(ttl))))

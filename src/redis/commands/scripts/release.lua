@@ -1,5 +1,5 @@
 -- Compare-and-delete. If anyone queues, the first live waiter gets the key in the same step.
--- KEYS: lock, [queue]
+-- KEYS: lock, [queue, [fence counter]]
 -- ARGV: value, [queue entry to remove or "", [the caller's client]]
 -- Returns 1 if the lock held this value, or 0. It also frees a lock that holds this value's placeholder.
 local key, queue = KEYS[1], KEYS[2]
@@ -26,6 +26,10 @@ pcall(function()
   caller = ARGV[3]
   if other then return wake_next(other) end
   drop_lapsed()
-  hand_over(nil)
+  local kind, client, _, value = parse(hand_over(nil) or '')
+  if kind ~= 'exclusive' or client == caller or string.find(client, '^poll:') then return end
+  -- Only now is the key sure to be that waiter's, so a second message lets it hold without asking.
+--#include parts/fence.lua
+  publish(client, string.match(value, '^%S*') .. ' ' .. digits(mint(KEYS[3])))
 end)
 return released

@@ -140,13 +140,14 @@ local function wake_next(held)
 end
 
 -- Gives the free key to the first live waiter ahead of `me`, whatever its kind: a reader or a permit
--- holder makes a group of it when it claims. False if there is none, or it is `undecided`.
+-- holder makes a group of it when it claims. Returns its entry; false if there is none, or it
+-- is `undecided`.
 local function hand_over(me)
   for entry in function() return ahead_of(me) end do
     local value, claim = offer(entry)
     if value then
       redis.call('SET', key, value, 'PX', claim)
-      return true
+      return entry
     end
   end
   return false
