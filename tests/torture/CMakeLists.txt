@@ -30,6 +30,9 @@ add_dependencies(torture torture_worker)
 latchkey_add_test(torture_test SOURCES checker_test.cpp controls_test.cpp LIBRARIES torture_harness)
 add_dependencies(torture_test torture_worker)
 
+add_test(NAME Torture.background_release COMMAND torture redis 2 0 0)
+set_tests_properties(Torture.background_release PROPERTIES TIMEOUT 300 LABELS slow)
+
 # Each fault of each scenario is injected once. Workers keep the cores busy, so all but `redis` are
 # labelled `slow`.
 foreach(scenario IN LISTS scenarios)

@@ -7,7 +7,9 @@
 
 namespace {
 
-constexpr const char* kUsage = "Usage: torture SCENARIO SEED FAULTS ACQUISITIONS [--only FAULT]\n";
+constexpr const char* kUsage =
+    "Usage: torture SCENARIO SEED FAULTS ACQUISITIONS [--only FAULT]\n"
+    "With an even seed, the clients use background_release.\n";
 
 std::size_t whole_number(const std::string& text, const std::string& what) {
   std::size_t number = 0;
@@ -40,10 +42,11 @@ int main(int argc, char** argv) try {
     std::cerr << kUsage;
     return 2;
   }
-  const torture::Scenario& scenario = torture::scenario_named(args[0]);
+  torture::Scenario scenario = torture::scenario_named(args[0]);
   torture::RunOptions options{
       .seed = whole_number(args[1], "SEED"),
       .quota = {whole_number(args[2], "FAULTS"), whole_number(args[3], "ACQUISITIONS")}};
+  scenario.workload.background_release = options.seed % 2 == 0;
   if (args.size() == 6) options.only = args[5];
   return passes(scenario, options) ? 0 : 1;
 } catch (const std::exception& error) {

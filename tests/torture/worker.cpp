@@ -37,6 +37,7 @@ constexpr std::size_t kHotNames = 2;
 
 latchkey::Client connect(const Workload& workload, const std::vector<std::string>& urls) {
   latchkey::ClientOptions options{.timeout = workload.timeout};
+  options.background_release = workload.background_release;
   if (workload.without.restart_grace) options.restart_grace = 0ms;
   if (workload.without.eviction_refusal) options.allow_eviction = true;
 #ifdef TORTURE_ETCD

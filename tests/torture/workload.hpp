@@ -35,6 +35,7 @@ struct Workload {
   bool several = true;
   /// Use readers, and permits on one further name.
   bool groups = true;
+  bool background_release = false;
   OptOuts without = {};
 
   std::size_t names() const { return counters + (groups ? 1 : 0); }

@@ -121,7 +121,7 @@ std::optional<Answer> RedisBackend::grant_by_message(RedisClaim& claim, const At
     return std::nullopt;
   const Duration lease = std::min(claim.mode.ttl, claim_lease);
   const Time limit = claim.waited_at + lease - drift(lease);
-  if (limit - attempt.margin - loop_.now() < claim_lease / 2) return std::nullopt;
+  if (limit - attempt.margin - loop_.now() < lease / 2) return std::nullopt;
 
   router_.send({{"ZREM", side_key("queue", claim.key), queue_entry(claim)},
                 claim.slot,
