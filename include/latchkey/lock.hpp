@@ -89,9 +89,8 @@ class [[nodiscard]] Lock {
   }
 
   /// As `release()`; but without waiting if it was acquired asynchronously, or with
-  /// `ClientOptions::background_release`. If the lock
-  /// was lost, no member has told of that, and the client has no `on_event`, it writes one line to
-  /// standard error.
+  /// `ClientOptions::background_release`. If the lock was lost, no member has told of that, and the
+  /// client has no `on_event`, it writes one line to standard error.
   ~Lock() {
     if (!ours()) return;
     asynchronous_ || client_->options().background_release

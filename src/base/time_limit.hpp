@@ -15,7 +15,7 @@ Done<T> time_limited(Scheduler& scheduler, Time deadline, Fault late, Done<T> do
     Limit(Scheduler& clock, Fault fault, Done<T> then)
         : done{std::move(then)}, timer{clock, [this, fault = std::move(fault)] { end(fault); }} {}
 
-    void end(Result<T> result) {
+    void end(Result<T>&& result) {
       timer.cancel();
       if (done) std::exchange(done, nullptr)(std::move(result));
     }
@@ -25,7 +25,7 @@ Done<T> time_limited(Scheduler& scheduler, Time deadline, Fault late, Done<T> do
   };
   const auto limit = std::make_shared<Limit>(scheduler, std::move(late), std::move(done));
   limit->timer.set(deadline);
-  return [limit](Result<T> result) { limit->end(std::move(result)); };
+  return [limit](Result<T>&& result) { limit->end(std::move(result)); };
 }
 
 }  // namespace latchkey::detail
