@@ -171,7 +171,7 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   std::size_t unanswered_ = 0;  // Requests, however they were merged.
   bool will_flush_ = false;
   std::size_t unwritten_ = 0;  // Requests queued since the last flush.
-  Duration round_trip_{};
+  Duration round_trip_ = Millis{1000};  // Long, until a reply shows otherwise.
 };
 
 }  // namespace latchkey::detail::redis

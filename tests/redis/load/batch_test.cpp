@@ -124,6 +124,24 @@ TEST(BatchesOnACluster, MergeOnlyWithinASlot) {
   EXPECT_EQ(count_scripts(log.take_names()), 2U);
 }
 
+TEST_F(Batches, OnALongLinkANewConnectionHoldsNoRequestBack) {
+  proxy().delay(2ms);
+  const Client client = connect(proxy().url());
+  Lock{client, "warm"}.release();
+  const auto take = [&](const char* name) {
+    auto lock = std::async(std::launch::async, [&client, name] { return Lock{client, name}; });
+    support::wait_until("the request", [&] { return server.call({"EXISTS", name}).integer == 1; });
+    return lock;
+  };
+
+  proxy().hold(support::Direction::replies);
+  auto first = take("first");
+  auto second = take("second");
+  proxy().restore();
+  EXPECT_TRUE(held(outcome(first)));
+  EXPECT_TRUE(held(outcome(second)));
+}
+
 TEST_F(Batches, TheNextLocalWaitersClaimGoesRightBehindTheRelease) {
   const Client client = connect(proxy().url());
   std::optional<Lock> holder{std::in_place, client, "job", lasting};

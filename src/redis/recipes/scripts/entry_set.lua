@@ -7,7 +7,6 @@ if redis.call('GET', KEYS[3]) ~= ARGV[1] then
   if KEYS[4] then redis.call('SET', KEYS[4], ARGV[4] .. ARGV[2], 'PX', ARGV[5]) end
   return 0
 end
-redis.call('SET', KEYS[1], ARGV[2], 'NX', 'PX', ARGV[3])
-local found = redis.call('GET', KEYS[1])
+local found = redis.call('SET', KEYS[1], ARGV[2], 'NX', 'PX', ARGV[3]) and ARGV[2] or redis.call('GET', KEYS[1])
 if may_be_lock(found) then redis.call('SET', KEYS[2], redis.sha1hex(found) .. ARGV[2], 'PX', ARGV[3]) end
 return 1
