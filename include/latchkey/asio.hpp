@@ -24,7 +24,7 @@ LATCHKEY_DETAIL_ASIO_TRAITS(AsioTraits, ::asio, ::asio::system_error);
 }
 
 /// latchkey's asynchronous calls for standalone Asio, with completion tokens. Its members are those
-/// of detail::BasicAsioClient, in detail/asio_client.hpp.
+/// of detail::BasicAsioClient, in detail/asio/client.hpp.
 using AsioClient = detail::BasicAsioClient<detail::AsioTraits>;
 
 }  // namespace latchkey

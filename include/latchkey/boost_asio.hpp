@@ -24,7 +24,7 @@ LATCHKEY_DETAIL_ASIO_TRAITS(BoostAsioTraits, ::boost::asio, ::boost::system::sys
 }
 
 /// latchkey's asynchronous calls for Boost.Asio, with completion tokens. Its members are those of
-/// detail::BasicAsioClient, in detail/asio_client.hpp.
+/// detail::BasicAsioClient, in detail/asio/client.hpp.
 using BoostAsioClient = detail::BasicAsioClient<detail::BoostAsioTraits>;
 
 }  // namespace latchkey

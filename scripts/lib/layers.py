@@ -34,9 +34,9 @@ LAYERS = {
     "client": Layer(
         "client <detail/client> <lock.hpp> <client.hpp> "
         "<redlock.hpp> <etcd.hpp> <zookeeper.hpp> <testing.hpp>",
-        ("machines", "net"),
+        ("machines", "interfaces", "net"),
     ),
-    "machines": Layer("<detail/lock>", ("interfaces",)),
+    "machines": Layer("<detail/lock>", ("backend",)),
     "redlock": Layer("redlock", ("redis",)),
     "etcd": Layer("etcd", ("interfaces", "net")),
     "zookeeper": Layer("zookeeper", ("interfaces", "net")),
@@ -47,10 +47,9 @@ LAYERS = {
     "redis deployments": Layer("redis/cluster redis/sentinel", ("redis topology",)),
     "redis topology": Layer("redis/topology", ("redis wire",)),
     "redis wire": Layer("redis/url redis/wire", ("interfaces", "net")),
-    "interfaces": Layer(
-        "store <detail/store> "
-        "<detail/lock/backend.hpp> <detail/lock/claim.hpp> <detail/lock/listener.hpp>",
-        ("base",),
+    "interfaces": Layer("store <detail/store>", ("backend",)),
+    "backend": Layer(
+        "<detail/lock/backend.hpp> <detail/lock/claim.hpp> <detail/lock/listener.hpp>", ("base",)
     ),
     "net": Layer("net", ("loop",)),
     "loop": Layer("loop", ("platform",)),

@@ -62,7 +62,7 @@ class ProcessRuntime final : private EventSink {
   std::uint64_t cleanups_waited_for_ = 0;
   Engine engine_{*loop_, *this, *options_};
   HealthMonitor health_{engine_};
-  Store store_;  // Last, so that nothing of it outlives the machines that it calls back.
+  Store store_;  // Destroyed first, since it calls the machines back.
 };
 
 }  // namespace latchkey::detail

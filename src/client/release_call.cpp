@@ -25,7 +25,7 @@ struct Ending {
                                                                : ReleaseResult::lost;
   }
 
-  /// A lease that was lost before the release has raised its own.
+  /// None if the lease was lost before the release, since it raised `lost` then.
   [[nodiscard]] std::optional<Event> event(const ClientOptions& options) const {
     if (!options.on_event || closing != Lease::Closing::held || lease->policy().silent)
       return std::nullopt;
@@ -103,7 +103,8 @@ void ClientState::async_release(LeasePtr lease, std::unique_ptr<ReleaseHandler> 
 // Unlike a Call, it needs no callback thread unless there is something to report.
 void ClientState::release_in_background(const LeasePtr& lease) noexcept try {
   if (lease->closed()) return;
-  // The client's last owner waits for its releases, so a Call takes that place from this Lock.
+  // If this Lock is the client's last owner, its destructor would block until the release ends. An
+  // asynchronous call keeps the client alive instead.
   if (weak_from_this().use_count() == 1) return async_release(lease, nullptr);
   ProcessRuntime& here = runtime();
   here.loop().run_unhurried([&] {

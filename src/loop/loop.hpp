@@ -55,8 +55,8 @@ class UnlockedWork {
 ///
 /// A blocked caller that finds nobody polling becomes the leader, and does the I/O and timers for
 /// all until its own call ends; the others sleep as followers. So a lone caller never waits for
-/// another thread. The background thread starts only when work outlives the callers. It leads while
-/// there is such work, and in place of a leader that the system doesn't run.
+/// another thread. The background thread leads while there is work but no caller, and in
+/// place of a leader that the system doesn't run.
 class Loop final : public Scheduler, public std::enable_shared_from_this<Loop> {
  public:
   explicit Loop(Duration spin)

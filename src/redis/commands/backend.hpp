@@ -29,8 +29,8 @@ class RedisBackend final : public Backend, public Transfers {
         options_{options},
         router_{router} {}
 
-  // Each request is in the file of its name. Where the server refuses a lock's queue, they do
-  // without.
+  // Defined in acquire.cpp, renew.cpp, release.cpp and ping.cpp. If the server denies the key of a
+  // lock's queue, they try again without it.
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override;
   void acquire(const ClaimPtr& claim, Attempt attempt, Done<Answer> done) override;
   void renew(const ClaimPtr& claim, Renewal renewal, Done<Renewed> done) override;

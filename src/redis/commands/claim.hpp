@@ -52,8 +52,15 @@ struct RedisClaim : Claim {
 
 /// As queue entries and groups name it.
 inline std::string kind_of(const Mode& mode) {
-  if (mode.sharing == Sharing::permit) return "permits:" + std::to_string(mode.permits);
-  return mode.sharing == Sharing::shared ? "shared" : "exclusive";
+  switch (mode.sharing) {
+    case Sharing::permit:
+      return "permits:" + std::to_string(mode.permits);
+    case Sharing::shared:
+      return "shared";
+    case Sharing::exclusive:
+      break;
+  }
+  return "exclusive";
 }
 
 inline RedisClaim& redis_claim(Claim& claim) {

@@ -20,7 +20,7 @@ struct Traffic {
   enum class Kind { calls, values, renewals, spare };
 
   Kind kind = Kind::calls;
-  /// So has each count of replicas that a lock names, because WAIT blocks a connection.
+  /// Each count of replicas also gets a connection of its own, because WAIT blocks one.
   int replicas = 0;
   /// For a renewal: a connection whose oldest request has waited this long is of no use.
   Duration timeout = forever;

@@ -78,8 +78,8 @@ void Router::choose_node(Ref flight) {
   choose_connection(flight);
 }
 
-// A renewal waits for no lookup and no sentinel while it has a connection. Without one, what
-// answers at the old address may not have the lock, so it waits for a part of its time.
+// A renewal uses an open connection without waiting for DNS or Sentinel. With none, it waits for a
+// quarter of its timeout before it tries the old address, where the lock may no longer be.
 bool Router::may_skip_discovery(Ref flight, const Node* node) {
   return flight->request.traffic.kind == Traffic::Kind::renewals && node != nullptr &&
          node->has_address() && (node->ready_connection() != nullptr || flight->overdue);

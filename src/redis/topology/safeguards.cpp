@@ -21,8 +21,8 @@ std::optional<ServerError> Safeguards::refusal(const Node& node, const ServerSta
   const Time end = node.grace().grants_from();
   if (now >= end) return std::nullopt;
   Fault fault = outage(
-      "it has just started or been promoted, so it grants no lock while holders take theirs back, "
-      "for " +
+      "it has just started or been promoted, or this prefix is new to it, so it grants no lock "
+      "while holders take theirs back, for " +
       in_millis(end - now) + " more");
   fault.grace_end = end;
   if (now >= warned_of_grace_until_) {

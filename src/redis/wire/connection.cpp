@@ -26,7 +26,7 @@ void Connection::send(const Command& command, Handler handler, Batching batching
   }
   const Time now = loop_.now();
   refresh_status(longest_status_age, now);
-  // What doesn't answer HELLO is a proxy.
+  // No batches go through a proxy. A server that didn't answer HELLO is taken for one.
   if (server_.mode == ServerInfo::Mode::unknown || !options_.batch_writes) batching = {};
   if (server_.mode != ServerInfo::Mode::cluster) batching.slot = 0;
   write(command, now, std::move(handler), batching);
@@ -45,7 +45,11 @@ void Connection::write(const Command& command, Time now, Handler handler, Batchi
   ++unanswered_;
   if (++unwritten_ >= std::max(smallest_batch, unanswered_ / 4)) {
     unwritten_ = 0;
-    loop_.defer([this] { flush(); });
+    ++early_flushes_;
+    loop_.defer([this] {
+      --early_flushes_;
+      flush();
+    });
   } else if (!hold_back) {
     flush_soon();
   }

@@ -76,7 +76,8 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   [[nodiscard]] bool ready() const { return state_ == State::ready; }
   /// Nothing is under way that would call it back, so it may be destroyed while the loop runs.
   [[nodiscard]] bool at_rest() const {
-    return !dialer_.preparing() && !will_flush_ && (closed() || (ready() && idle()));
+    return !dialer_.preparing() && !will_flush_ && early_flushes_ == 0 &&
+           (closed() || (ready() && idle()));
   }
   /// The last attempt to connect failed.
   [[nodiscard]] bool failing() const { return failing_; }
@@ -170,7 +171,8 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   Time last_request_{};
   std::size_t unanswered_ = 0;  // Requests, however they were merged.
   bool will_flush_ = false;
-  std::size_t unwritten_ = 0;  // Requests queued since the last flush.
+  int early_flushes_ = 0;               // Deferred, for a full batch.
+  std::size_t unwritten_ = 0;           // Requests queued since the last flush.
   Duration round_trip_ = Millis{1000};  // Long, until a reply shows otherwise.
 };
 

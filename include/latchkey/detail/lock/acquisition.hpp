@@ -125,7 +125,7 @@ class Acquisition final : public Operation {
                                     latest,
                                     arguments_.policy.margin,
                                     arguments_.policy.thread};
-    const auto done = [this, index](KeyAcquire::Result result) {
+    const auto done = [this, index](KeyAcquire::Report result) {
       on_key_result(index, std::move(result));
     };
     acquires_.push_back(engine().make<KeyAcquire>(std::move(claim), limits, done).get());
@@ -133,7 +133,7 @@ class Acquisition final : public Operation {
     acquires_.back()->start();
   }
 
-  void on_key_result(std::size_t index, KeyAcquire::Result result) {
+  void on_key_result(std::size_t index, KeyAcquire::Report result) {
     acquires_[index] = nullptr;
     end_by_ = std::max(end_by_, result.answer_by);
     if (result.outcome == Outcome::busy && contested_.size() < few_keys * (round_ + 1)) {

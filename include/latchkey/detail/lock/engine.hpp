@@ -214,7 +214,7 @@ class Engine final : public Listener {
       std::swap(live_[operation.position_], live_[position]);
       std::swap(live_[operation.position_]->position_, operation.position_);
     };
-    // It crosses each walk's boundary in turn, so that no other operation does.
+    // It leaves each walk's unvisited range first, so that no walk skips or repeats another.
     std::sort(walks_.begin(), walks_.end(),
               [](const Walk* a, const Walk* b) { return a->unvisited_ < b->unvisited_; });
     for (Walk* walk : walks_) {

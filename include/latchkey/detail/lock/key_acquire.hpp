@@ -43,7 +43,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     needs_new_token,  ///< Still busy, and the wait can go on only under a new token.
   };
 
-  struct Result {
+  struct Report {
     Outcome outcome = Outcome::busy;
     Grant grant = {};
     Fault fault = {};
@@ -61,7 +61,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     std::uint32_t thread = 0;  ///< As in `LeasePolicy`.
   };
 
-  KeyAcquire(Engine& engine, ClaimPtr claim, Limits limits, std::function<void(Result)> done)
+  KeyAcquire(Engine& engine, ClaimPtr claim, Limits limits, std::function<void(Report)> done)
       : Operation{engine}, claim_{std::move(claim)}, limits_{limits}, done_{std::move(done)} {}
 
   void start() {
@@ -84,7 +84,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
  private:
   enum class State { queued, in_flight, woken, waiting, retrying, abandoned, releasing, ended };
 
-  static Result failure(Fault fault) { return {Outcome::failed, {}, std::move(fault)}; }
+  static Report failure(Fault fault) { return {Outcome::failed, {}, std::move(fault)}; }
 
   [[nodiscard]] bool in_flight() const {
     return state_ == State::in_flight || state_ == State::woken;
@@ -126,7 +126,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     priority_ = Priority::join;  // Of the next request, unless something more urgent comes.
     Waiters::note_request(*this);
     follows_release_ = engine().releasing().contains(claim_->key);
-    const auto done = [this](detail::Result<Answer> result) {
+    const auto done = [this](Result<Answer> result) {
       leave_admission();
       Fault* fault = std::get_if<Fault>(&result);
       fault != nullptr ? on_fault(std::move(*fault)) : on_answer(std::get<Answer>(result));
@@ -184,7 +184,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     at_once && !answer.needs_new_token ? ask(priority_) : wait();
   }
 
-  /// The request may have passed this client's own release of the key, as when that is sent again.
+  /// "Busy" may only mean that this client's own release of the key has not run yet.
   void ask_again_soon() {
     state_ = State::retrying;
     priority_ = Priority::new_call;
@@ -217,7 +217,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   }
 
   void on_fault(Fault fault) {
-    // New calls then ask for themselves, and so hear of the outage.
+    // New calls stop queueing behind this waiter, so that they see the outage themselves.
     if (is_first()) queue()->polling_round = {};
     const Time grace_end = fault.grace_end;
     grace_end == Time{} ? admission()->note_fault(fault) : allow_for_grace(grace_end);
@@ -271,7 +271,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   }
 
   /// Reports at once, and cleans up in the background.
-  void give_up(Result result) {
+  void give_up(Report result) {
     stop_waiting();
     if (in_flight()) {
       // A release sent now could overtake the request, so it follows that one's answer.
@@ -283,17 +283,17 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
     report(std::move(result));
   }
 
-  void report(Result result) {
+  void report(Report result) {
     result.answer_by = limits_.answer_by;
     std::exchange(done_, nullptr)(std::move(result));
   }
 
   /// Cleans up and then reports, for when the store has just shown that it answers.
-  void release_then(Result result) {
+  void release_then(Report result) {
     if (!needs_release()) return give_up(std::move(result));
     stop_waiting();
     state_ = State::releasing;
-    release([this, result = std::move(result)](const detail::Result<bool>&) {
+    release([this, result = std::move(result)](const Result<bool>&) {
       end();
       if (done_) report(result);
     });
@@ -318,7 +318,7 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   ClaimPtr claim_;
   ClaimPtr former_;  // It may hold the key, until `claim_` has taken its place.
   Limits limits_;
-  std::function<void(Result)> done_;
+  std::function<void(Report)> done_;
   State state_ = State::queued;
   Priority priority_ = Priority::new_call;
   Admission::Rank arrival_ = engine().next_rank();

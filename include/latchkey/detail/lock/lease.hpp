@@ -176,8 +176,8 @@ class Lease final : public Operation {
                       policy_.long_lived ? Duration::zero() : now() - since_);
   }
 
-  /// One renewal stands for the watchdog's. It stops short of `max_hold`, since the allowance for
-  /// drift grows with its length, and the last renewal's is never made up.
+  /// Before the test clock jumps, renews once for the whole jump. It stops one TTL short of
+  /// `max_hold`, or so long a renewal's allowance for drift would end the lease early.
   void prepare_to_skip(Time target) override {
     if (state_ != State::held || !policy_.watchdog) return;
     const Duration length = std::min(target, hold_limit() - policy_.ttl) - now();
@@ -426,7 +426,7 @@ class Lease final : public Operation {
                          is_marker_ ? engine().marker_check_time(last) : engine().check_time(last));
   }
 
-  /// A slow request has failed after its hedge was sent, for a reason that the warning lacked.
+  /// An older request has failed for good. The earlier warning said only "no answer".
   void explain_failure(const Fault& fault) {
     if (fault.transient || (retry_.failing() && !retry_.fault().transient)) return;
     report(Event::Kind::renewal_failed, "cannot renew", fault.cause);
