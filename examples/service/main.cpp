@@ -12,6 +12,7 @@
 #include <exception>
 #include <iostream>
 #include <mutex>
+#include <stdexcept>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -44,8 +45,8 @@ void log_line(const std::string& text) {
 std::vector<service::Job> jobs(const latchkey::Client& redis, milliseconds period) {
   return {{"invoices", period,
            [redis](std::int64_t fence, const std::stop_token& lost) {
-             if (service::sleep_for(50ms, lost))
-               latchkey::fenced_set(redis, "invoices", "sent", fence);
+             if (!service::sleep_for(50ms, lost)) throw std::runtime_error{"the term has ended"};
+             latchkey::fenced_set(redis, "invoices", "sent", fence);
            }},
           {"refresh", 2 * period, [redis](std::int64_t /*fence*/, const std::stop_token& /*lost*/) {
              latchkey::single_flight_invalidate(redis, "cache:report");

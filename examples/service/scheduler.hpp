@@ -21,7 +21,8 @@ using namespace std::chrono_literals;
 struct Job {
   std::string name;
   std::chrono::milliseconds period;
-  /// Sends `fence` with each write, and stops at once when `lost` fires.
+  /// Sends `fence` with each write. When `lost` fires it throws at once, which gives the period
+  /// back for the next leader.
   std::function<void(std::int64_t fence, const std::stop_token& lost)> run;
 };
 

@@ -38,9 +38,8 @@ struct Leader {
 ///
 /// - It is a copyable, thread-safe handle with no state and no thread of its own.
 /// - `campaign` and `observe` block until they are stopped, through any outage, also at start-up,
-/// and
-///   while the server is full or can't save. Errors that waiting won't cure, such as `denied`, are
-///   thrown.
+///   and while the server is full or can't save. Errors that waiting won't cure, such as `denied`,
+///   are thrown.
 /// - Candidates lead in order of arrival: at once after a resignation, and within the TTL of a
 ///   crash.
 /// - It is not reentrant: a leader that campaigns again queues behind itself.

@@ -145,9 +145,9 @@ class [[nodiscard]] Lock {
   }
 
   /// Ends this hold and its renewals, but leaves the key in the store, and returns one printable
-  /// word for `adopt`. It sends a request only if the lock was handed over a moment ago. Throws
-  /// `unsupported`, and stays held, unless it is an exclusive lock on one name, in a store that can
-  /// hand it over.
+  /// word for `adopt`. If the lock was granted a moment ago for less than its TTL, it first calls
+  /// `extend`, which may throw. Throws `unsupported`, and stays held, unless it is an exclusive
+  /// lock on one name, in a store that can hand it over.
   [[nodiscard]] std::string detach() {
     return detail::detach(client_.get(), ours() ? lease_ : nullptr);
   }

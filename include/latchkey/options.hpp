@@ -80,8 +80,8 @@ struct LATCHKEY_DETAIL_ABI_TAG ClientOptions {
 
   /// A Lock's destructor sends the release and doesn't wait for the reply, which saves one of a
   /// lock's two round trips. Other clients may then find the lock busy for that long after its
-  /// scope has ended; this client never does. `release()` still waits, and so does the process's
-  /// exit.
+  /// scope has ended; this client's own calls wait for the release. `release()` still waits, and so
+  /// does the process's exit, for up to `timeout`.
   bool background_release = false;
 };
 

@@ -106,7 +106,7 @@ void CommandLock::refuse_to_wait_for_itself() const {
   throw Failure{
       exit_code::usage,
       quote(name_) +
-          " is held by a latchkey run that this command is inside of, so the wait would never end; "
+          " is held by a latchkey run that this command is inside of, so the wait can't succeed; "
           "locks are not reentrant. To wait all the same, unset " +
           EnclosingRuns::variable};
 }

@@ -65,7 +65,8 @@ class AcquireCall final : public Call {
   void start() override {
     const auto done = [this](Result<LeasePtr> result) {
       running_ = nullptr;
-      runtime_.health().note(std::get_if<Fault>(&result));
+      const LeasePtr* lease = std::get_if<LeasePtr>(&result);
+      runtime_.health().note_acquisition(lease != nullptr && *lease, std::get_if<Fault>(&result));
       result_ = std::move(result);
       end();
     };

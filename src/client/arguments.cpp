@@ -73,7 +73,7 @@ AcquireArguments make_arguments(const Backend& backend, const ClientOptions& cli
                     ": its holders overlap, so no order of fences separates them"};
   }
   mode.fencing = options.fencing;
-  mode.renewed = options.watchdog;
+  mode.may_be_provisional = options.watchdog && names.size() == 1;
   mode.replicas = options.replicas.value_or(every_replica);
 
   for (std::string& each : names) each = key_for(backend, client, std::move(each));

@@ -31,7 +31,7 @@ const std::string& ClientState::address() {
 void ClientState::ping() {
   const Result<bool> result = query([this](Done<bool> done) { backend().ping(std::move(done)); });
   const Fault* fault = std::get_if<Fault>(&result);
-  runtime().loop().run([&] { runtime().health().note(fault); });
+  runtime().loop().run([&] { runtime().health().note_ping(fault); });
   if (fault != nullptr) throw StoreError{"cannot use " + address(), *fault};
 }
 

@@ -16,13 +16,18 @@ class HealthMonitor {
  public:
   explicit HealthMonitor(Engine& engine) : engine_{engine} {}
 
-  /// An acquisition or a ping has ended, with this fault or none. A fault that concerns only one
-  /// lock or one command is ignored.
-  void note(const Fault* fault) {
-    if (fault == nullptr) {
-      fault_.reset();
-    } else if (fault->code == Errc::unavailable || fault->reason == Reason::full ||
-               (fault->code == Errc::denied && fault->reason == Reason::other)) {
+  /// A ping has ended, with this fault or none.
+  void note_ping(const Fault* fault) {
+    fault_ = fault != nullptr ? std::optional{*fault} : std::nullopt;
+  }
+
+  /// Only a grant shows that locks work: "busy" may have taken no write. A fault that concerns only
+  /// one lock or one command is ignored.
+  void note_acquisition(bool granted, const Fault* fault) {
+    if (granted) fault_.reset();
+    if (fault == nullptr) return;
+    if (fault->code == Errc::unavailable || fault->reason == Reason::full ||
+        (fault->code == Errc::denied && fault->reason == Reason::other)) {
       fault_ = *fault;
     }
   }
@@ -40,7 +45,7 @@ class HealthMonitor {
   void ping() {
     const auto send = [this](Done<bool> done) { engine_.backend().ping(std::move(done)); };
     const auto done = [this](const Result<bool>& result) {
-      note(std::get_if<Fault>(&result));
+      note_ping(std::get_if<Fault>(&result));
       const Time now = engine_.scheduler().now();
       pinging_ = now < wanted_until_;
       if (pinging_) timer_.set(now + std::chrono::seconds{1});

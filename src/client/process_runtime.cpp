@@ -31,6 +31,7 @@ struct ProcessRuntime::Registry {
 
   static void at_exit() {
     Registry& registry = of_this_process();
+    registry.exiting = true;
     const Time began = Clock::now();
     const std::lock_guard guard{registry.mutex};
     for (auto* each : registry.runtimes) {
@@ -41,6 +42,7 @@ struct ProcessRuntime::Registry {
 
   unsigned generation = fork_generation();
   Registry* ancestors = nullptr;  // Keeps what a fork left behind reachable, for leak checkers.
+  std::atomic<bool> exiting{false};
   std::mutex mutex;
   std::vector<ProcessRuntime*> runtimes;
 };
@@ -124,12 +126,16 @@ void ProcessRuntime::post_events() {
   }
 }
 
-void ProcessRuntime::warn(std::string line) {
+void ProcessRuntime::tell_of_loss(std::function<void()> tell) {
   loop_->begin_cleanup();
-  losses_.post([loop = loop_, line = std::move(line)] {
-    write_to_stderr(line);
+  losses_.post([loop = loop_, tell = std::move(tell)] {
+    tell();
     loop->run([&loop] { loop->end_cleanup(); });
   });
+}
+
+bool ProcessRuntime::exiting() {
+  return Registry::of_this_process().exiting;
 }
 
 void ProcessRuntime::announce_loss(std::stop_source source) {

@@ -26,6 +26,7 @@ class ProcessRuntime final : private EventSink {
 
   [[nodiscard]] Loop& loop() const { return *loop_; }
   Engine& engine() { return engine_; }
+  [[nodiscard]] const std::shared_ptr<const ClientOptions>& options() const { return options_; }
   HealthMonitor& health() { return health_; }
   CallbackPool& callbacks() { return callbacks_; }
   [[nodiscard]] const Store& store() const { return store_; }
@@ -34,9 +35,11 @@ class ProcessRuntime final : private EventSink {
 
   /// As `Loop::run_until`, and then delivers the events that were raised while this thread led.
   void run_until(Completion& completion, FunctionRef step);
-  /// In the loop: has another thread write to standard error, which may block. Exiting waits for
+  /// In the loop: has a callback thread tell the user of a loss, which may block. `exit` waits for
   /// it.
-  void warn(std::string line);
+  void tell_of_loss(std::function<void()> tell);
+  /// `exit` has done its waiting, so nothing more may be left to the background. Any thread.
+  static bool exiting();
   /// Gives releases and callbacks that are under way a bounded time to finish.
   void drain() noexcept;
   /// The same for callbacks alone.

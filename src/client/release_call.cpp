@@ -49,6 +49,17 @@ struct Ending {
     return "latchkey: " + lease->event(Event::Kind::lost, "lost", why, time).message + '\n';
   }
 
+  /// For a caller that has gone on.
+  void report_in_loop(ProcessRuntime& runtime) const {
+    if (auto line = warning())
+      runtime.tell_of_loss([line = std::move(*line)] { write_to_stderr(line); });
+    std::optional<Event> news = event(*runtime.options());
+    if (!news) return;
+    if (news->kind != Event::Kind::lost) return runtime.engine().report(std::move(*news));
+    runtime.tell_of_loss(
+        [options = runtime.options(), news = std::move(*news)] { call_listener(*options, news); });
+  }
+
   LeasePtr lease;
   Lease::Closing closing = Lease::Closing::closed_before;
   Time time{};
@@ -103,6 +114,7 @@ void ClientState::async_release(LeasePtr lease, std::unique_ptr<ReleaseHandler> 
 // Unlike a Call, it needs no callback thread unless there is something to report.
 void ClientState::release_in_background(const LeasePtr& lease) noexcept try {
   if (lease->closed()) return;
+  if (ProcessRuntime::exiting()) return static_cast<void>(release(lease));
   // If this Lock is the client's last owner, its destructor would block until the release ends. An
   // asynchronous call keeps the client alive instead.
   if (weak_from_this().use_count() == 1) return async_release(lease, nullptr);
@@ -114,9 +126,7 @@ void ClientState::release_in_background(const LeasePtr& lease) noexcept try {
         ending.time + here.engine().timeout(),
         [&here, ending](Result<bool> answer) mutable {
           ending.answer = std::move(answer);
-          if (auto event = ending.event(here.engine().options()))
-            here.engine().report(std::move(*event));
-          if (auto warning = ending.warning()) here.warn(std::move(*warning));
+          ending.report_in_loop(here);
         },
         Release::Caller::has_gone_on);
   });

@@ -37,6 +37,7 @@ class RedlockBackend final : public Backend {
 
   [[nodiscard]] ClaimPtr make_claim(Claim claim) const override {
     claim.mode.replicas = 0;
+    claim.mode.may_be_provisional = false;
     std::vector<NodeClaim> parts;
     parts.reserve(size());
     for (const QuorumNode& node : nodes_) {

@@ -29,6 +29,23 @@ TEST_F(HealthTest, AnIdleClientNoticesTroubleAndItsEnd) {
   }
 }
 
+TEST_F(HealthTest, ACallThatWritesNothingDoesNotHideAFullServer) {
+  ASSERT_TRUE(run_once(client, "job", 1h, [] {}));
+  server.call({"CONFIG", "SET", "maxmemory", "1"});
+  EXPECT_ERROR(refused, client.ping());
+  EXPECT_FALSE(run_once(client, "job", 1h, [] {}));
+  EXPECT_FALSE(client.health());
+}
+
+TEST_F(HealthTest, ItIsFalseWhereACommandThatEveryLockNeedsIsDenied) {
+  for (const char* command : {"set", "evalsha"}) {
+    client.ping();
+    server.call({"ACL", "SETUSER", "default", std::string{'-'} + command});
+    EXPECT_EVENTUALLY(client.health().error == Errc::denied);
+    server.call({"ACL", "SETUSER", "default", "+@all"});
+  }
+}
+
 TEST_F(HealthTest, ItAnswersWhileTheServerIsFrozen) {
   const Client patient{server.url(), {.timeout = 1h}};
   patient.ping();

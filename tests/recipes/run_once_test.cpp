@@ -383,6 +383,23 @@ TEST_P(RunOnceTest, APeriodOutlastsARestartWhileItsSetterLives) {
   EXPECT_EQ(try_run_once(other_host, "threw", 1h, fail), RunOnceResult::failed);
 }
 
+TEST_P(RunOnceTest, AfterARestartOnlyTheLastRunIsPutBack) {
+  for (int run = 0; run < 5; ++run) {
+    let_pass(1h);
+    EXPECT_THROW(run_once(client, "job", 1h, fail), std::logic_error);
+  }
+  server.restart_empty();
+  const Lock after_the_grace{client, "other"};
+  EXPECT_EQ(try_run_once(client, "job", 1h, fail), RunOnceResult::failed);
+  EXPECT_TRUE(last_run(client, "job").value().age);
+}
+
+TEST_P(RunOnceTest, TheFirstCallWithALongerPeriodSaysHowTheLastRunEnded) {
+  EXPECT_TRUE(runs());
+  let_pass(2h);
+  EXPECT_EQ(try_run_once(client, "job", 24h, fail), RunOnceResult::done);
+}
+
 TEST_P(RunOnceTest, TheRecipesWaitOutAGraceThatIsLongerThanTheTimeout) {
   server.restart_empty();
   const Client careful{server.url(), {.timeout = 1s, .restart_grace = 2s}};
@@ -402,8 +419,7 @@ TEST_P(RunOnceTest, TheShortcutAndTheStepsKeepOneSchedule) {
   const std::array hosts{client, in_steps(server.url())};
   for (const auto time : {0min, 30min, 75min, 100min, 120min, 170min, 175min, 230min, 240min}) {
     let_pass(time - std::exchange(now, time));
-    ran +=
-        to_string(try_run_once(hosts.at(ran.size() / 3 % 2), "job", 1h, [] {})).front();
+    ran += to_string(try_run_once(hosts.at(ran.size() / 3 % 2), "job", 1h, [] {})).front();
   }
   EXPECT_EQ(ran, "rdrdrdrdr");
 }

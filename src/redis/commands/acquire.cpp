@@ -116,12 +116,14 @@ std::optional<Answer> RedisBackend::grant_by_message(RedisClaim& claim, const At
   if (!fence || (claim.mode.fencing && *fence == 0) || claim.waited_at == never || claim.in_doubt)
     return std::nullopt;
   const Connection* connection = node->ready_connection();
-  if (!claim.mode.renewed || claim.mode.replicas > 0 || router_.can_fail_over() ||
-      connection == nullptr)
+  if (!claim.mode.may_be_provisional || claim.mode.replicas > 0 || router_.can_fail_over() ||
+      connection == nullptr || router_.safeguards().refusal(*node, connection->server().status))
     return std::nullopt;
   const Duration lease = std::min(claim.mode.ttl, claim_lease);
   const Time limit = claim.waited_at + lease - drift(lease);
-  if (limit - attempt.margin - loop_.now() < lease / 2) return std::nullopt;
+  // The renewal may first have to connect, log in and load its script.
+  const Duration needed = std::max(lease / 2, 10 * connection->round_trip());
+  if (limit - attempt.margin - loop_.now() < needed) return std::nullopt;
 
   router_.send({{"ZREM", side_key("queue", claim.key), queue_entry(claim)},
                 claim.slot,

@@ -83,6 +83,8 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   [[nodiscard]] bool failing() const { return failing_; }
   /// How long the oldest request without a reply has waited.
   [[nodiscard]] Duration delay() const;
+  /// About the shortest of late.
+  [[nodiscard]] Duration round_trip() const { return round_trip_; }
   /// How long it took to get ready.
   [[nodiscard]] Duration setup_time() const { return setup_time_; }
   /// When the last attempt to connect began.

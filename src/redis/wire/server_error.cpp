@@ -147,7 +147,6 @@ ServerError ServerError::parse(std::string_view text, std::string_view script) {
 }
 
 std::optional<Fault> write_refusal(const ServerError& error) {
-  using Kind = ServerError::Kind;
   const bool about_the_key = error.kind != Kind::other && error.kind != Kind::wrong_type &&
                              error.kind != Kind::read_only && error.kind != Kind::full;
   // The syntax error that is expected is no known refusal, and so counts as `may_have_run`.

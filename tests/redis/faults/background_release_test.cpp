@@ -73,5 +73,38 @@ TEST_F(BackgroundRelease, TheExitWaitsForTheReplyAndReportsALoss) {
   EXPECT_EQ(server.call({"EXISTS", "kept"}), 0);
 }
 
+TEST_F(BackgroundRelease, TheExitWaitsForTheListenerToHearOfALoss) {
+  support::Process child = support::Process::fork([this] {
+    const auto note_loss = [this](const latchkey::Event& event) {
+      if (event.kind == Kind::lost) server.call({"SET", "heard", event.name});
+    };
+    const auto* leaked = new Client{
+        server.url(), {.timeout = 20s, .on_event = note_loss, .background_release = true}};
+    {
+      const Lock lost{*leaked, "lost"};
+      server.call({"DEL", "lost"});
+    }
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+    return 1;
+  });
+  EXPECT_TRUE(support::succeeds(child));
+  EXPECT_EQ(server.call({"GET", "heard"}), "lost");
+}
+
+// Constructed before any client, so it is destroyed after the library's exit handler has run.
+Lock global_lock;  // NOLINT(*-non-const-global-variables)
+
+TEST_F(BackgroundRelease, ALockAtNamespaceScopeIsReleasedAtExit) {
+  support::Process child = support::Process::fork([this] {
+    const auto* leaked = new Client{server.url(), {.timeout = 20s, .background_release = true}};
+    global_lock = Lock{*leaked, "job"};
+    server.call({"SCRIPT", "FLUSH"});
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+    return 1;
+  });
+  EXPECT_TRUE(support::succeeds(child));
+  EXPECT_EQ(server.call({"EXISTS", "job"}), 0);
+}
+
 }  // namespace
 }  // namespace background_release_test

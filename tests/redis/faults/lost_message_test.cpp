@@ -123,8 +123,6 @@ class LateCopy : public LostMessage {
 
   support::FaultProxy front{proxy.port()};
   const Client late{front.url(), {.timeout = kPatience, .on_event = events.sink()}};
-
- private:
   std::optional<support::FaultProxy::Rule> copy_;
 };
 
@@ -169,6 +167,19 @@ TEST_F(LateCopyOnce, DoesNotLetAStaleValueBeStored) {
   front.cut();
   EXPECT_EQ(built.get(), "stale");
   EXPECT_FALSE(exists("page"));
+}
+
+TEST_F(LateCopyOnce, OfARunsStartDoesNotSpendAPeriodThatWasGivenBack) {
+  ASSERT_TRUE(latchkey::run_once(late, "warm", 1h, [] {}));  // Loads the script.
+  const auto fail = [] { throw std::logic_error{"failed"}; };
+  EXPECT_THROW(retried([&] {
+                 return latchkey::run_once(late, "job", 1h, fail, {.give_back_on_throw = true});
+               }),
+               std::logic_error);
+  const auto before = server.calls("evalsha");
+  copy_->release();
+  ASSERT_EVENTUALLY(server.calls("evalsha") > before);
+  EXPECT_TRUE(latchkey::run_once(rival, "job", 1h, [] {}));
 }
 
 TEST_F(LateCopyOnce, OfAReclaimDoesNotUndoADeletion) {

@@ -39,7 +39,7 @@ struct Answer {
   bool granted = false;
   /// Not known yet: the store did a bounded part of the work, and the next request goes on.
   bool undecided = false;
-  /// If granted: only until `limit`, so it must be renewed at once. Only with `Mode::renewed`.
+  /// If granted: only until `limit`, so it must be renewed at once.
   bool provisional = false;
   std::int64_t fence = 0;
   /// If granted: the store promises the lease only until then, should that be less than the TTL.

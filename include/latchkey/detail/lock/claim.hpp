@@ -25,8 +25,10 @@ struct Mode {
   int replicas = 0;  ///< That must confirm a grant or a renewal; or `every_replica`.
   Sharing sharing = Sharing::exclusive;
   bool fencing = false;
-  bool renewed = false;  ///< It has a watchdog.
-  bool marker = false;   ///< It will be left to expire, so nobody would hear of its eviction.
+  /// It may be granted with `Answer::provisional`. That takes a watchdog, and a token that is for
+  /// this key alone, since a store's message about a grant names only the token.
+  bool may_be_provisional = false;
+  bool marker = false;  ///< It will be left to expire, so nobody would hear of its eviction.
 };
 
 /// One token's interest in one key, from the first attempt to the release. Once a release has been

@@ -136,12 +136,19 @@ class Engine final : public Listener {
   void remove_held_keys(std::size_t count) { held_keys_ -= count; }
 
   /// A marker is a lease that no user holds, and that is kept only to be restored after a restart.
-  /// Past the limit, the one that ends first is given up.
-  void add_marker(Time end, Operation& lease) {
+  /// It replaces an earlier one for its key. Past the limit, the one that ends first is given up.
+  /// `key` must live until `remove_marker`.
+  void add_marker(Time end, std::string_view key, Operation& lease) {
+    if (const auto earlier = marker_of_key_.extract(key)) earlier.mapped()->lose({});
+    marker_of_key_.emplace(key, &lease);
     markers_.emplace(end, &lease);
     if (markers_.size() > max_markers) markers_.extract(markers_.begin()).value().second->lose({});
   }
-  void remove_marker(Time end, Operation& lease) { markers_.erase({end, &lease}); }
+  void remove_marker(Time end, std::string_view key, Operation& lease) {
+    markers_.erase({end, &lease});
+    const auto found = marker_of_key_.find(key);
+    if (found != marker_of_key_.end() && found->second == &lease) marker_of_key_.erase(found);
+  }
 
   [[nodiscard]] Scheduler& scheduler() const { return scheduler_; }
   [[nodiscard]] EventSink& events() const { return events_; }
@@ -252,6 +259,7 @@ class Engine final : public Listener {
   std::vector<Walk*> walks_;
   std::size_t held_keys_ = 0;
   std::set<std::pair<Time, Operation*>> markers_;
+  std::map<std::string_view, Operation*> marker_of_key_;
   std::shared_ptr<Backend> backend_;
 };
 

@@ -127,7 +127,7 @@ class Lease final : public Operation {
     policy_.silent = is_marker_ = true;
     will_warn_ = false;
     engine().remove_held_keys(grants_.size());
-    engine().add_marker(since_ + policy_.ttl, *this);
+    engine().add_marker(since_ + policy_.ttl, grants_.front().claim->key, *this);
     if (renewing_ == Renewing::idle) plan_attempt(since_);
     update_timer();
   }
@@ -204,7 +204,7 @@ class Lease final : public Operation {
     expire_if_due();
     state_ = lost() ? State::closed_after_loss : State::closed;
     deadline_.end();
-    is_marker_ ? engine().remove_marker(since_ + policy_.ttl, *this)
+    is_marker_ ? engine().remove_marker(since_ + policy_.ttl, grants_.front().claim->key, *this)
                : engine().remove_held_keys(grants_.size());
     set_timer(never);
     leave_admission();

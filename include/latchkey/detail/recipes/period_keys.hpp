@@ -40,11 +40,10 @@ struct PeriodState {
 ///
 /// - The *marker* keeps other runs from starting, and is left to expire when the next may.
 /// - The *record* is a RunRecord. It outlasts the marker, and is the same key for clients that
-/// split
-///   the key differently into prefix and name.
+///   split the key differently into prefix and name.
 /// - *Unfinished* has the marker's token as its owner, and is released when the run has succeeded.
 /// - *Starting* is held by `try_run_once` from before it takes the marker until it has the job's
-/// lock.
+///   lock.
 class PeriodKeys {
  public:
   /// `client` must outlive it.
@@ -95,7 +94,8 @@ class PeriodKeys {
       const std::string& key = keys[held.size()];
       held.emplace_back();
       if (const Fault* fault = std::get_if<Fault>(&result)) {
-        if (fault->reason == Reason::key_denied && (keys.size() == 1 || ++denied < keys.size())) continue;
+        if (fault->reason == Reason::key_denied && (keys.size() == 1 || ++denied < keys.size()))
+          continue;
         throw client_->error("cannot read the period of", key_, *fault);
       }
       auto& info = std::get<LockInfo>(result);
@@ -112,7 +112,8 @@ class PeriodKeys {
     markers.insert(markers.end(), {record(), unfinished()});
     auto held = read_all(markers);
 
-    PeriodState state{{}, std::move(held[count]), std::move(held[count + 1]), {}, {}, client_->now()};
+    PeriodState state{{}, std::move(held[count]), std::move(held[count + 1]), {},
+                      {}, client_->now()};
     for (std::size_t index = 0; index < count && !state.marker; ++index)
       state.marker = std::move(held[index]);
     if (state.record_key) state.record = RunRecord::parse(state.record_key->holder.owner);

@@ -50,7 +50,10 @@ class PeriodLock {
     const bool was_reset =
         !last_.marker && last_.age < record.marker_life - drift(record.marker_life);
     if (was_reset || last_.age >= schedule_.window()) return true;
-    if (!last_.marker) mark_rest_of_longer_period(record);
+    if (!last_.marker) {
+      mark_rest_of_longer_period(record);
+      last_ = keys_.read();
+    }
     return false;
   }
 
@@ -105,7 +108,7 @@ class PeriodLock {
     AcquireArguments arguments{
         {std::move(key)}, std::move(owner), job_.mode, {.ttl = ttl, .silent = true}};
     arguments.mode.ttl = ttl;
-    arguments.mode.renewed = false;
+    arguments.mode.may_be_provisional = false;
     arguments.mode.marker = marker;
     arguments.policy.shown_key = std::make_shared<const std::string>(keys_.job());
     return LockAccess::acquire(client_, std::move(arguments), {}, false);
@@ -126,7 +129,7 @@ class PeriodLock {
 
   bool record_run(Lock& marker, const std::string& owner) {
     const PeriodState present = keys_.read();
-    if (run_of(present) != run_of(last_)) return false;
+    if (present.record && run_of(present) != run_of(last_)) return false;
     const std::string run{marker.token()};
     Lock unfinished = replace(present.unfinished, keys_.unfinished(), run, schedule_.record_life());
     const Millis age = std::chrono::round<Millis>(state().now() - started_);

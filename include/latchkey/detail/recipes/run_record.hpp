@@ -18,8 +18,8 @@ struct RunRecord {
   std::string run;               ///< The token of the run's marker.
   std::int64_t prefix_size = 0;  ///< Of the client that ran it, which says where that marker is.
   Millis period{};
-  Millis
-      life{};  ///< From the run's start until this record expires, so its TTL gives the run's age.
+  /// From the run's start until this record expires, so its TTL gives the run's age.
+  Millis life{};
   Millis marker_life{};
   Millis late{};     ///< As `Schedule::lateness`.
   Millis started{};  ///< By that host's wall clock, for a store whose TTLs are coarse.

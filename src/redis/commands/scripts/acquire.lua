@@ -3,7 +3,7 @@
 -- ARGV: value, ttl ms, [kind, queue entry, ticket or 0, "stay" in the queue or "leave" it if busy,
 --       ["test" whether a script may publish]]
 -- Returns the fence, or {status, number, ticket, 1 if the entry was queued, 1 if the test failed,
--- if busy: how many are ahead, and 1 if an offer to the entry had lapsed}.
+-- unless granted: how many are ahead, and 1 if an offer to the entry had lapsed}.
 -- Status 1: granted, with the fence. 0: busy, with the PTTL. 2: the key has another type and no TTL.
 -- 3: undecided, so ask again.
 --
@@ -30,7 +30,7 @@ elseif entry then
   if not held then drop_lapsed() end
   held = held or hand_over(entry) and read(key)
   if not (held or undecided) or ARGV[6] ~= 'stay' then redis.call('ZREM', queue, entry) end
-  if undecided then return {3, 0, ticket, queued, muted} end
+  if undecided then return {3, 0, ticket, queued, muted, 0, was_offered} end
   if queued == 1 and ARGV[6] ~= 'stay' then wake_next(held) end
 end
 

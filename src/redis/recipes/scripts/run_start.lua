@@ -26,6 +26,9 @@ if held and held ~= value then
   return {0, 'running'}
 end
 
+-- A late copy of this request, whose run is over and whose period was given back.
+if record and not marker and not held and string.match(record, '^%S*') == run then return {0, 'running'} end
+
 --#include parts/clock.lua
 --#include parts/fence.lua
 local fence = mint(KEYS[6])
