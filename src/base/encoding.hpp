@@ -24,6 +24,7 @@ inline std::optional<char> hex_byte(std::string_view text) {
   if (text.size() < 2) return std::nullopt;
   unsigned char byte = 0;
   const char* const end = text.data() + 2;
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `end` bounds it.
   if (std::from_chars(text.data(), end, byte, 16).ptr != end) return std::nullopt;
   return static_cast<char>(byte);
 }

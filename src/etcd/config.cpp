@@ -4,8 +4,6 @@
 
 #include <latchkey/detail/base/limits.hpp>
 
-#include <latchkey/detail/base/limits.hpp>
-
 namespace latchkey::detail::etcd {
 namespace {
 

@@ -167,8 +167,9 @@ class MemoryBackend final : public Backend,
 
   void look_again(const std::string& key, const BuildMark& since, bool builder,
                   Done<Lookup> done) override {
-    run(std::move(done),
-        [&](State& state) { return state.cache.look_again(key, since, builder, state.clock.now()); });
+    run(std::move(done), [&](State& state) {
+      return state.cache.look_again(key, since, builder, state.clock.now());
+    });
   }
 
   void set_if_held(const Claim& holder, const BuildMark& mark, const std::string& key,

@@ -106,6 +106,7 @@ TEST_P(Contract, APermitsOwnCountDecidesAndASmallerOneKeepsItsPlace) {
   auto leaving = wait_for("pool", one_of(1), stop.get_token());
   auto behind = wait_for("pool", one_of(4));
   stop.request_stop();
+  EXPECT_FALSE(support::granted(leaving.get()));
   EXPECT_TRUE(support::granted(behind.get()));
   EXPECT_EQ(second.release(), ReleaseResult::released);
 }
@@ -140,6 +141,7 @@ TEST_P(Contract, ARollingChangeOfThePermitCountKeepsEachCallersBound) {
     }
   };
   std::vector<std::jthread> workers;
+  workers.reserve(counts.size());
   for (auto& count : counts) workers.emplace_back(work, connect(), std::ref(count));
   const auto most_in = [&](int grants) {
     const int until = locked([&] { return most = 0, entered + grants; });

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <list>
 #include <sstream>
+#include <thread>
 
 #include "support/gtest.hpp"
 #include "support/redis_server.hpp"

@@ -33,7 +33,8 @@ inline const LockOptions brief{.ttl = 1500ms};
 
 class WithRedis : public testing::Test {
  protected:
-  explicit WithRedis(std::vector<std::string> arguments = {}) : server{{.args = std::move(arguments)}} {}
+  explicit WithRedis(std::vector<std::string> arguments = {})
+      : server{{.args = std::move(arguments)}} {}
 
   /// For tests that wait out an outage.
   Client impatient() { return Client{server.url(), {.timeout = 200ms, .on_event = log.sink()}}; }

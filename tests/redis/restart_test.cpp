@@ -26,6 +26,7 @@ class Restart : public testing::Test {
 TEST_F(Restart, PermitHoldersWithDifferentCountsAllComeBack) {
   for (const auto& counts : {std::vector{1, 2, 3}, {3, 2, 5}}) {
     std::vector<Lock> locks;
+    locks.reserve(counts.size());
     for (const int count : counts) locks.emplace_back(client, Resource::permit("pool", count));
     server.restart_empty();
     EXPECT_TRUE(rival_is_kept_out_of(Resource::permit("pool", 3)));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <initializer_list>
 #include <span>
@@ -18,7 +19,7 @@ struct Script {
   std::string_view source;
 };
 
-/// The words of one request. hiredis formats them.
+/// The words of one request.
 class Command {
  public:
   using Words = std::span<const std::string_view>;
@@ -30,8 +31,8 @@ class Command {
           std::initializer_list<std::string_view> arguments)
       : Command{script, Words{keys}, Words{arguments}} {}
 
-  /// Of all its words together.
-  [[nodiscard]] std::size_t size() const { return text_.size(); }
+  /// In bytes, roughly as it is sent.
+  [[nodiscard]] std::size_t size() const { return size_; }
   /// Adds views of its words to `words`.
   void append_words(std::vector<std::string_view>& words) const;
   /// Null if it is none.
@@ -44,15 +45,26 @@ class Command {
   /// if it is not one.
   bool inline_script();
 
-  void write_to(Stream& stream) const;
-
  private:
   void assign(std::initializer_list<Words> parts);
 
-  std::string text_;                // The words, end to end.
-  std::vector<std::size_t> sizes_;  // Of each word.
+  // Each word follows its length. Most commands fit in `short_`, and so need no allocation.
+  std::array<char, 192> short_{};
+  std::string long_;
+  std::size_t size_ = 0;
   const Script* script_ = nullptr;
   bool inlined_ = false;
+};
+
+/// Has hiredis format commands. It keeps its arrays from one to the next.
+class CommandWriter {
+ public:
+  void write(const Command& command, Stream& stream);
+
+ private:
+  std::vector<std::string_view> words_;
+  std::vector<const char*> starts_;
+  std::vector<std::size_t> sizes_;
 };
 
 /// A write that changes nothing, since NX with XX is a syntax error. A server that can't take

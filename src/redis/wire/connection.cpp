@@ -57,7 +57,7 @@ void Connection::write(const Command& command, Time now, Handler handler, Batchi
 
 void Connection::transmit(const Command& command, Handler handler, std::size_t requests) {
   sent_.push_back({std::move(handler), last_request_, requests});
-  command.write_to(stream_);
+  writer_.write(command, stream_);
 }
 
 void Connection::flush_soon() {

@@ -168,6 +168,8 @@ class Connection : private Stream::Owner, private Batcher::Owner {
   Time last_progress_{};
   Timer progress_timer_{loop_, [this] { on_progress_timer(); }};
 
+  CommandWriter writer_;
+
   // Batching.
   Batcher batcher_{*this};
   Time last_request_{};

@@ -92,7 +92,7 @@ void Connection::send_setup() {
 
 void Connection::send_steps(std::vector<HandshakeStep> steps) {
   for (HandshakeStep& step : steps) {
-    step.command.write_to(stream_);
+    writer_.write(step.command, stream_);
     const auto handler = [this, read = std::move(step.read)](const Result<Reply>& result) {
       const Reply* reply = std::get_if<Reply>(&result);
       if (reply == nullptr) return;

@@ -36,8 +36,8 @@ struct LeasePolicy {
   /// For a lock on a side key: the user's key, which events and messages name in its place.
   std::shared_ptr<const std::string> shown_key = {};
 
-  [[nodiscard]] const std::string& shown(const std::string& key) const {
-    return shown_key ? *shown_key : key;
+  [[nodiscard]] std::string_view shown(std::string_view key) const {
+    return shown_key ? std::string_view{*shown_key} : key;
   }
 };
 
@@ -50,7 +50,7 @@ struct AcquireArguments {
   bool default_ttl = false;  ///< The TTL is the store's default, which may have risen since.
 
   /// The key that events and messages name.
-  [[nodiscard]] const std::string& shown_key() const { return policy.shown(keys.front()); }
+  [[nodiscard]] std::string_view shown_key() const { return policy.shown(keys.front()); }
 };
 
 inline std::string_view name_of(const ClientOptions& client, std::string_view key) {

@@ -73,7 +73,7 @@ class Lease final : public Operation {
   /// An event about this hold at `time`. It has a message unless `action` is empty.
   [[nodiscard]] Event event(Event::Kind kind, std::string_view action, std::string_view why,
                             Time time) const {
-    const std::string& key = policy_.shown(grants_.front().claim->key);
+    const std::string_view key = policy_.shown(grants_.front().claim->key);
     return {.kind = kind,
             .name = std::string{name_of(grants_.front())},
             .message = action.empty() ? "" : engine().message(action, key, why),
