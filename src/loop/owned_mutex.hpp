@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <thread>
 
 #include "platform/platform.hpp"
@@ -11,7 +12,7 @@ namespace latchkey::detail {
 class OwnedMutex {
  public:
   void lock() {
-    mutex_.lock();
+    if (!try_by_spinning()) mutex_.lock();
     owner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
   }
   void unlock() {
@@ -22,7 +23,17 @@ class OwnedMutex {
   [[nodiscard]] bool owned() const { return owner_ == std::this_thread::get_id(); }
 
  private:
-  platform::AdaptiveMutex mutex_;
+  /// For a few microseconds, which is less than it costs to sleep and be woken.
+  bool try_by_spinning() {
+    for (int spins = 0; spins < 300; ++spins) {
+      if (owner_.load(std::memory_order_relaxed) == std::thread::id{} && mutex_.try_lock())
+        return true;
+      cpu_relax();
+    }
+    return false;
+  }
+
+  std::mutex mutex_;
   std::atomic<std::thread::id> owner_{std::this_thread::get_id()};
 };
 

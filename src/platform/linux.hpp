@@ -1,7 +1,6 @@
 #pragma once
 
 #include <poll.h>
-#include <pthread.h>
 #include <semaphore.h>
 
 #include <span>
@@ -52,20 +51,6 @@ class Alarm {
   Descriptor fd_;
   Time at_ = never;
   std::vector<pollfd> polled_;
-};
-
-/// Spins for a moment before it sleeps.
-class AdaptiveMutex {
- public:
-  void lock() { pthread_mutex_lock(&mutex_); }
-  void unlock() { pthread_mutex_unlock(&mutex_); }
-
- private:
-#ifdef __GLIBC__
-  pthread_mutex_t mutex_ = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-#else
-  pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;  // All of musl's mutexes spin first.
-#endif
 };
 
 /// Unlike the standard one, it may be destroyed by the thread that `post` has just woken.

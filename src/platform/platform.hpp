@@ -13,3 +13,16 @@ namespace latchkey::detail {
 namespace platform = on_linux;
 }
 #endif
+
+namespace latchkey::detail {
+
+/// One short step of a spin-wait.
+inline void cpu_relax() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("isb");
+#endif
+}
+
+}  // namespace latchkey::detail

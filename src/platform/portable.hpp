@@ -61,9 +61,6 @@ class Alarm {
   Time look_again_at_ = never;  // Set while other threads have their time to read.
 };
 
-/// POSIX has no way to ask for one that spins.
-using AdaptiveMutex = std::mutex;
-
 /// Not a `sem_t`: macOS has only named ones.
 class Semaphore {
  public:

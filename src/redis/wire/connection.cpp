@@ -11,7 +11,7 @@ namespace latchkey::detail::redis {
 namespace {
 
 constexpr Millis short_round_trip{1};
-constexpr std::size_t smallest_batch = 16;
+constexpr std::size_t smallest_batch = 32;
 
 }  // namespace
 
@@ -43,7 +43,7 @@ void Connection::write(const Command& command, Time now, Handler handler, Batchi
   batcher_.add(command, std::move(handler), batching);
   // A full batch goes at once, and the server works on it while the next one gathers.
   ++unanswered_;
-  if (++unwritten_ >= std::max(smallest_batch, unanswered_ / 4)) {
+  if (++unwritten_ >= std::max(smallest_batch, unanswered_ / 2)) {
     unwritten_ = 0;
     ++early_flushes_;
     loop_.defer([this] {
