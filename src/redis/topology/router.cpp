@@ -9,8 +9,6 @@ namespace latchkey::detail::redis {
 namespace {
 
 constexpr int max_detours = 5;
-constexpr std::size_t max_spare = 512;
-constexpr std::size_t max_spare_size = 1024;
 /// How old a status may be for a grant or a renewal, on a server that can evict or fail over.
 constexpr Millis status_age{1000};
 
@@ -50,12 +48,7 @@ void Router::use_cluster(bool cluster) {
 }
 
 void Router::send(Request request) {
-  if (spare_.empty()) return choose_node(in_flight_.emplace(in_flight_.end(), std::move(request)));
-  const Ref flight = spare_.begin();
-  in_flight_.splice(in_flight_.end(), spare_, flight);
-  std::destroy_at(&*flight);
-  std::construct_at(&*flight, std::move(request));
-  choose_node(flight);
+  choose_node(in_flight_.emplace(in_flight_.end(), std::move(request)));
 }
 
 Subscription::State Router::subscribe(Slot slot) {
@@ -323,12 +316,7 @@ void Router::fail(Ref flight, ServerError error) {
 
 void Router::finish(Ref flight, const Response& response) {
   flight->request.done(response);
-  if (spare_.size() == max_spare || flight->request.command.size() > max_spare_size) {
-    in_flight_.erase(flight);
-  } else {
-    flight->request.done = nullptr;
-    spare_.splice(spare_.begin(), in_flight_, flight);
-  }
+  in_flight_.erase(flight);
 }
 
 void Router::on_status(const Node& node, const ServerStatus& status) {

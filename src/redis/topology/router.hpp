@@ -101,7 +101,6 @@ class Router final : private Topology::Owner {
   const std::string channel_;
   const TopologyFactory make_topology_;
   Flights in_flight_;
-  Flights spare_;            // List nodes to use again.
   std::vector<Ref> parked_;  // Until their node, or its address, is known.
   Timer overdue_timer_{loop_, [this] { send_overdue_renewals(); }};
 
