@@ -9,7 +9,7 @@ if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_FLAGS MATCHES "-fsa
 endif()
 
 # Only the parsers are compiled again, with libFuzzer's instrumentation.
-set(parsers base/names.cpp base/text.cpp net/url.cpp net/url_parameters.cpp
+set(parsers base/duration.cpp base/names.cpp base/text.cpp net/url.cpp net/url_parameters.cpp
             redis/admin/inspect_reply.cpp redis/cluster/slot_map.cpp redis/commands/answers.cpp
             redis/topology/announced.cpp redis/url/config.cpp redis/url/url_tuning.cpp
             redis/wire/keys.cpp redis/wire/reply.cpp redis/wire/reply_limits.cpp
