@@ -123,6 +123,7 @@ TEST_F(Service, EveryJobRunsOnceAPeriodUnderOneLeaderThroughADeployAndIncidents)
   {  // A rolling restart under load, which changes the number of permits.
     std::atomic<int> errors = 0;
     std::vector<std::jthread> users;
+    users.reserve(6);
     for (std::size_t user = 0; user < 6; ++user) {
       users.emplace_back([&, user](const std::stop_token& stop) {
         for (std::size_t call = 0; !stop.stop_requested(); ++call) {

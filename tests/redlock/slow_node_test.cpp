@@ -198,7 +198,8 @@ TEST(RedlockSlowNode, ThatDropsConnectionsCausesNoStormOfChecks) {
   const auto checks = [&] { return nodes[1].calls("evalsha") - before; };
   EXPECT_EVENTUALLY(checks() > 0);
   const auto seen = checks();
-  EXPECT_LE(seen, 1 + (std::chrono::steady_clock::now() - began) / 2s);
+  EXPECT_LE(seen,
+            1 + (std::chrono::steady_clock::now() - began) / 400ms);  // A node's check_spacing.
   EXPECT_TRUE(lock.held());
 }
 
