@@ -129,6 +129,8 @@ std::optional<Answer> RedisBackend::grant_by_message(RedisClaim& claim, const At
                 claim.slot,
                 [](const Response&) {}});
   claim.needs_cleanup = false;
+  // As if its age were written, which the renewal that follows at once would do for nothing.
+  claim.age_expiry = loop_.now() + claim.mode.ttl + lease / 4;
   claim.fence = claim.mode.fencing ? *fence : 0;
   claim.granted_by = connection->server().status.incarnation;
   return Answer{.granted = true, .provisional = true, .fence = claim.fence, .limit = limit};
