@@ -17,9 +17,8 @@ std::optional<Fault> Safeguards::eviction_refusal(const ServerStatus& status) co
 std::optional<ServerError> Safeguards::refusal(const Node& node, const ServerStatus& status) {
   if (auto fault = eviction_refusal(status))
     return ServerError{ServerError::Kind::full, std::move(*fault)};
+  const Time now = clock_.now();
   const Time end = node.grace().grants_from();
-  if (clock_read_at_ >= end) return std::nullopt;
-  const Time now = clock_read_at_ = clock_.now();
   if (now >= end) return std::nullopt;
   Fault fault = outage(
       "it has just started or been promoted, or this prefix is new to it, so it grants no lock "

@@ -43,7 +43,6 @@ class Safeguards {
   Denials denials_;
   bool warned_of_eviction_ = false;
   Time warned_of_grace_until_{};
-  Time clock_read_at_{};  // Once a grace is over, a request need not read the clock.
 };
 
 }  // namespace latchkey::detail::redis
