@@ -103,6 +103,7 @@ TEST_F(HandOver, ALockThatIsDetachedAtOnceHasItsWholeTtl) {
 
 TEST_F(HandOver, ALockWithoutAWatchdogOrWithALargeMarginAsksFirst) {
   link.delay(20ms);
+  subscribe();
   for (const LockOptions& options :
        {LockOptions{.ttl = 1h, .watchdog = false}, LockOptions{.ttl = 1h, .margin = 600ms}}) {
     Lock holder = contended_lock({});
