@@ -9,6 +9,7 @@ namespace {
 
 /// A leader drops a follower that is silent for `syncLimit` ticks, which is normally 10 s.
 constexpr Millis longest_stall{60'000};
+constexpr Millis first_pause{250};
 
 }  // namespace
 
@@ -16,6 +17,15 @@ void LateCreates::expect(const std::shared_ptr<const Contender>& claim) {
   Expected& expected = expected_[{claim->path, claim->token}];
   expected.claim = claim;
   expected.until = loop_.now() + longest_stall;
+  pause_ = first_pause;
+  timer_.set(std::min(timer_.at(), loop_.now() + pause_));
+}
+
+void LateCreates::on_timer() {
+  if (expected_.empty()) return;
+  sweep();
+  pause_ *= 2;
+  timer_.set(loop_.now() + pause_);
 }
 
 void LateCreates::sweep() {

@@ -12,9 +12,12 @@ namespace latchkey::detail::zookeeper {
 
 /// Deletes the nodes of a create that runs after the client has looked for them and found none.
 ///
-/// The leader refuses a write from a server that the session has left. But a server that was
-/// stalled can take the session back, with an old request to connect, and then pass on an old
-/// create. Those nodes would block the lock for as long as the session lasts.
+/// A server may still be working on the old connection's create while it answers the new one. And
+/// a server that was stalled can take the session back, with an old request to connect, and then
+/// pass on an old create. Those nodes would block the lock for as long as the session lasts.
+///
+/// Most such creates run within moments, and heartbeats may be minutes apart. So it also sweeps on
+/// a timer of its own, with pauses that double.
 class LateCreates {
  public:
   LateCreates(Loop& loop, Session& session) : loop_{loop}, session_{session} {}
@@ -32,9 +35,13 @@ class LateCreates {
     bool sweeping = false;
   };
 
+  void on_timer();
+
   Loop& loop_;
   Session& session_;
   std::map<std::pair<std::string, std::string>, Expected> expected_;  // By path and token.
+  Duration pause_{};
+  Timer timer_{loop_, [this] { on_timer(); }};
 };
 
 }  // namespace latchkey::detail::zookeeper

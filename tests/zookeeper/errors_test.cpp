@@ -82,7 +82,9 @@ class ErrorProxy {
   void serve(const support::Fd& peer, const support::Fd& real) {
     std::string requests;
     std::string replies;
+    bool login_failed = false;
     for (std::string request; !(request = next_frame(peer, requests)).empty();) {
+      if (login_failed) continue;  // A server runs nothing that follows a login it has refused.
       const bool matches = request.find(text_) != std::string::npos;
       const ServerError* error = matches ? next_.exchange(nullptr) : nullptr;
       std::string reply;
@@ -91,6 +93,7 @@ class ErrorProxy {
         reply = next_frame(real, replies);
       }
       if (error != nullptr) {
+        login_failed = request.substr(4, 4) == "\xff\xff\xff\xfc";  // The xid of every login.
         reply = std::string{"\0\0\0\20", 4} + request.substr(4, 4) + std::string(8, '\0');
         for (const unsigned shift : {24U, 16U, 8U, 0U}) {
           reply += static_cast<char>(static_cast<std::uint32_t>(error->code) >> shift);

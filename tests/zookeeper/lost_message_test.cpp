@@ -50,18 +50,16 @@ TEST_F(LostMessage, ACreateThatArrivesAfterTheSessionHasMovedMakesNothing) {
   EXPECT_THAT(nodes(), IsEmpty());
 }
 
+// The session is too long for a heartbeat to come due.
 TEST_F(LostMessage, ACreateThatRunsAfterTheSearchForItsNodesIsClearedAway) {
   proxy.on_next("__WRIT__", Fault::close_before_reply);
   Lock lock{client, "job", {.ttl = kLong}};
   const auto own = nodes();
   const std::string prefix = chroot + "/job/_c_" + std::string{lock.token()} + "-lock-";
   BareSession stalled{server().port()};
-  // A client sends a heartbeat when it resumes its session.
   const auto create_late = [&] {
     ASSERT_TRUE(
         stalled.call(zk::requests::create(prefix, {}, zk::NodeKind::ephemeral_sequential)).ok());
-    proxy.cut();
-    EXPECT_EVENTUALLY(!support::error_from([&] { client.ping(); }));
   };
 
   create_late();
