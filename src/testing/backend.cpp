@@ -28,6 +28,10 @@ Fault frozen() {
   return outage("it was frozen with set_frozen(true)");
 }
 
+/// A check is answered without a wait, so the loop's mutex is never free between checks. In a build
+/// with sanitizers, Redis' rate of checks would keep callers out.
+constexpr Capacity in_process_capacity{.check_spacing = std::chrono::microseconds{500}};
+
 class MemoryScan final : public Scan {
  public:
   explicit MemoryScan(std::function<void(Done<Step>)> step) : step_{std::move(step)} {}
@@ -44,7 +48,7 @@ class MemoryBackend final : public Backend,
                             public Transfers {
  public:
   MemoryBackend(Loop& loop, Listener& listener, std::shared_ptr<State> state, bool queue)
-      : Backend{"the test store"},
+      : Backend{"the test store", in_process_capacity},
         Admin{loop},
         loop_{loop},
         listener_{listener},
