@@ -17,15 +17,14 @@ void LateCreates::expect(const std::shared_ptr<const Contender>& claim) {
   Expected& expected = expected_[{claim->path, claim->token}];
   expected.claim = claim;
   expected.until = loop_.now() + longest_stall;
-  pause_ = first_pause;
-  timer_.set(std::min(timer_.at(), loop_.now() + pause_));
+  backoff_.reset(first_pause);
+  timer_.set(std::min(timer_.at(), loop_.now() + backoff_.next(forever)));
 }
 
 void LateCreates::on_timer() {
   if (expected_.empty()) return;
   sweep();
-  pause_ *= 2;
-  timer_.set(loop_.now() + pause_);
+  timer_.set(loop_.now() + backoff_.next(forever));
 }
 
 void LateCreates::sweep() {

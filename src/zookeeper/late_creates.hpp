@@ -40,7 +40,7 @@ class LateCreates {
   Loop& loop_;
   Session& session_;
   std::map<std::pair<std::string, std::string>, Expected> expected_;  // By path and token.
-  Duration pause_{};
+  Backoff backoff_;
   Timer timer_{loop_, [this] { on_timer(); }};
 };
 

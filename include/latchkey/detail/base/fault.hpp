@@ -64,8 +64,8 @@ using Result = std::variant<T, Fault>;
 template <class T>
 using Done = std::function<void(Result<T>)>;
 
-/// Pauses between retries. The first is zero, because the commonest fault is an idle connection
-/// that the server has closed.
+/// Pauses between retries. By default the first is zero, because the commonest fault is an idle
+/// connection that the server has closed.
 class Backoff {
  public:
   Duration next(Duration limit = Millis{200}) {
@@ -73,7 +73,7 @@ class Backoff {
     pause_ = std::max<Duration>(2 * pause, Millis{10});
     return pause;
   }
-  void reset() { pause_ = {}; }
+  void reset(Duration first = {}) { pause_ = first; }
 
  private:
   Duration pause_{};
