@@ -32,5 +32,5 @@ foreach(name IN ITEMS etcd reply url zookeeper)
   add_test(NAME Fuzz.${name} COMMAND sh -c [[rm -rf "$1" && mkdir "$1" && exec "$0" "$@"]]
     $<TARGET_FILE:${name}_fuzz> ${name}-found ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name}
     -dict=${CMAKE_CURRENT_SOURCE_DIR}/${name}.dict -seed=1 -runs=10000 -malloc_limit_mb=32)
-  set_tests_properties(Fuzz.${name} PROPERTIES TIMEOUT 300)
+  set_tests_properties(Fuzz.${name} PROPERTIES TIMEOUT 120)
 endforeach()

@@ -72,6 +72,8 @@ TEST_F(LostMessage, ACreateThatRunsAfterTheSearchForItsNodesIsClearedAway) {
   }();
 
   create_late();
+  proxy.cut();  // The search also outlasts a connection.
+  EXPECT_EVENTUALLY(!support::error_from([&] { client.ping(); }));
   EXPECT_EVENTUALLY(nodes().size() == own.size());
   EXPECT_THAT(nodes(), testing::Each(HasSubstr(std::string{next.token()})));
 }
