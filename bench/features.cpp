@@ -34,11 +34,12 @@ class Features {
   void run(benchmark::State& state) {
     add("round_trip", "", [this] { raw_.call({"PING"}); });
     add("raw", "", [this] { raw_.cycle(raw_name_); });
-    add_locks();
-    add_other_interfaces();
+    add_lock_kinds();
+    add_c_api();
+    add_lock_recipes();
     add_periods();
     add_cache();
-    compare(state, std::move(variants_), 8s, delay_.count() > 0 ? 4 : 20);
+    compare(state, std::move(variants_), 12s, delay_.count() > 0 ? 4 : 20);
   }
 
  private:
@@ -52,12 +53,76 @@ class Features {
   }
   std::string new_name() { return name("new" + std::to_string(++names_)); }
 
-  void add_locks() {
-    add("lock", "raw", cycle_of(client_, name("lock"), options_));
-    add("fenced", "raw",
-        cycle_of(client_, name("fenced"), {.fencing = true, .owner = options_.owner}));
-    add("reader", "raw", cycle_of(client_, Resource::shared(name("reader")), options_));
-    add("permit", "raw", cycle_of(client_, Resource::permit(name("permit"), 4), options_));
+  /// Through the blocking calls, the asynchronous ones and Asio.
+  void add_kind(const std::string& label, const std::string& baseline, const Resource& resource,
+                const latchkey::LockOptions& options) {
+    add(label, baseline, cycle_of(client_, resource, options));
+    add("asynchronous_" + label, baseline, [=, this] {
+      const auto result = std::make_shared<std::promise<latchkey::ReleaseResult>>();
+      latchkey::async_acquire(
+          client_, resource, 0s, options, [result](const std::exception_ptr&, Lock lock) {
+            latchkey::async_release(std::move(lock),
+                                    [result](auto ended) { result->set_value(ended); });
+          });
+      require(result->get_future().get() == latchkey::ReleaseResult::released, "a release");
+    });
+    add("asio_" + label, baseline, [=, this] {
+      const latchkey::AsioClient locks{context_.get_executor(), client_};
+      auto result = latchkey::ReleaseResult::unknown;
+      locks.async_acquire(resource, 0s, options, [&](const std::exception_ptr&, Lock lock) {
+        locks.async_release(std::move(lock),
+                            [&](latchkey::ReleaseResult ended) { result = ended; });
+      });
+      context_.restart();
+      context_.run();
+      require(result == latchkey::ReleaseResult::released, "a release");
+    });
+  }
+
+  void add_lock_kinds() {
+    add_kind("lock", "raw", name("lock"), options_);
+    add_kind("fenced", "raw", name("fenced"), {.fencing = true, .owner = options_.owner});
+    add_kind("reader", "raw", Resource::shared(name("reader")), options_);
+    add_kind("permit", "raw", Resource::permit(name("permit"), 4), options_);
+
+    std::vector<std::string> several;
+    while (several.size() < (size_ > 1000 ? 100 : 3)) several.push_back(new_name());
+    add_kind("all", "raw_all", Resource::all(several), options_);
+    std::vector<Raw::Name> keys;
+    keys.reserve(several.size());
+    for (const std::string& each : several) keys.emplace_back("", each);
+    add("raw_all", "", [this, keys]() mutable {
+      for (Raw::Name& key : keys) raw_.send_acquire(key);
+      for (std::size_t count = keys.size(); count > 0; --count) raw_.receive();
+      for (const Raw::Name& key : keys) raw_.send_release(key);
+      for (std::size_t count = keys.size(); count > 0; --count) raw_.receive();
+    });
+  }
+
+  void add_c_api() {
+    latchkey_client* made = nullptr;
+    require(latchkey_client_new(url_.c_str(), nullptr, &made, nullptr) == LATCHKEY_OK,
+            "a C client");
+    const std::shared_ptr<latchkey_client> client{made, latchkey_client_free};
+    const auto add_c = [&](const std::string& label, void (*choose)(latchkey_lock_options&)) {
+      latchkey_lock_options options = LATCHKEY_LOCK_OPTIONS_INIT;
+      options.owner = options_.owner.c_str();
+      choose(options);
+      add(label, "raw", [client, options, own = name(label)] {
+        latchkey_lock* lock = nullptr;
+        require(
+            latchkey_acquire(client.get(), own.c_str(), 0, &options, &lock, nullptr) == LATCHKEY_OK,
+            "a free lock");
+        latchkey_lock_free(lock);
+      });
+    };
+    add_c("c_lock", [](latchkey_lock_options&) {});
+    add_c("c_fenced", [](latchkey_lock_options& options) { options.fencing = true; });
+    add_c("c_reader", [](latchkey_lock_options& options) { options.flags = LATCHKEY_SHARED; });
+    add_c("c_permit", [](latchkey_lock_options& options) { options.permits = 4; });
+  }
+
+  void add_lock_recipes() {
     add("mutex", "raw", [this] { const std::lock_guard guard{mutex_}; });
     add("shared_mutex", "raw", [this] { const std::shared_lock guard{mutex_}; });
     add("background_release", "raw",
@@ -69,20 +134,6 @@ class Features {
       const auto leadership = election.campaign(options_.owner);
       require(static_cast<bool>(leadership), "a leadership");
     });
-
-    std::vector<std::string> several;
-    while (several.size() < (size_ > 1000 ? 100 : 3)) several.push_back(new_name());
-    add("all", "raw_all", cycle_of(client_, Resource::all(several), options_));
-    std::vector<Raw::Name> keys;
-    keys.reserve(several.size());
-    for (const std::string& each : several) keys.emplace_back("", each);
-    add("raw_all", "", [this, keys]() mutable {
-      for (Raw::Name& key : keys) raw_.send_acquire(key);
-      for (std::size_t count = keys.size(); count > 0; --count) raw_.receive();
-      for (const Raw::Name& key : keys) raw_.send_release(key);
-      for (std::size_t count = keys.size(); count > 0; --count) raw_.receive();
-    });
-
     add("hand_off", "raw_hand_off", [this, own = name("hand_off")] {
       Lock lock{client_, own, options_};
       lock = Lock::adopt(client_, lock.detach(), options_);
@@ -93,41 +144,6 @@ class Features {
       raw_.call({"SET", raw_name_.key, raw_name_.token, "XX", "PX", "30000"});
       raw_.release(raw_name_);
     });
-  }
-
-  void add_other_interfaces() {
-    add("asynchronous", "raw", [this, own = name("asynchronous")] {
-      const auto result = std::make_shared<std::promise<latchkey::ReleaseResult>>();
-      latchkey::async_acquire(
-          client_, own, 0s, options_, [result](const std::exception_ptr&, Lock lock) {
-            latchkey::async_release(std::move(lock),
-                                    [result](auto ended) { result->set_value(ended); });
-          });
-      require(result->get_future().get() == latchkey::ReleaseResult::released, "a release");
-    });
-    add("asio", "raw", [this, own = name("asio")] {
-      const latchkey::AsioClient locks{context_.get_executor(), client_};
-      auto result = latchkey::ReleaseResult::unknown;
-      locks.async_acquire(own, 0s, options_, [&](const std::exception_ptr&, Lock lock) {
-        locks.async_release(std::move(lock),
-                            [&](latchkey::ReleaseResult ended) { result = ended; });
-      });
-      context_.restart();
-      context_.run();
-      require(result == latchkey::ReleaseResult::released, "a release");
-    });
-
-    latchkey_client* made = nullptr;
-    require(latchkey_client_new(url_.c_str(), nullptr, &made, nullptr) == LATCHKEY_OK,
-            "a C client");
-    add("c", "raw",
-        [client = std::shared_ptr<latchkey_client>{made, latchkey_client_free}, own = name("c")] {
-          latchkey_lock* lock = nullptr;
-          require(latchkey_acquire(client.get(), own.c_str(), 0, nullptr, &lock, nullptr) ==
-                      LATCHKEY_OK,
-                  "a free lock");
-          latchkey_lock_free(lock);
-        });
   }
 
   // By hand, a run is a marker and a lock, and a skip is a marker that is there already.
@@ -206,12 +222,21 @@ void program(benchmark::State& state) {
   const auto running = [](const std::vector<std::string>& words) {
     return [words] { require(support::run(words).status == 0, "a command that works"); };
   };
+  const auto run = [&](const std::string& option, const std::string& name) {
+    return running({LATCHKEY_PROGRAM, "run", "--url", url, option, name, "--", "true"});
+  };
+  long periods = 0;
   compare(state,
           {{"flock", running({"flock", dir.file("lock"), "true"})},
-           {"run", running({LATCHKEY_PROGRAM, "run", "--url", url, "job", "--", "true"})},
+           {"run", run("--exclusive", "job")},
+           {"run_large", run("--owner=" + std::string(900, 'o'), std::string(1000, 'n'))},
+           {"no_fence", run("--no-fence", "job")},
+           {"reader", run("--shared", "job")},
+           {"permit", run("--permits=4", "job")},
+           {"once_per", [&] { run("--once-per=1h", "new" + std::to_string(++periods))(); }},
            {"once_per_skip", running({LATCHKEY_PROGRAM, "run", "--url", url, "--once-per=1h", "-E0",
                                       "once", "--", "true"})}},
-          2s, 4);
+          4s, 4);
 }
 
 const auto* const features_case =
