@@ -5,6 +5,96 @@ namespace {
 
 using EngineMachine = Machine;
 
+class Counter final : public detail::Operation {
+ public:
+  using Operation::Operation;
+  using Operation::retire;
+
+  void check() override { ++checks; }
+  void rejoin() override { ++rejoins; }
+
+  int checks = 0;
+  int rejoins = 0;
+};
+
+// More operations than the engine visits in one step. It visits the newest first.
+class Crowd {
+ public:
+  static constexpr int size = 20'000;
+
+  explicit Crowd(Node& node) {
+    while (all.size() < size) all.push_back(node.engine().make<Counter>());
+  }
+  Crowd(const Crowd&) = delete;
+  Crowd& operator=(const Crowd&) = delete;
+  ~Crowd() {
+    for (const auto& each : all) each->retire();
+  }
+
+  [[nodiscard]] auto count(int Counter::*calls, int value) const {
+    return std::ranges::count_if(all, [=](const auto& each) { return *each.*calls == value; });
+  }
+
+  std::vector<std::shared_ptr<Counter>> all;
+};
+
+TEST_F(EngineMachine, VeryManyOperationsHearOfALostConnectionInSteps) {
+  const Crowd crowd{node};
+  node.engine().check_leases();
+  node.engine().wake_all_waiters();
+  EXPECT_GT(crowd.count(&Counter::checks, 0), Crowd::size / 2);
+  EXPECT_GT(crowd.count(&Counter::rejoins, 0), Crowd::size / 2);
+  world.run_for(10ms);
+  EXPECT_EQ(crowd.count(&Counter::checks, 1), Crowd::size);
+  EXPECT_EQ(crowd.count(&Counter::rejoins, 1), Crowd::size);
+}
+
+TEST_F(EngineMachine, AConnectionThatKeepsBreakingLeavesNoOperationUnchecked) {
+  const Crowd crowd{node};
+  for (int count = 0; count < 100; ++count) {
+    world.run_for(50us);
+    node.engine().check_leases();
+  }
+  EXPECT_EQ(crowd.count(&Counter::checks, 0), 0);
+
+  for (const auto& each : crowd.all) each->checks = 0;
+  world.run_for(10ms);
+  EXPECT_EQ(crowd.count(&Counter::checks, 0), 0) << "after the last break";
+}
+
+TEST_F(EngineMachine, ALeaseAmongVeryManyOperationsIsChecked) {
+  const Call& call = take(node, {"a"}, {.ttl = 1h});
+  const Crowd crowd{node};
+  erase_behind_its_back("a", 10ms);
+  EXPECT_FALSE(call.lease->held());
+}
+
+TEST_F(EngineMachine, WaitersAmongVeryManyOperationsRejoinOnceEach) {
+  take(rival, {"a", "b"});
+  for (int count = 0; count < 40; ++count) node.acquire({count % 2 == 0 ? "a" : "b"}, 1h);
+  world.run_for(50ms);
+  const Crowd crowd{node};
+  world.requests.clear();
+  node.engine().wake_all_waiters();
+  world.run_for(50ms);
+  EXPECT_EQ(world.requests["acquire"], 40);
+}
+
+TEST_F(EngineMachine, AnAcquisitionThatEndsBeforeItsVisitDoesNotCountOnAnEarlierKey) {
+  world.faults.refused_key = "b";
+  const Call& call = node.acquire({"a", "b"}, 1h, {.ttl = 30s});
+  world.run_for(10ms);
+  world.faults = {};
+  while (!world.store.taken("b")) world.run_for(50us);
+  world.run_for(800us);
+  ASSERT_FALSE(call.granted);
+
+  const Crowd crowd{node};
+  erase_behind_its_back("a", 20ms);
+  ASSERT_TRUE(call.granted);
+  EXPECT_TRUE(world.store.taken("a"));
+}
+
 TEST_F(EngineMachine, TheEngineIsInUseFromTheFirstRequestToTheLastRelease) {
   EXPECT_FALSE(node.engine().in_use());
   Call& call = node.acquire({"a"}, {});

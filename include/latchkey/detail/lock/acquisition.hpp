@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <set>
 #include <string>
@@ -59,15 +60,7 @@ class Acquisition final : public Operation {
     }
   }
 
-  void lose(const std::string& /*why*/) override { check(); }
-
-  /// The store may have lost its keys. Only a Lease can check one, and the keys of this round have
-  /// none yet, so the round starts again.
-  void check() override {
-    if (!grants_.empty() && worst_outcome_ == Outcome::granted) {
-      worst_outcome_ = Outcome::needs_new_token;
-    }
-  }
+  void lose(const std::string& /*why*/) override { doubt_grants(); }
 
   void add_to(Activity& activity) const override {
     if (state_ != State::acquiring || arguments_.wait == Duration::zero() ||
@@ -96,6 +89,14 @@ class Acquisition final : public Operation {
   }
   [[nodiscard]] Millis first_ttl() const {
     return std::min(ttl(), std::chrono::floor<Millis>(arguments_.policy.max_hold));
+  }
+
+  /// The store may have lost its keys. Only a Lease can check one, and the keys of this round have
+  /// none yet, so the round starts again.
+  void doubt_grants() {
+    if (!grants_.empty() && worst_outcome_ == Outcome::granted) {
+      worst_outcome_ = Outcome::needs_new_token;
+    }
   }
 
   void acquire_next() {
@@ -135,6 +136,8 @@ class Acquisition final : public Operation {
 
   void on_key_result(std::size_t index, KeyAcquire::Report result) {
     acquires_[index] = nullptr;
+    // Not left to `Operation::check`, which among very many operations may come after the end.
+    if (std::exchange(checks_seen_, engine().checks()) != engine().checks()) doubt_grants();
     end_by_ = std::max(end_by_, result.answer_by);
     if (result.outcome == Outcome::busy && contested_.size() < few_keys * (round_ + 1)) {
       contested_.insert(index);
@@ -278,6 +281,7 @@ class Acquisition final : public Operation {
   std::vector<Grant> grants_;   // Those that are not in `kept_`.
   std::vector<LeasePtr> kept_;  // For the keys that it holds while it waits for a later one.
   Outcome worst_outcome_ = Outcome::granted;
+  std::uint32_t checks_seen_ = 0;  // `Engine::checks` at the last key's result.
   Fault fault_;
 };
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cassert>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <stop_token>
 #include <string>
@@ -48,6 +50,8 @@ class Operation : protected Timed, protected Admission::Requester {
 
   /// The store may have lost its data.
   virtual void check() {}
+  /// The store may have dropped its waiters.
+  virtual void rejoin() {}
   /// The store has dropped every lock.
   virtual void lose(const std::string& /*why*/) {}
   /// The store has said anew how long each lock lasts.
@@ -162,6 +166,8 @@ class Engine final : public Listener {
   Keys& releasing() { return releasing_; }
 
   [[nodiscard]] std::size_t operations() const { return live_.size(); }
+  /// How often `check_leases` has been called.
+  [[nodiscard]] std::uint32_t checks() const { return checks_; }
 
   /// A visit to every operation, in steps between which the loop goes on. It meets each one that
   /// lives throughout exactly once, and none that is made after it has begun.
@@ -195,7 +201,10 @@ class Engine final : public Listener {
 
   void wake(std::string_view token) override { waiters_.wake(token); }
   bool wake_first_waiter(const std::string& key) override { return waiters_.wake_first(key); }
-  void wake_all_waiters() override { waiters_.rejoin_all(); }
+  void wake_all_waiters() override {
+    waiters_.mark_all_to_rejoin();
+    rejoin_all_.start();
+  }
   void waiter_was_dropped(std::string_view token) override { waiters_.rejoin_behind(token); }
   [[nodiscard]] bool in_use() const override { return !live_.empty(); }
   void lose_leases(const std::string& why) override {
@@ -206,11 +215,46 @@ class Engine final : public Listener {
   }
   void report(Event event) override { events_.report(std::move(event)); }
   void check_leases() override {
-    for (const auto& operation : live_) operation->check();
+    ++checks_;
+    check_all_.start();
   }
 
  private:
   friend class Operation;
+
+  /// Calls a member of every operation: of a few thousand at once, and of any more in later steps.
+  /// One step for a million would stall the loop for longer than a short lease can wait.
+  class Broadcast {
+   public:
+    Broadcast(Engine& engine, void (Operation::*member)()) : engine_{engine}, member_{member} {}
+
+    /// One that is under way ends first, or a connection that keeps breaking could starve the rest.
+    void start() {
+      wanted_ = true;
+      if (!walk_) step();
+    }
+
+   private:
+    static constexpr int operations_per_step = 2048;
+    /// In which other threads get the loop.
+    static constexpr std::chrono::microseconds pause{100};
+
+    void step() {
+      for (int count = 0; count < operations_per_step; ++count) {
+        if (!walk_ && !std::exchange(wanted_, false)) return;
+        if (!walk_) walk_.emplace(engine_);
+        Operation* operation = walk_->next();
+        operation != nullptr ? (operation->*member_)() : walk_.reset();
+      }
+      timer_.set(engine_.scheduler_.now() + pause);
+    }
+
+    Engine& engine_;
+    void (Operation::*member_)();
+    std::optional<Walk> walk_;
+    bool wanted_ = false;  // Another walk, after any that is under way.
+    Timer timer_{engine_.scheduler_, [this] { step(); }};
+  };
 
   /// Short enough that a holder hears of a loss within a second.
   static constexpr Millis check_interval{750};
@@ -257,6 +301,9 @@ class Engine final : public Listener {
   std::vector<std::shared_ptr<Operation>> live_;
   std::vector<std::shared_ptr<Operation>> retired_;
   std::vector<Walk*> walks_;
+  Broadcast check_all_{*this, &Operation::check};
+  Broadcast rejoin_all_{*this, &Operation::rejoin};
+  std::uint32_t checks_ = 0;
   std::size_t held_keys_ = 0;
   std::set<std::pair<Time, Operation*>> markers_;
   std::map<std::string_view, Operation*> marker_of_key_;

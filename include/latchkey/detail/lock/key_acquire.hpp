@@ -77,6 +77,8 @@ class KeyAcquire final : public Operation, private Waiters::Waiter {
   /// Only before `done` is called.
   void cancel() { give_up({Outcome::cancelled}); }
 
+  void rejoin() override { engine().waiters().rejoin_if_marked(*this); }
+
   [[nodiscard]] Time skip_limit() const override {
     return now() < limits_.wait_until ? limits_.wait_until : never;
   }

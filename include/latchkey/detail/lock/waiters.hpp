@@ -35,6 +35,7 @@ class Waiters {
     Time probe_at{};  ///< When the first waiter asks next. It survives a change of first waiter.
     Duration polling_round{};  ///< As in the first waiter's last `Answer`.
     Time turn_began{};
+    std::uint32_t generation = 0;  ///< That of the Waiters when it was made, or last rejoined.
   };
 
   class Waiter {
@@ -80,7 +81,10 @@ class Waiters {
     waiter.thread_ = thread;
     if (thread != 0) blocked_[thread] = {&claim};
     waiter.queue_ = &queues_[claim.key];
-    if (waiter.queue_->waiters.empty()) waiter.queue_->turn_began = clock_.now();
+    if (waiter.queue_->waiters.empty()) {
+      waiter.queue_->turn_began = clock_.now();
+      waiter.queue_->generation = generation_;
+    }
     waiter.in_queue_ = waiter.queue_->waiters.insert(waiter.queue_->waiters.end(), &waiter);
     by_token_[claim.token] = &waiter;
     read_interest_.set(true);
@@ -144,8 +148,13 @@ class Waiters {
     rejoin_from(*waiter.queue_, std::next(waiter.in_queue_), Priority::hand_over);
   }
 
-  void rejoin_all() {
-    for (auto& [key, queue] : queues_) rejoin_from(queue, queue.waiters.begin(), Priority::join);
+  /// Each present queue then rejoins once, when `rejoin_if_marked` is given one of its waiters.
+  void mark_all_to_rejoin() { ++generation_; }
+
+  void rejoin_if_marked(const Waiter& waiter) const {
+    Queue* queue = waiter.queue_;
+    if (queue == nullptr || std::exchange(queue->generation, generation_) == generation_) return;
+    rejoin_from(*queue, queue->waiters.begin(), Priority::join);
   }
 
   void released(const std::string& key) {
@@ -189,6 +198,7 @@ class Waiters {
   std::unordered_map<std::string, Queue> queues_;
   std::unordered_map<std::string_view, Waiter*> by_token_;
   std::unordered_map<std::uint32_t, Blocked> blocked_;  // By thread.
+  std::uint32_t generation_ = 0;
   ReadInterest read_interest_;
 };
 
