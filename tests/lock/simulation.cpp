@@ -177,7 +177,7 @@ void World::run_for(Duration length) {
   const Time limit = now + length;
   while (step(limit)) {
   }
-  now = limit;
+  now = std::max(now, limit);  // A step of a test may take time.
   check();
 }
 

@@ -91,12 +91,11 @@ class Acquisition final : public Operation {
     return std::min(ttl(), std::chrono::floor<Millis>(arguments_.policy.max_hold));
   }
 
-  /// The store may have lost its keys. Only a Lease can check one, and the keys of this round have
-  /// none yet, so the round starts again.
+  /// The store may have lost its keys. Only a Lease can check one, so the round starts again if a
+  /// key has no Lease yet, or one that may not have been told.
   void doubt_grants() {
-    if (!grants_.empty() && worst_outcome_ == Outcome::granted) {
-      worst_outcome_ = Outcome::needs_new_token;
-    }
+    const bool unchecked = !grants_.empty() || (!kept_.empty() && engine().checking());
+    if (unchecked && worst_outcome_ == Outcome::granted) worst_outcome_ = Outcome::needs_new_token;
   }
 
   void acquire_next() {
@@ -136,7 +135,7 @@ class Acquisition final : public Operation {
 
   void on_key_result(std::size_t index, KeyAcquire::Report result) {
     acquires_[index] = nullptr;
-    // Not left to `Operation::check`, which among very many operations may come after the end.
+    // The call could finish before `Operation::check` reached it, so it counts the checks itself.
     if (std::exchange(checks_seen_, engine().checks()) != engine().checks()) doubt_grants();
     end_by_ = std::max(end_by_, result.answer_by);
     if (result.outcome == Outcome::busy && contested_.size() < few_keys * (round_ + 1)) {

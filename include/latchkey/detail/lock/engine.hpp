@@ -166,8 +166,10 @@ class Engine final : public Listener {
   Keys& releasing() { return releasing_; }
 
   [[nodiscard]] std::size_t operations() const { return live_.size(); }
-  /// How often `check_leases` has been called.
+  /// How many times `check_leases` has been called.
   [[nodiscard]] std::uint32_t checks() const { return checks_; }
+  /// Whether some leases have yet to hear of the last time.
+  [[nodiscard]] bool checking() const { return check_all_.under_way(); }
 
   /// A visit to every operation, in steps between which the loop goes on. It meets each one that
   /// lives throughout exactly once, and none that is made after it has begun.
@@ -222,31 +224,37 @@ class Engine final : public Listener {
  private:
   friend class Operation;
 
-  /// Calls a member of every operation: of a few thousand at once, and of any more in later steps.
-  /// One step for a million would stall the loop for longer than a short lease can wait.
+  /// Calls a member function on every operation, in steps of a few milliseconds. A million in one
+  /// step would stall the loop for longer than a short lease can wait.
   class Broadcast {
    public:
     Broadcast(Engine& engine, void (Operation::*member)()) : engine_{engine}, member_{member} {}
 
-    /// One that is under way ends first, or a connection that keeps breaking could starve the rest.
+    /// A walk that is under way finishes before the next begins. If it were restarted, a connection
+    /// that keeps breaking could keep the oldest operations from ever being visited.
     void start() {
       wanted_ = true;
       if (!walk_) step();
     }
 
+    [[nodiscard]] bool under_way() const { return walk_ || wanted_; }
+
    private:
-    static constexpr int operations_per_step = 2048;
-    /// In which other threads get the loop.
+    static constexpr Millis step_length{5};
+    static constexpr int visits_per_clock_reading = 256;
+    /// Between steps, so that other threads can enter the loop.
     static constexpr std::chrono::microseconds pause{100};
 
     void step() {
-      for (int count = 0; count < operations_per_step; ++count) {
+      const Scheduler& clock = engine_.scheduler_;
+      const Time end = clock.now() + step_length;
+      for (int visits = 1; visits % visits_per_clock_reading != 0 || clock.now() < end; ++visits) {
         if (!walk_ && !std::exchange(wanted_, false)) return;
         if (!walk_) walk_.emplace(engine_);
         Operation* operation = walk_->next();
         operation != nullptr ? (operation->*member_)() : walk_.reset();
       }
-      timer_.set(engine_.scheduler_.now() + pause);
+      timer_.set(clock.now() + pause);
     }
 
     Engine& engine_;

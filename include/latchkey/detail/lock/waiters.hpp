@@ -35,7 +35,7 @@ class Waiters {
     Time probe_at{};  ///< When the first waiter asks next. It survives a change of first waiter.
     Duration polling_round{};  ///< As in the first waiter's last `Answer`.
     Time turn_began{};
-    std::uint32_t generation = 0;  ///< That of the Waiters when it was made, or last rejoined.
+    std::uint32_t generation = 0;  ///< `generation_` when this queue was made or last rejoined.
   };
 
   class Waiter {
