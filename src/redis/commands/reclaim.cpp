@@ -56,8 +56,9 @@ void RedisBackend::send_reclaim(const ClaimPtr& claim, Renewal renewal, const st
   const std::string number = std::to_string(mine.last_reclaim);
   const std::array<std::string_view, 3> keys{mine.key, holders, barrier_key};
   const std::array<std::string_view, 7> arguments{
-      mine.value(), ttl, kind, fence, digest, number, barrier ? "barrier" : ""};
-  router_.send({.command = {scripts::reclaim, keys, arguments},
+      mine.value(), ttl, number, kind, fence, digest, barrier ? "barrier" : ""};
+  const std::size_t count = mine.grouped() || barrier || !digest.empty() ? 7 : 3;
+  router_.send({.command = {scripts::reclaim, keys, std::span{arguments}.first(count)},
                 .slot = mine.slot,
                 .done = std::move(on_reply),
                 .traffic = {Traffic::Kind::renewals, mine.mode.replicas, renewal.timeout},

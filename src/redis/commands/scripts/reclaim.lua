@@ -1,18 +1,19 @@
 -- Gives a lock of any kind back to its holder, during the server's restart grace.
 -- KEYS: lock, holders, barrier
--- ARGV: value, ttl ms, kind, fence, the digest that an earlier call returned or "", the request's
---       number, "barrier" or ""
+-- ARGV: value, ttl ms, the request's number, [kind, fence, the digest that an earlier call returned
+--       or "", "barrier" or ""]. An exclusive lock's first try leaves those out, since a restart brings
+--       very many at once.
 -- Returns 1 if it was a holder already, 2 if it is one again, or 0 if it can't be. If all who are in
 -- the way have the grace mark, it returns their digest. The caller decides whether they are stale, and
 -- calls again with it. So a copy that arrives late replaces nobody who has been granted the lock since.
 --
 -- Returns 3 if it did not try: a higher number has set the barrier, or this request is only to set it.
 local key, holders, queue = KEYS[1], KEYS[2], nil
-local value, ttl, kind, fence, digest = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]
-if (tonumber(redis.call('GET', KEYS[3])) or 0) > tonumber(ARGV[6]) then return 3 end
+local value, ttl, number, kind, fence, digest = ARGV[1], ARGV[2], ARGV[3], ARGV[4] or 'exclusive', ARGV[5], ARGV[6]
+if (tonumber(redis.call('GET', KEYS[3])) or 0) > tonumber(number) then return 3 end
 local barrier = ARGV[7] == 'barrier'
 if barrier then
-  redis.call('SET', KEYS[3], ARGV[6], 'PX', '3600000')
+  redis.call('SET', KEYS[3], number, 'PX', '3600000')
 elseif kind == 'exclusive' and redis.call('SET', key, value, 'NX', 'PX', ttl) then
   return 2
 end
@@ -69,7 +70,7 @@ if kind == 'exclusive' then
 end
 if joins and not was_holder then set_kind(group, kind) end
 held = joins and group.value or group_value(kind, value, now_us)
-redis.call('ZADD', holders, 'LT', digits(0 - fence), held)
+redis.call('ZADD', holders, 'LT', digits(0 - tonumber(fence)), held)
 hold_for(value, ttl)
 seal({value = held})
 return was_holder and 1 or 2
