@@ -185,7 +185,7 @@ TEST_F(LateCopyOnce, OfARunsStartDoesNotSpendAPeriodThatWasGivenBack) {
 TEST_F(LateCopyOnce, OfAReclaimDoesNotUndoADeletion) {
   const Client patient{front.url(), {.timeout = kPatience, .restart_grace = 20s}};
   Lock lock{patient, "job", {.ttl = kLong}};
-  const auto copy = proxy.on_next("\r\nexclusive\r\n", Fault::hold_request);
+  const auto copy = proxy.on_next("reclaim:", Fault::hold_request);
   server.restart_empty();
   copy.wait();
   front.cut();
