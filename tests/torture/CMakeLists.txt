@@ -21,7 +21,7 @@ foreach(store etcd redlock zookeeper)
     list(APPEND scenarios ${store})
   endif()
 endforeach()
-list(REMOVE_ITEM scenarios zookeeper) # It takes minutes, so only scripts/torture runs it.
+list(REMOVE_ITEM scenarios zookeeper) # All its faults take minutes, so its test injects one kind.
 
 add_executable(torture main.cpp)
 target_link_libraries(torture PRIVATE torture_harness)
@@ -32,6 +32,10 @@ add_dependencies(torture_test torture_worker)
 
 add_test(NAME Torture.background_release COMMAND torture redis 2 0 0)
 set_tests_properties(Torture.background_release PROPERTIES TIMEOUT 300 LABELS slow)
+if(TARGET latchkey::zookeeper)
+  add_test(NAME Torture.zookeeper COMMAND torture zookeeper 1 5 0 --only "break locks")
+  set_tests_properties(Torture.zookeeper PROPERTIES TIMEOUT 300 LABELS slow)
+endif()
 
 # Each fault of each scenario is injected once. Workers keep the cores busy, so all but `redis` are
 # labelled `slow`.

@@ -256,9 +256,12 @@ class Contender {
       }
     }
     if (order_ != nullptr) {
-      // A lock that came by message is a long lease only from its first renewal.
-      const Time short_lease = std::min<Time>(1s, order_->lease.ttl / 2);
-      hold_while([&] { return lock_ && lock_.remaining() <= short_lease; });
+      // A Redis lock that came by message is a long lease only from its first renewal. On other
+      // stores `remaining()` may never get that high: a ZooKeeper session limits it.
+      if (workload_.backend == Backend::redis) {
+        const Time short_lease = std::min<Time>(1s, order_->lease.ttl / 2);
+        hold_while([&] { return lock_ && lock_.remaining() <= short_lease; });
+      }
       order_->state = Order::State::held;
       hold_while([this] { return !order_->to_release; });
     } else if (rarely(next_long_hold_)) {
